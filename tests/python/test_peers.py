@@ -11,14 +11,16 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from support import exact, normal
 from torch import Tensor
 
 from flashladder import Error, attention, kernels
 from flashladder._commands import contenders, main, peer_tables, peers, timing
 from flashladder._commands.contenders import Contender
+from flashladder._commands.inputs import Problem
 from flashladder._commands.reference import Reference
-from flashladder._commands.timing import Problem, race
+from flashladder._commands.timing import race
 
 PROBLEM = Problem(batch=1, heads=2, seq=100, dim=16, causal=True, dtype="fp16")
 
@@ -187,8 +189,68 @@ def test_fp8_cells(cpu: str, monkeypatch: pytest.MonkeyPatch, capsys: pytest.Cap
     out = capsys.readouterr().out
     assert "Not in fp8: stage2, stage3/ilp, plain" in out and "The paper grid, fp8" in out
     assert re.search(r"stage3 +\| +flash3", out) and "refused" not in out
-    with pytest.raises(Error, match="fp8 needs the long or the grid"):
+    with pytest.raises(Error, match="fp8 needs a table other than host"):
         peers.compare(FakeGpu(), flags.parse_args(words))
+
+
+@pytest.fixture
+def compare(cpu, tmp_path, monkeypatch):
+    """Runs the command on a small grid. Gives whether it passed, and the rows of its JSON."""
+    monkeypatch.setattr(peer_tables, "GRID_TOKENS", 64)
+    monkeypatch.setattr(peer_tables, "GRID_WIDTH", 128)
+    monkeypatch.setattr(timing, "ROUNDS", 1)
+    flags = ArgumentParser()
+    peers.add_flags(flags)
+
+    def run(words):
+        passed = peers.compare(FakeGpu(), flags.parse_args([*words.split(), "--json", str(tmp_path / "r.json")]))
+        return passed, json.loads((tmp_path / "r.json").read_text())["rows"]
+
+    return run
+
+
+def test_the_inputs_table(compare, capsys):
+    passed, rows = compare("--table inputs --seq 32 --dim 64 --kernel stage3 stage3/ilp-paper --peer plain")
+    assert passed
+    cases = [(row["table"], row["problem"]["inputs"], row["problem"]["causal"]) for row in rows]
+    assert cases == [("inputs", "peaked", False), ("inputs", "peaked", True), ("inputs", "outlier", False)]
+    for row in rows:
+        assert [contender["status"] for contender in row["contenders"]] == ["passed", "refused", "passed"]
+    assert rows[0]["contenders"][1]["relative_error"] > rows[0]["contenders"][0]["relative_error"] > 0
+    assert "Other inputs, fp16: relative error" in capsys.readouterr().out
+
+
+def test_a_contender_that_loses_a_long_sum_has_its_error_recorded(compare, monkeypatch):
+    def call(q, k, v, causal, descale):
+        o = attention(q, k, v, causal=causal, descale=descale)
+        return o / 2 if o.mean() > 1 else o
+
+    monkeypatch.setitem(contenders.PEERS, "flash3", lambda name: Contender(name, call, call_fp8=call))
+    passed, rows = compare("--table inputs --dtype fp8 --seq 64 --dim 64 --kernel stage3 --peer flash3")
+    assert not passed and [row["problem"]["inputs"] for row in rows] == ["peaked", "peaked", "outlier", "shifted"]
+    assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 7 + ["failed"]
+    assert rows[-1]["contenders"][1]["relative_error"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
+    path = tmp_path / "layer.safetensors"
+    save_file(dict(zip("qkv", normal("cpu", (1, 4, 20, 32), (1, 2, 20, 32), (1, 2, 20, 32)), strict=True)), path)
+    passed, rows = compare(f"--input {path} --causal --dtype fp16 fp8 --kernel stage3 --peer plain")
+    assert passed and [row["table"] for row in rows] == ["files"] * 2
+    assert Problem(**rows[0]["problem"]) == Problem(3, 4, 20, 32, True, "fp16", inputs="file", file=str(path))
+    assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 3
+
+    passed, rows = compare(f"--input {path} --backward --table inputs --seq 16 --dim 64 --peer")
+    assert passed and [row["table"] for row in rows] == ["inputs"] * 3 + ["files"]
+    assert all(row["contenders"][0]["tflops"] for row in rows) and not rows[-1]["problem"]["causal"]
+
+
+def test_a_bad_file_is_refused_before_any_work(compare, tmp_path, capsys):
+    with pytest.raises(Error, match="there is no file"):
+        compare(f"--table host --input {tmp_path / 'absent'}")
+    assert capsys.readouterr() == ("", "")
+    assert main(["peers", "--causal"]) == 2
+    assert "--causal is for the files" in capsys.readouterr().err
 
 
 def test_the_emulator_is_refused(capsys: pytest.CaptureFixture[str]) -> None:

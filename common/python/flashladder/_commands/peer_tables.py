@@ -1,16 +1,20 @@
 """The tables of ./run peers: their problems, and how their results are shown."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 
+from .inputs import Problem, read_file
 from .report import print_table
-from .timing import Problem, Result
+from .timing import Result
 
 GRID_TOKENS = 16384
 GRID_WIDTH = 2048  # heads × dim
 GRID_LENGTHS = [512, 1024, 2048, 4096, 8192, 16384]
 LONG_LENGTHS = [2048, 8192, 32768, 131072]
+PEAKED_LENGTHS = [4096, 16384]
+OUTLIER_LENGTH = 8192
+SHIFTED_LENGTH = 131072
 
 
 def problems(table: str, dtype: str, dims: Sequence[int], lengths: Sequence[int] | None) -> list[Problem]:
@@ -18,10 +22,31 @@ def problems(table: str, dtype: str, dims: Sequence[int], lengths: Sequence[int]
         return [Problem(1, 2, 64, 64, False, dtype)]
     if table == "long":
         return [Problem(1, 16, seq, 128, True, dtype) for seq in sorted(lengths or LONG_LENGTHS)]
+    if table == "grid":
+        return _grid(dtype, dims, (False, True), lengths or GRID_LENGTHS)
+    peaked = _grid(dtype, dims, (False, True), lengths or PEAKED_LENGTHS)
+    outlier = _grid(dtype, [128], [False], lengths or [OUTLIER_LENGTH])
+    shifted = _grid(dtype, [128], [False], lengths or [SHIFTED_LENGTH]) if dtype == "fp8" else []
+    return [
+        *(replace(problem, inputs="peaked") for problem in peaked),
+        *(replace(problem, inputs="outlier") for problem in outlier),
+        *(replace(problem, inputs="shifted") for problem in shifted),
+    ]
+
+
+def _grid(dtype: str, dims: Sequence[int], masks: Sequence[bool], lengths: Sequence[int]) -> list[Problem]:
     return [
         Problem(max(1, GRID_TOKENS // seq), GRID_WIDTH // dim, seq, dim, causal, dtype)
-        for dim, causal, seq in product(dims, (False, True), sorted(lengths or GRID_LENGTHS))
+        for dim, causal, seq in product(dims, masks, sorted(lengths))
     ]
+
+
+def file_problem(path: str, dtype: str, causal: bool) -> Problem:
+    """One layer seldom fills a card, so its batch is repeated as often as fits in a problem of the grid."""
+    q = read_file(path, dtype)[0]
+    batch, heads, seq, dim = q.shape
+    repeats = max(1, GRID_TOKENS * GRID_WIDTH // q.numel())
+    return Problem(batch * repeats, heads, seq, dim, causal, dtype, inputs="file", file=path)
 
 
 @dataclass(frozen=True)
@@ -54,12 +79,13 @@ def print_results(rows: Sequence[Row]) -> None:
     kind = first.dtype + (", backward pass" if first.backward else "")
     tensors = "of both passes, with all tensors" if first.backward else "with q, k, v and o"
     if table == "grid":
-        lines = [
-            {"dim": str(row.problem.dim), "causal": "yes" if row.problem.causal else "no"}
-            | _line(row, Row.tflops, ".1f")
-            for row in rows
-        ]
+        lines = [_dim_and_mask(row) | _line(row, Row.tflops, ".1f") for row in rows]
         print_table(f"The paper grid, {kind}: TFLOP/s", lines, notes)
+    elif table in ("inputs", "files"):
+        title = f"{'Other inputs' if table == 'inputs' else 'Saved inputs'}, {kind}"
+        print_table(f"{title}: TFLOP/s", [_source(row) | _line(row, Row.tflops, ".1f") for row in rows], notes)
+        errors = [_source(row) | _line(row, lambda _, r: r.relative_error, ".1e") for row in rows]
+        print_table(f"{title}: relative error", errors)
     elif table == "long":
         title = f"Long context, {kind}, causal, {first.heads} heads of {first.dim}"
         print_table(f"{title}: tokens per second", [_line(row, Row.tokens_per_second, ",.0f") for row in rows], notes)
@@ -76,6 +102,16 @@ def print_results(rows: Sequence[Row]) -> None:
             for r in rows[0].results
         ]
         print_table(f"The cost of a call on the host, {first.dtype}", lines, notes)
+
+
+def _dim_and_mask(row: Row) -> dict[str, str]:
+    return {"dim": str(row.problem.dim), "causal": "yes" if row.problem.causal else "no"}
+
+
+def _source(row: Row) -> dict[str, str]:
+    problem = row.problem
+    source = {"input": problem.file or problem.inputs, "batch": str(problem.batch), "heads": str(problem.heads)}
+    return source | _dim_and_mask(row)
 
 
 def _line(row: Row, value_of: Callable[[Row, Result], float | None], style: str) -> dict[str, str]:

@@ -11,8 +11,9 @@ from .._kernels import DTYPES
 from .._native import Error
 from . import peer_tables, report
 from .contenders import FUNCTIONS, PEERS, Contender, MissingError, ours
+from .inputs import Problem
 from .peer_tables import Row
-from .timing import CHECKED_ROWS, Gpu, Problem, Result, race
+from .timing import CHECKED_ROWS, Gpu, Result, race
 
 KERNELS = ["stage2", "stage3/ilp", "stage3"]
 TABLES = ["host", "long", "grid"]
@@ -23,9 +24,15 @@ BACKWARD_TABLES = ["long", "grid"]
 def add_flags(flags: ArgumentParser) -> None:
     flags.add_argument("--kernel", nargs="+", action="extend", metavar="NAME", help=f"by default {' '.join(KERNELS)}")
     flags.add_argument("--peer", nargs="*", action="extend", choices=list(PEERS), help="by default all")
-    flags.add_argument("--table", nargs="+", action="extend", choices=TABLES, help="by default all")
+    flags.add_argument(
+        "--table", nargs="+", action="extend", choices=[*TABLES, "inputs"], help=f"by default {' '.join(TABLES)}"
+    )
+    flags.add_argument(
+        "--input", nargs="+", action="extend", metavar="FILE", help="q, k and v in safetensors; then no default table"
+    )
+    flags.add_argument("--causal", action="store_true", help="for those files")
     flags.add_argument("--dtype", nargs="+", action="extend", choices=list(DTYPES), help="by default fp16")
-    flags.add_argument("--dim", nargs="+", action="extend", type=int, choices=[64, 128, 256], help="for the grid")
+    flags.add_argument("--dim", nargs="+", action="extend", type=int, choices=[64, 128, 256], help="for grid, inputs")
     flags.add_argument("--seq", nargs="+", action="extend", type=report.positive, help="instead of a table's lengths")
     flags.add_argument(
         "--limit", type=float, default=1, metavar="SECONDS", help="do not time a call that takes longer; by default 1"
@@ -39,6 +46,8 @@ def run(options: Namespace) -> bool:
         raise Error("peers compares times, which the emulator does not have; it needs a GPU")
     if options.backward and ("host" in (options.table or []) or "fp8" in (options.dtype or [])):
         raise Error("--backward has no host table, and does not take fp8")
+    if options.causal and not options.input:
+        raise Error("--causal is for the files of --input; each table has its own masks")
     report.choose_device("gpu")
     return compare(Gpu(), options)
 
@@ -46,7 +55,7 @@ def run(options: Namespace) -> bool:
 @torch.no_grad()
 def compare(gpu: Gpu, options: Namespace) -> bool:
     """Whether no contender failed its check."""
-    kernels, table_names = (BACKWARD_KERNELS, BACKWARD_TABLES) if options.backward else (KERNELS, TABLES)
+    kernels = BACKWARD_KERNELS if options.backward else KERNELS
     contenders = [ours(kernel) for kernel in report.find_kernels(options.kernel or kernels, gpu.device)]
     missing = {}
     for name in dict.fromkeys(PEERS if options.peer is None else options.peer):
@@ -56,12 +65,10 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
             missing[name] = str(cause)
 
     dtypes = dict.fromkeys(options.dtype or ["fp16"])
-    tables = [pair for pair in product(dict.fromkeys(options.table or table_names), dtypes) if pair != ("host", "fp8")]
+    tables = _tables(options, list(dtypes))
     in_fp8 = [contender for contender in contenders if contender.call_fp8]
     if "fp8" in dtypes and not (tables and in_fp8):
-        raise Error(
-            "fp8 needs the long or the grid table, and a contender that takes it: stage3, a tlp kernel or flash3"
-        )
+        raise Error("fp8 needs a table other than host, and a contender that takes it: stage3, a tlp kernel or flash3")
 
     machine = report.describe_machine(gpu.device) | {"cudnn": _cudnn_version()}
     report.print_facts(machine)
@@ -74,16 +81,29 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
         print(f"Not in fp8: {', '.join(contender.name for contender in contenders if not contender.call_fp8)}")
 
     rows: list[Row] = []
-    for table, dtype in tables:
-        problems = peer_tables.problems(table, dtype, options.dim or [64, 128], options.seq)
+    for (table, dtype), cells in tables.items():
         field = in_fp8 if dtype == "fp8" else contenders
-        problems = [replace(problem, backward=options.backward) for problem in problems]
+        problems = [replace(problem, backward=options.backward) for problem in cells]
         for row in _race_all(gpu, table, problems, FUNCTIONS if table == "host" else field, options.limit):
             rows.append(row)
             results = machine | {"checked_rows": CHECKED_ROWS, "missing": missing, "rows": [r.record() for r in rows]}
             report.write_json(options.json, "peers", results)  # now, so that a run that is cut short keeps its rows
         peer_tables.print_results(rows[-len(problems) :])
     return all(result.status != "failed" for row in rows for result in row.results)
+
+
+def _tables(options: Namespace, dtypes: Sequence[str]) -> dict[tuple[str, str], list[Problem]]:
+    """The problems by table and type. A file is read now, so that a bad one is refused before minutes of work."""
+    by_default = [] if options.input else BACKWARD_TABLES if options.backward else TABLES
+    tables = {
+        (table, dtype): peer_tables.problems(table, dtype, options.dim or [64, 128], options.seq)
+        for table, dtype in product(options.table or by_default, dtypes)
+        if (table, dtype) != ("host", "fp8")
+    }
+    if options.input:
+        for dtype in dtypes:
+            tables["files", dtype] = [peer_tables.file_problem(path, dtype, options.causal) for path in options.input]
+    return tables
 
 
 def _cudnn_version() -> int | None:

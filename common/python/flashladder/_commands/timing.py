@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._attention import quantize
-from .._kernels import DTYPES
 from .contenders import Contender
 from .gradient_reference import gradient_errors, only_rows
+from .inputs import Inputs, Problem, make_inputs
 from .reference import Errors, Reference
 from .report import first_line
 
@@ -25,26 +23,6 @@ ROUNDS = 5
 PHASE_SECONDS = 0.060
 CHECKED_ROWS = 64
 HOST_CALLS = 200  # too few to fill the driver's queue, which would make the host wait for the GPU
-
-
-@dataclass(frozen=True)
-class Problem:
-    batch: int
-    heads: int
-    seq: int
-    dim: int
-    causal: bool
-    dtype: str
-    backward: bool = False
-
-    @property
-    def flops(self) -> float:
-        products = 5 if self.backward else 2
-        return 2 * products * self.batch * self.heads * self.seq**2 * self.dim / (2 if self.causal else 1)
-
-    @property
-    def input_bytes(self) -> int:
-        return 3 * self.batch * self.heads * self.seq * self.dim * DTYPES[self.dtype].itemsize
 
 
 @dataclass
@@ -58,14 +36,6 @@ class Result:
     seconds: float | None = None  # for one call: the median of the rounds
     seconds_min: float | None = None
     seconds_max: float | None = None
-
-
-class Inputs(NamedTuple):
-    q: Tensor
-    k: Tensor
-    v: Tensor
-    descale: tuple[Tensor, Tensor, Tensor] | None = None  # in FP8
-    d_o: Tensor | None = None  # for the backward pass
 
 
 class Gpu:
@@ -137,6 +107,9 @@ class Entry:
     def check(self, reference: Reference, limit_seconds: float) -> None:
         errors = self.errors(reference)
         self.result.relative_error = errors.relative
+        if not self.contender.exact and self.problem.inputs != "normal":
+            self.drop("refused", "an inexact kernel has a verdict, and so a time, only on standard normal inputs")
+            return
         if not errors.passes(self.contender.exact):
             self.drop("failed", f"relative error {errors.relative:.2g}, {errors.allowance_used:.3g} of the allowance")
             return
@@ -166,19 +139,6 @@ class Entry:
         while sum(bursts) < PHASE_SECONDS:
             self.gpu.seconds_of(burst)  # which also empties the queue
         return statistics.fmean(bursts) / HOST_CALLS
-
-
-def _normal_inputs(problem: Problem, generator: torch.Generator) -> Inputs:
-    shape = (3, problem.batch, problem.heads, problem.seq, problem.dim)
-    fp8 = problem.dtype == "fp8"
-    dtype = DTYPES["bf16" if fp8 else problem.dtype]
-    q, k, v = torch.randn(shape, generator=generator, dtype=dtype, device=generator.device)
-    if problem.backward:
-        return Inputs(q, k, v, d_o=torch.empty_like(q).normal_(generator=generator))
-    if not fp8:
-        return Inputs(q, k, v)
-    (q, q_descale), (k, k_descale), (v, v_descale) = quantize(q), quantize(k), quantize(v)
-    return Inputs(q, k, v, (q_descale, k_descale, v_descale))
 
 
 class BackwardEntry(Entry):
@@ -237,7 +197,7 @@ def race(
     copies = 2 * gpu.l2_bytes() // problem.input_bytes + 1 if fits else 1
     generator = torch.Generator(gpu.device).manual_seed(0)
     try:
-        inputs = [_normal_inputs(problem, generator) for _ in range(copies)]
+        inputs = [make_inputs(problem, generator) for _ in range(copies)]
         q, k, v, descale, _ = inputs[0]
         reference = Reference(q, k, v, problem.causal, sample=CHECKED_ROWS, descale=descale)
     except torch.OutOfMemoryError:
