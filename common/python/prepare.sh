@@ -7,21 +7,28 @@ python=$(command -v "${PYTHON:-python3}") || fail "needs Python 3.10 or newer; i
 
 ask_python() { "$python" -c "import importlib.util, sys, sysconfig; print($1)"; }
 
-get_module() {
-  [[ $(ask_python "importlib.util.find_spec('$1')") == None ]] || return 0
+download_module() {
   "$python" -m pip --version >/dev/null 2>&1 || install_package python3-pip || true
   echo "run: $python has no $1, so downloading it into $site"
   "$python" -m pip install --disable-pip-version-check --retries 1 --target "$site" "$1" ||
     fail "could not get $1; install it, or name a Python that has it in PYTHON"
+} >&2 </dev/null
+
+get_module() { [[ $(ask_python "importlib.util.find_spec('$1')") != None ]] || download_module "$1"; }
+
+# Puts the folder for downloads on Python's path.
+prepare_site() {
+  [[ $(ask_python "sys.version_info >= (3, 10)") == True ]] || fail "$python is older than 3.10; name another in PYTHON"
+  site=$build/python/$(ask_python sys.implementation.cache_tag)
+  export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
 }
 
 # prepare_python COMMAND
 prepare_python() {
-  [[ $(ask_python "sys.version_info >= (3, 10)") == True ]] || fail "$python is older than 3.10; name another in PYTHON"
-  site=$build/python/$(ask_python sys.implementation.cache_tag)
-  export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
+  prepare_site
   get_module torch
   get_module nanobind
+  [[ $1 != peers ]] || get_module safetensors
   [[ $1 != model ]] || get_module transformers
   [[ -f $(ask_python "sysconfig.get_path('include')")/Python.h ]] || install_package python3-dev ||
     fail "needs the headers of $python, which Debian and Ubuntu have in python3-dev"

@@ -1,0 +1,94 @@
+"""What may stand after `generated:` in a page. Each takes the store and its arguments; docs/report.md lists them."""
+
+from collections.abc import Callable, Sequence
+from statistics import geometric_mean, median
+
+from .. import RefusedError, columns
+from ..columns import COLUMNS, Table, kernel_table, times
+from ..pool import Row, ratios
+from . import tables
+from .ncu import COUNTERS
+from .store import Store
+
+FIELDS = COLUMNS | COUNTERS
+
+
+def _values(store: Store, source: str, field: str, words: Sequence[str]) -> list[float]:
+    found = [value for row in store.rows(source, words) if (value := row.get(FIELDS[field].key)) is not None]
+    if not found:
+        raise RefusedError(f"{source} has no {field} there")
+    return found
+
+
+def _one_problem(rows: list[Row]) -> list[Row]:
+    if len({(row.experiment, row.problem) for row in rows}) > 1:
+        raise RefusedError("that is several problems; add a filter")
+    return rows
+
+
+def value(store: Store, source: str, field: str, kernel: str, *filters: str) -> str:
+    _one_problem(store.rows(source, [kernel, *filters]))
+    return FIELDS[field].write(_values(store, source, field, [kernel, *filters])[0])
+
+
+def _summary(pick: Callable[[list[float]], float]) -> Callable[..., str]:
+    def piece(store: Store, source: str, field: str, *words: str) -> str:
+        return FIELDS[field].write(pick(_values(store, source, field, words)))
+
+    return piece
+
+
+def ratio(store: Store, source: str, field: str, kernel: str, others: str, *filters: str) -> str:
+    rows = store.rows(source, [kernel, *others.split(","), *filters])
+    names = list(dict.fromkeys(row.name for row in rows))
+    if not (found := ratios(rows, FIELDS[field].key, names[0], names[1:])):
+        raise RefusedError(f"{source} has no problem with a {field} for both")
+    return times(geometric_mean(found))
+
+
+def table(store: Store, source: str, fields: str, *words: str) -> Table:
+    rows = [row for row in _one_problem(store.rows(source, words)) if row.status != "skipped"]
+    return kernel_table(rows, fields.split(","), known=FIELDS)
+
+
+def across(store: Store, source: str, field: str, *words: str) -> Table:
+    return tables.across(store.rows(source, words), FIELDS[field])
+
+
+def card(store: Store, source: str) -> str:
+    return next(iter(store.pool(source).cards)).removeprefix("NVIDIA ")
+
+
+def fact(store: Store, source: str, key: str) -> str:
+    run = store.runs(source)[0]
+    found = (vars(run.header) | (vars(run.model) if run.model else {}))[key]
+    if found is None:
+        raise RefusedError(f"{source} has no {key}")
+    return f"{found:.4f}" if isinstance(found, float) else str(found)
+
+
+def ceiling(store: Store, name: str) -> str:
+    return columns.ceiling(name, store.runs("paper")[0].ceilings[name])
+
+
+PIECES: dict[str, Callable[..., str | Table]] = {
+    "value": value,
+    "least": _summary(min),
+    "median": _summary(median),
+    "most": _summary(max),
+    "ratio": ratio,
+    "card": card,
+    "fact": fact,
+    "ceiling": ceiling,
+    "table": table,
+    "across": across,
+    "grid": tables.grid,
+    "long": tables.long,
+    "peer-means": tables.peer_means,
+    "other-inputs": tables.other_inputs,
+    "model": tables.model,
+    "slow-paths": tables.slow_paths,
+    "speedups": tables.speedups,
+    "hard-inputs": tables.hard_inputs,
+    "ceilings": tables.ceilings,
+}

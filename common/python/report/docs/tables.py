@@ -1,0 +1,128 @@
+"""The tables that one page needs, where a row for each kernel of one problem will not do."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from statistics import geometric_mean
+
+from .. import RefusedError, paper_charts
+from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, model_table, number, times
+from ..pool import Row, grouped, ratios
+from ..records import Model
+from .store import Store
+
+
+def _rate(row: Row) -> str:
+    return f"{row.tflops:.0f}" if row.tflops else row.status
+
+
+def across(rows: Sequence[Row], column: Column) -> Table:
+    problems = list(dict.fromkeys(row.problem for row in rows))
+    lines = []
+    for its in grouped([row for row in rows if row.values(column.key)], lambda row: row.name).values():
+        on = {row.problem: column.of(row) for row in its}
+        lines.append([Name(its[0].label), *(on.get(problem, NOTHING) for problem in problems)])
+    return Table([column.title, *(f"{p.dtype.replace('fp8', 'FP8')}, dim {p.dim}" for p in problems)], lines)
+
+
+def grid(store: Store, source: str) -> Table:
+    rows = store.rows(source)
+    lengths = sorted({row.problem.seq_q for row in rows})
+    lines = []
+    for (dim, causal), shape in grouped(rows, lambda row: (row.problem.dim, row.problem.causal)).items():
+        for i, (name, its) in enumerate(grouped(shape, lambda row: row.name).items()):
+            on = {row.problem.seq_q: _rate(row) for row in its}
+            label = f"{dim}{', causal' * bool(causal)}" * (i == 0)
+            lines.append([label, Name(name), *(on.get(length, NOTHING) for length in lengths)])
+    return Table(["dim", "", *(f"{length:,}" for length in lengths)], lines, labels=2)
+
+
+def long(store: Store, source: str) -> Table:
+    def cell(row: Row) -> str:
+        tokens, peak = row.get("tokens_per_second"), row.get("peak_bytes")
+        return f"{number(tokens / 1e6)} ({peak / 2**20:,.0f})" if tokens and peak else row.status
+
+    kernels = grouped(store.rows(source), lambda row: row.name)
+    heads = ["", *(f"{row.problem.seq_q:,}" for row in next(iter(kernels.values())))]
+    return Table(heads, [[Name(name), *map(cell, its)] for name, its in kernels.items()])
+
+
+def _by_dim(rows: Sequence[Row], name: str, others: Sequence[str]) -> list[list[float]]:
+    found = [ratios([row for row in rows if row.problem.dim == dim], "tflops", name, others) for dim in (64, 128)]
+    if any(len(each) != 12 for each in found):
+        raise RefusedError(f"{name} and {', '.join(others)} do not all have a time in every cell of the paper grid")
+    return found
+
+
+def peer_means(store: Store) -> Table:
+    comparisons = [
+        ("`stage3` over the faster of FlashAttention-3 and cuDNN, fp16", "fp16", "stage3", ["flash3", "cudnn"]),
+        ("`stage3` over the faster of FlashAttention-3 and cuDNN, bf16", "bf16", "stage3", ["flash3", "cudnn"]),
+        ("`stage3` over FlashAttention-3, FP8", "fp8", "stage3", ["flash3"]),
+        ("`stage2` over PyTorch's FlashAttention-2, fp16", "fp16", "stage2", ["flash2"]),
+    ]
+    lines = []
+    for label, dtype, name, others in comparisons:
+        found = _by_dim(store.rows(f"peers-{dtype}/grid"), name, others)
+        lines.append([label, *(f"{times(geometric_mean(each))} ({times(min(each))})" for each in found)])
+    return Table(["", "dim 64", "dim 128"], lines)
+
+
+def speedups(store: Store) -> Table:
+    lines = []
+    for dtype, rows in grouped(store.rows("paper/throughput"), lambda row: row.problem.dtype).items():
+        for name, baseline in paper_charts.BASELINES.items():
+            if ratios(rows, "tflops", name, [baseline]):
+                found = _by_dim(rows, name, [baseline])
+                means = [f"{times(geometric_mean(each))} ({min(each):.2f} to {max(each):.2f})" for each in found]
+                lines.append([Name(name), Name(baseline), dtype.replace("fp8", "FP8"), *means])
+    return Table(["Kernel", "Over", "Type", "dim 64", "dim 128"], lines, labels=3)
+
+
+def other_inputs(store: Store, *sources: str) -> Table:
+    """A line for each kind of problem, with a figure for each of its lengths or files."""
+    words = {"peaked": "Q times 6", "outlier": "One key 300 above the rest", None: "Standard normal"}
+    rows = [row for source in sources for row in store.rows(source)]
+    kinds = grouped(rows, lambda r: (words.get(r.problem.input), r.problem.dim, r.problem.causal))
+    lines = []
+    for (kind, dim, causal), its in kinds.items():
+        problems = list(dict.fromkeys(row.problem for row in its))
+        layers = " / ".join(PurePath(p.input or "").stem.rpartition("layer")[2] for p in problems)
+        lengths = " / ".join(dict.fromkeys(f"{p.seq_q:,}" for p in problems))
+        rates = grouped(its, lambda row: row.name)
+        label = f"{kind or 'SmolLM2, layers ' + layers}, dim {dim}{', causal' * bool(causal)}"
+        lines.append([label, lengths, *(" / ".join(map(_rate, rates[name])) for name in ("stage3", "flash3", "cudnn"))])
+    return Table(["Input", "seq", Name("stage3"), "FlashAttention-3", "cuDNN"], lines, labels=2)
+
+
+def _model(store: Store, source: str) -> Model:
+    if (found := store.runs(source)[0].model) is None:
+        raise RefusedError(f"{source} is not from ./run model")
+    return found
+
+
+def model(store: Store, source: str) -> Table:
+    return model_table(_model(store, source))
+
+
+def slow_paths(store: Store, *sources: str) -> Table:
+    paths = [
+        ("stage3/ilp-paper", "falls back from its surrogate maximum", "fallbacks", "softmax_tiles"),
+        ("stage3/ilp", "rescales O, counting each warp's first tile, where it must", "rescales", "softmax_tiles"),
+        ("stage3/tlp", "rescales O, after the first tile", "rescales", "softmax_tiles"),
+        ("stage3/tlp", "takes its safe path", "safe_paths", "warp_row_tiles"),
+    ]
+    models = [_model(store, source) for source in sources]
+    lines = []
+    for name, what, part, whole in paths:
+        counts = [{kernel.name: kernel.paths for kernel in each.kernels}[name] for each in models]
+        lines.append([f"`{name}` {what}", *(f"{n[part]:,} of {n[whole]:,} ({n[part] / n[whole]:.2%})" for n in counts)])
+    return Table(["", *(PurePath(each.model).name for each in models)], lines)
+
+
+def hard_inputs(store: Store) -> Table:
+    return next(paper_charts.input_tables(store.pool("paper")))
+
+
+def ceilings(store: Store) -> Table:
+    rates = store.runs("paper")[0].ceilings
+    return Table(["Unit", "Sustained"], [[label, ceiling(name, rates[name])] for name, label in CEILINGS.items()])

@@ -1,0 +1,103 @@
+"""The charts and tables of ./run paper's experiments."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import geometric_mean
+
+from .charts import Axis, Bar, Bars, Guide, Lines, Series, Timeline, merged
+from .columns import COLUMNS, NOTHING, Name, Table, times
+from .pool import Pool, Row, grouped, ratios
+from .timing_charts import card_title, cells, in_order, rate_bars
+
+# Each kernel that tensorizes, and the same schedule without.
+BASELINES = {
+    "stage3/ilp-paper": "stage2",
+    "stage3/ilp-sum": "stage2",
+    "stage3/ilp": "stage2",
+    "stage3/tlp-paper": "stage3/tlp-vector",
+    "stage3/tlp": "stage3/tlp-deferred",
+}
+PAPER_RMSE = 1e-3
+
+
+def _short(name: str) -> str:
+    return name.removeprefix("stage3/")
+
+
+def speedups(pool: Pool) -> Iterator[Bars]:
+    for (_, dtype), rows in grouped(pool.select("throughput"), lambda row: (row.card, row.problem.dtype)).items():
+        bars: list[Bar | str] = []
+        for name, baseline in BASELINES.items():
+            by_dim = grouped(rows, lambda row: row.problem.dim).items()
+            found = {dim: each for dim, its in by_dim if (each := ratios(its, "tflops", name, [baseline]))}
+            bars += [f"{_short(name)} over {_short(baseline)}"] * bool(found)
+            for dim, each in found.items():
+                mean = geometric_mean(each)
+                bars.append(Bar(f"dim {dim}", name, mean, times(mean), (min(each), max(each))))
+        if bars:
+            yield Bars(card_title(rows), f"{dtype}, the paper grid", "speedup", bars, mark=1)
+
+
+def ablations(pool: Pool) -> Iterator[Bars]:
+    for rows in cells(pool.select("ablation")):
+        bars: list[Bar | str] = []
+        for heading, schedule in grouped(rows, lambda row: "On wgmma" if "/tlp" in row.name else "On mma.sync").items():
+            its = rate_bars(schedule, next((row for row in schedule if row.tflops), None))
+            bars += [heading] * bool(its) + [replace(bar, label=_short(bar.label)) for bar in its]
+        if bars:
+            yield Bars(card_title(rows), rows[0].problem.text(), "TFLOP/s (and speedup over the group's first)", bars)
+
+
+def intervals(pool: Pool) -> Iterator[Bars]:
+    for rows in cells(pool.select("interval")):
+        shares = [(row, share) for row in rows if (share := row.get("vector_interval")) is not None]
+        bars = [Bar(row.label, row.name, 100 * share, COLUMNS["interval"].of(row)) for row, share in shares]
+        if bars:
+            yield Bars(card_title(rows), rows[0].problem.text(), "vector interval, % of the loop's cycles", bars)
+
+
+def timelines(pool: Pool) -> Iterator[Timeline]:
+    """Timelines have no median, so each is the first run's."""
+    for rows in cells(pool.select("interval")):
+        drawn = [(row.name, next((e.timeline for e in row.entries if e.timeline), None)) for row in rows]
+        if kernels := [(name, spans) for name, spans in drawn if spans]:
+            yield Timeline(rows[0].card, rows[0].problem.text(), kernels)
+
+
+def _against_sigma(rows: Sequence[Row], key: str) -> list[Series]:
+    measured = [row for row in in_order(rows) if row.get(key) is not None]
+    return [
+        Series(its[0].label, name, sorted((row.problem.sigma or 0, row.get(key) or 0) for row in its))
+        for name, its in grouped(measured, lambda row: row.name).items()
+    ]
+
+
+def accuracy(pool: Pool) -> Iterator[Lines]:
+    x = Axis("σ of the outliers", "steps")
+    for (card, problem), rows in grouped(pool.select("outliers"), lambda r: (r.card, r.problem.text())).items():
+        sigmas = [row.problem.sigma or 0 for row in rows]
+        claim = Guide("the paper's bound", (min(sigmas), PAPER_RMSE), (max(sigmas), PAPER_RMSE))
+        if series := merged(_against_sigma(rows, "rmse"), 0.25):
+            yield Lines(card, problem, x, Axis("RMSE against float64", "log"), series, [claim])
+        if series := merged(_against_sigma(rows, "relative_error"), 0.25):
+            yield Lines(card, problem, x, Axis("relative L2 error", "log"), series)
+        if series := _against_sigma(rows, "fallback_share"):
+            yield Lines(card, problem, x, Axis("tiles that fall back", "percent"), series)
+
+
+def input_tables(pool: Pool) -> Iterator[Table]:
+    """The relative error of each kernel on each kind of input, and how often the fallback ran."""
+    shapes = grouped(pool.select("inputs"), lambda row: (row.card, replace(row.problem, input=None)))
+    for (card, problem), rows in shapes.items():
+        inputs = list(dict.fromkeys(row.problem.input or "" for row in rows))
+        lines, fallbacks = [], []
+        for its in grouped(in_order(rows), lambda row: row.name).values():
+            on = {row.problem.input or "": row for row in its}
+            errors, shares = (
+                [COLUMNS[c].of(on[i]) if i in on else NOTHING for i in inputs] for c in ("error", "fallback")
+            )
+            if set(errors) != {NOTHING}:
+                lines.append([Name(its[0].label), *errors])
+            if set(shares) != {NOTHING}:
+                fallbacks.append([f"Fallbacks of {_short(its[0].name)}", *shares])
+        yield Table(["Kernel", *inputs], lines + fallbacks, f"{card}: relative error, {problem.text()}")

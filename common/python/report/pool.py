@@ -1,0 +1,142 @@
+"""Puts together what several files measured: one row for each card, experiment, problem and kernel."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from statistics import geometric_mean, median
+from typing import TypeVar
+
+from .files import Run
+from .records import Entry, Problem
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """In the order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+@dataclass
+class Row:
+    card: str
+    experiment: str
+    problem: Problem
+    name: str
+    entries: list[Entry] = field(default_factory=list)  # one for each run
+
+    @property
+    def label(self) -> str:
+        return self.name + ("" if all(entry.exact for entry in self.entries) else " *")
+
+    @property
+    def failures(self) -> int:
+        return sum(entry.check == "failed" for entry in self.entries)
+
+    @property
+    def status(self) -> str:
+        """Why there is no time."""
+        return "failed" if self.failures else self.entries[0].check.replace("_", " ")
+
+    def values(self, key: str) -> list[float]:
+        found = (getattr(entry, key, entry.counters.get(key)) for entry in self.entries)
+        return [value for value in found if value is not None]
+
+    def get(self, key: str) -> float | None:
+        """The median over the runs, so that one throttled laptop does not move a class's figure."""
+        values = self.values(key)
+        return median(values) if values else None
+
+    @property
+    def tflops(self) -> float:
+        """0 if it has no time."""
+        return self.get("tflops") or 0
+
+    def tflops_range(self) -> tuple[float, float] | None:
+        """From the slowest round of any run to the fastest."""
+        rates = [
+            entry.tflops * entry.seconds / (seconds or entry.seconds)
+            for entry in self.entries
+            if entry.tflops and entry.seconds
+            for seconds in (entry.seconds, entry.seconds_min, entry.seconds_max)
+        ]
+        return (min(rates), max(rates)) if rates else None
+
+
+def ratios(rows: Iterable[Row], key: str, name: str, others: Iterable[str]) -> list[float]:
+    """A kernel's figure over the largest of the others', on each problem that they all have."""
+    found, names = [], [name, *others]
+    for cell in grouped(rows, lambda row: (row.card, row.experiment, row.problem)).values():
+        values = {row.name: value for row in cell if (value := row.get(key))}
+        if all(each in values for each in names):
+            found.append(values[name] / max(values[other] for other in names[1:]))
+    return found
+
+
+def mean_tflops(rows: Iterable[Row]) -> float:
+    return geometric_mean(row.tflops for row in rows)
+
+
+class Pool:
+    def __init__(self, runs: Iterable[Run]) -> None:
+        copies = grouped(runs, lambda run: run.digest or run.name).values()
+        self.runs = [same[0] for same in copies]
+        self._repeats = [(run, same[0]) for same in copies for run in same[1:]]
+        self.cards = grouped(sorted(self.runs, key=lambda run: run.header.backend != "gpu"), self._card_of)
+
+        rows: dict[tuple[str, str, Problem, str], Row] = {}
+        for card, its_runs in self.cards.items():
+            for experiment, cell in (pair for run in its_runs for pair in run.cells):
+                for entry in cell.kernels:
+                    key = (card, experiment, cell.problem, _name_of(entry))
+                    rows.setdefault(key, Row(*key)).entries.append(_without_failed_time(entry))
+        self.rows = list(rows.values())
+
+    def _card_of(self, run: Run) -> str:
+        """A card that ran code for an older one is not pooled with itself at its best."""
+        header = run.header
+        if header.backend == "emulator":
+            return "Emulator" + (f" as {header.arch}" if header.arch else "")
+        archs = [other.header.arch or "" for other in self.runs if other.header.gpu == header.gpu]
+        older = header.arch and header.arch != max(archs, key=lambda arch: (len(arch), arch))
+        return (header.gpu or "Unnamed GPU") + (f", {header.arch} code" if older else "")
+
+    def select(self, *experiments: str) -> list[Row]:
+        return [row for row in self.rows if row.experiment in experiments]
+
+    def ceilings(self, card: str) -> dict[str, float]:
+        rates = grouped((pair for run in self.cards[card] for pair in run.ceilings.items()), lambda pair: pair[0])
+        return {name: median(rate for _, rate in pairs) for name, pairs in rates.items()}
+
+    def notes(self) -> Iterator[str]:
+        """What a reader must know before trusting the figures."""
+        for run, first in self._repeats:
+            yield f"{run.name} is the same as {first.name}, and counts once."
+        for run in self.runs:
+            if not run.header.complete:
+                yield f"{run.name} is from a run that was cut short."
+            failed = (
+                (cell.problem, entry) for _, cell in run.cells for entry in cell.kernels if entry.check == "failed"
+            )
+            for name, failures in grouped(failed, lambda pair: pair[1].name).items():
+                problem, entry = failures[0]
+                more = f" and {len(failures) - 1} more" if len(failures) > 1 else ""
+                reason = entry.reason or "no reason is given"
+                yield f"{run.name}: {name} failed its check, and has no time, at {problem.text()}{more}: {reason}"
+        for card, runs in self.cards.items():
+            measured = (((name, cell.problem), run.header.commit) for run in runs for name, cell in run.cells)
+            if any(len(set(same)) > 1 for same in grouped(measured, lambda pair: pair[0]).values()):
+                yield f"The runs that are pooled for {card} are from different commits, so their kernels may differ."
+
+
+def _name_of(entry: Entry) -> str:
+    """stage3 counts as the kernel that it stood for."""
+    return entry.runs if entry.runs and entry.runs.startswith(entry.name + "/") else entry.name
+
+
+def _without_failed_time(entry: Entry) -> Entry:
+    return replace(entry, seconds=None, tflops=None, tokens_per_second=None) if entry.check == "failed" else entry
