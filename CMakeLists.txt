@@ -14,6 +14,7 @@ include(Compilers)
 include(Dependencies)
 include(Warnings)
 include(Kernels)
+include(Variants)
 
 add_subdirectory(common/api)
 if(FLASHLADDER_EMULATOR)

@@ -2,6 +2,7 @@
 // registers, and the next tile is copied while this one is multiplied.
 #pragma once
 
+#include "ptx/stamp.cuh"
 #include "softmax.cuh"
 #include "tile/mask.cuh"
 #include "tile/prefetch.cuh"
@@ -29,16 +30,20 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
   typename Tiles::Output o{};
   OnlineSoftmax<T, Tiles> softmax(args.scale.c);
   for (int tile = 0; tile < key_tiles.count; ++tile) {
+    stamp(Phase::q_times_kt, tile);
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S
     auto s = q_times_kt<Tiles::kWarpRows>(q_tile, warp_row, k_tile);  // S = Q Kᵀ, [kWarpRows × kKeys] per warp
     if (tile >= first_masked) mask(s, args.mask, block.first_row + warp_row, first_key);
     wait_for_prefetches();  // V is here, and every warp is done with K
 
+    stamp(Phase::softmax, tile);
     prefetch<Tiles::kThreads>(k_tile, head.k, first_key + Tiles::kKeys);
     const auto p = softmax.update(s, o);  // P = 2^(c·S − m); rescales O
-    accumulate_pv(o, p, v_tile);          // O += P V
-    wait_for_prefetches();                // the next K is here, and every warp is done with V
+
+    stamp(Phase::accumulate_pv, tile);
+    accumulate_pv(o, p, v_tile);  // O += P V
+    wait_for_prefetches();        // the next K is here, and every warp is done with V
   }
   store_output(head, block.first_row + warp_row, o, softmax.finish());
 }

@@ -1,6 +1,7 @@
 // What a stage's launcher receives.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include <flashladder/attention.h>
@@ -9,11 +10,12 @@
 
 namespace flashladder {
 
-/// What one kernel launch takes from a multiprocessor.
+/// What one kernel launch takes: each block from a multiprocessor, and how many blocks there are.
 struct Footprint {
   const void* function = nullptr;  // the kernel, as the CUDA runtime's queries take it
   int threads = 0;
   int shared_bytes = 0;
+  std::int64_t blocks = 0;
 };
 
 struct Call {

@@ -84,6 +84,11 @@ function(flashladder_kernel name)
     endif()
     set_property(GLOBAL APPEND_STRING PROPERTY flashladder_${backend}_rows "      {${row}},\n")
   endforeach()
+
+  if(arg_SOURCE AND stage GREATER_EQUAL 2)
+    list(FILTER ARGN INCLUDE REGEX "^HOPPER_ONLY$")
+    flashladder_variant(${name}:stamped SOURCE ${arg_SOURCE} LAUNCH ${arg_LAUNCH} ${ARGN})
+  endif()
 endfunction()
 
 # flashladder_backward(<stage> SOURCE <file>)

@@ -62,12 +62,13 @@ Verdict backward_verdict(const Machine& machine, Trial& forward, BackwardTrial& 
 
 void check_rung(const Machine& machine, Rung& rung, const std::function<Verdict()>& run_and_check) {
   try {
-    rung.verdict = run_and_check();
+    // After a kernel has crashed, CUDA fails every call, and the kernels after it would get the blame.
+    rung.verdict = as_gpu(machine) != nullptr ? blame(rung.name, run_and_check) : run_and_check();
   } catch (const OutOfMemory&) {
     rung.skipped = "its workspace does not fit";
+  } catch (const KernelFailed&) {
+    throw;
   } catch (const Error& error) {
-    // After a kernel has crashed, CUDA fails every call, and the kernels after it would get the blame.
-    if (as_gpu(machine) != nullptr) throw KernelFailed(sentence(rung.name, ": ", error.what()));
     rung.verdict = Verdict{Outcome::failed, error.what(), NAN, NAN, NAN};
   }
 }
@@ -103,6 +104,24 @@ void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progre
 
 bool Ladder::failed() const { return std::ranges::any_of(rungs, &Rung::failed); }
 
+Rung rung_or_reason(const Backend& backend, const Workload& workload, std::string_view name) {
+  try {
+    return rung_for(backend, workload, name);
+  } catch (const Error& refusal) {
+    return {.name = std::string(name), .exact = backend.find(name).exact, .skipped = refusal.what()};
+  }
+}
+
+Verdict blame(const std::string& kernel, const std::function<Verdict()>& run_and_check) {
+  try {
+    return run_and_check();
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    throw KernelFailed(sentence(kernel, ": ", error.what()));
+  }
+}
+
 std::vector<Rung> choose_rungs(const Backend& backend, const Workload& workload, std::span<const std::string> names) {
   validated(workload.problem());  // what is wrong for every kernel leaves none out: it is refused
   std::vector<Rung> rungs;
@@ -116,12 +135,7 @@ std::vector<Rung> choose_rungs(const Backend& backend, const Workload& workload,
     return rungs;
   }
   for (const Kernel& kernel : backend.kernels) {
-    if (!on_ladder(kernel, workload.dtype)) continue;
-    try {
-      rungs.push_back(rung_for(backend, workload, kernel.name));
-    } catch (const Error& refusal) {
-      rungs.push_back({.name = std::string(kernel.name), .exact = kernel.exact, .skipped = refusal.what()});
-    }
+    if (on_ladder(kernel, workload.dtype)) rungs.push_back(rung_or_reason(backend, workload, kernel.name));
   }
   if (rungs.empty()) refuse("no kernel takes ", name_of(workload.dtype));
   if (std::ranges::all_of(rungs, &Rung::left_out)) refuse(rungs.at(0).skipped);

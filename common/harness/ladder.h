@@ -53,6 +53,12 @@ struct Ladder {
 /// Throws Error if a named kernel refuses the problem; a default one that does is left out, with the reason.
 std::vector<Rung> choose_rungs(const Backend& backend, const Workload& workload, std::span<const std::string> names);
 
+/// One kernel's rung, which is left out with the reason if the kernel refuses the problem.
+Rung rung_or_reason(const Backend& backend, const Workload& workload, std::string_view name);
+
+/// Turns an Error, other than OutOfMemory, into that kernel's KernelFailed.
+Verdict blame(const std::string& kernel, const std::function<Verdict()>& run_and_check);
+
 using Progress = std::function<void(const std::string& step)>;
 
 /// `standard_normal` is as for rule_for(), and `budget` as for reference::attend().

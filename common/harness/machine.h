@@ -20,10 +20,13 @@ using Buffer = std::unique_ptr<std::byte, void (*)(void*)>;
 /// As it stands, a machine whose memory is the host's, which is what the emulator's backend takes.
 class Machine {
  public:
-  explicit Machine(const Backend& backend) : backend_(backend) {}
+  explicit Machine(const Backend& backend) : backend_(&backend) {}
   virtual ~Machine() = default;
 
-  [[nodiscard]] const Backend& backend() const { return backend_; }
+  [[nodiscard]] const Backend& backend() const { return *backend_; }
+
+  /// Takes another table of kernels for the same device.
+  void use(const Backend& backend) { backend_ = &backend; }
 
   /// Uninitialised and aligned to 256 bytes. Throws OutOfMemory.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes) const;
@@ -36,7 +39,7 @@ class Machine {
   virtual void wait() const {}
 
  private:
-  const Backend& backend_;
+  const Backend* backend_;
 };
 
 /// What one launch takes from a multiprocessor, and how much of it is then in use.

@@ -12,7 +12,6 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 using Tiles64 = WarpTiles<64, 32, 128>;
 using Tiles128 = WarpTiles<128, 32, 64>;
 using TileSizes = TileTable<Tiles64, Tiles128, WarpTiles<256, 16, 64>, WarpTiles<256, 16, 32>>;
-using PaperTileSizes = TileTable<Tiles64, Tiles128>;
 
 template <template <class, class> class Softmax, class Sizes = TileSizes, class Types = BothTypes>
 void launch_attention(const Call& call) {
@@ -21,6 +20,12 @@ void launch_attention(const Call& call) {
     launch(call, attention_kernel<T, Tiles, Softmax<T, Tiles>>,
            {args.row_tiles(Tiles::kRows), Tiles::kThreads, Tiles::kSharedBytes}, args);
   });
+}
+
+/// For the paper's variants and the ablations, which need only what the paper uses.
+template <template <class, class> class Softmax>
+void launch_at_paper_sizes(const Call& call) {
+  launch_attention<Softmax, TileTable<Tiles64, Tiles128>, ElementTypes<Half>>(call);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -3,6 +3,7 @@
 
 #include "ptx/math.cuh"
 #include "ptx/warp.cuh"
+#include "tile/accumulator.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 
@@ -11,6 +12,12 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 __device__ inline float surrogate_maximum(float x) {
   const auto ordered = [](int bits) { return bits < 0 ? bits ^ 0x7FFF'FFFF : bits; };  // its own inverse
   return float_from_bits(ordered(redux_max(ordered(bits_of(x)))));
+}
+
+/// The largest score in one strip of 16 rows, of which a lane has two.
+template <int kRows, int kKeys>
+__device__ float strip_maximum(const Accumulator<kRows, kKeys>& s, int strip) {
+  return surrogate_maximum(fmaxf(s.lane_max(2 * strip), s.lane_max(2 * strip + 1)));
 }
 
 /// Whether the surrogate serves each of the warp's eight quads' rows, given each lane's own maximum of its row.

@@ -8,6 +8,7 @@
 #include "fp8/long_sum.cuh"
 #include "parameters.cuh"
 #include "products.cuh"
+#include "ptx/stamp.cuh"
 #include "safe_path.cuh"
 #include "tile/epilogue.cuh"
 #include "tile/mask.cuh"
@@ -84,16 +85,20 @@ class Consumer {
 
 #pragma unroll 1
     for (int tile = 1; tile < key_tiles.count; ++tile) {
+      stamp(Phase::wait, tile);
       ++n_;
       k_ring.wait(n_);
       turn_.wait();
+
+      stamp(Phase::q_times_kt, tile);
       start_q_times_kt(s, q_tile, offset, k_ring[n_]);  // S = Q Kᵀ, [64 × kKeys]
       const bool emptied = kIsFp8<T> && long_sum.collect(o, softmax, tile);
       start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], emptied);  // O += P V, for the previous tile
       turn_.pass();
-
       wait_for<1>(s);
       k_ring.release(n_);
+
+      stamp(Phase::softmax, tile);
       if (tile >= key_tiles.first_masked) mask(s, args_.mask, first_row, tile * Tiles::kKeys);
       softmax.exponentiate(s);  // S ← 2^(c·S − m)
       pin_all(s);

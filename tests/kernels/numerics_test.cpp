@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <random>
 
+#include "harness/hard_inputs.h"
 #include "kernels/fixture.h"
 
 namespace flashladder::test {
@@ -13,32 +13,11 @@ void multiply(Tensor& tensor, float factor) {
   tensor.transform([=](const Index&, float x) { return x * factor; });
 }
 
-void add_outliers(Inputs& in) {
-  std::mt19937_64 random(1);
-  for (Tensor* tensor : {&in.q, &in.k, &in.v}) {
-    const Tensor noise = normal_tensor(tensor->shape, tensor->dtype, random());
-    tensor->transform([&](const Index& at, float x) { return random() % 1000 == 0 ? x + 10 * noise[at] : x; });
-  }
-}
-
-void make_loud_rows(Inputs& in) {
-  in.q.transform([](const Index& at, float x) { return at.row % 16 == 0 ? 8 * x : x; });
-}
-
-void offset_key_channels(Inputs& in) {
-  in.k.transform([](const Index& at, float x) { return at.col < 4 ? x + 60 : x; });
-}
-
-void offset_all_scores(Inputs& in) {
-  in.q.transform([](const Index& at, float x) { return at.col == 0 ? 30 : x; });
-  in.k.transform([](const Index& at, float x) { return at.col == 0 ? x + 40 : x; });
-}
-
 /// The inputs on which a maximum shared between rows loses the quiet ones.
 std::vector<Case> rows_on_different_scales(const Format& format) {
   const Workload workload{
       .seq_q = on_gpu() ? 256 : 32, .seq_k = on_gpu() ? 4096 : 512, .dim = format.dim, .dtype = format.dtype};
-  return {{workload, add_outliers, {}, "with outliers"},
+  return {{workload, [](Inputs& in) { add_outliers(in, 10); }, {}, "with outliers"},
           {workload, make_loud_rows, {}, "with one row in 16 larger"},
           {workload, offset_key_channels, {}, "with four key channels offset"}};
 }

@@ -233,6 +233,28 @@ class Emulator(ProgramTest):
     def test_sweep_needs_a_gpu(self) -> None:
         self.expect_refusal("sweep --backend emulator --grid paper", "needs a GPU")
 
+    def test_paper_accuracy_shows_what_a_shared_maximum_and_tf32_lose(self) -> None:
+        text, results = self.results_of("paper accuracy --backend emulator")
+        self.assertIn("Figure 11", text)
+        inputs = {row["input"]: {k["name"]: k for k in row["kernels"]} for row in results["accuracy"]["inputs"]}
+        exact = [k["relative_error"] for row in inputs.values() for k in row.values() if k["exact"]]
+        self.assertLess(max(exact), 5e-4)
+        self.assertGreater(inputs["key_offset"]["stage3/ilp-max16"]["relative_error"], 0.1)
+        self.assertLess(inputs["key_offset"]["stage3/ilp-paper"]["relative_error"], 1e-2)
+        self.assertGreater(inputs["score_offset"]["stage3/ilp-paper"]["relative_error"], 1e-2)
+        self.assertGreater(inputs["normal"]["stage3/ilp-all-tensor"]["relative_error"], 3e-3)
+        fallbacks = [inputs[name]["stage3/ilp-paper"]["fallback_share"] for name in ("normal", "key_offset")]
+        self.assertEqual(fallbacks, [0, 1])
+
+    def test_paper_refuses_times_without_a_gpu(self) -> None:
+        self.expect_refusal("paper interval accuracy --backend emulator", "interval measures times")
+        self.expect_refusal("paper speed", "speed not in")
+
+    def test_csv_keeps_a_name_from_being_a_formula(self) -> None:
+        save_inputs("=1+1.safetensors")
+        self.succeed("ladder --backend emulator --kernel stage2 --input =1+1.safetensors --csv out.csv")
+        self.assertIn(",'=1+1.safetensors,", Path("out.csv").read_text())
+
     def test_gives_an_inexact_kernel_no_verdict_on_a_file(self) -> None:
         _, results = self.results_of("ladder --backend emulator --input in.safetensors --kernel stage3/ilp-paper")
         self.assertEqual(results["kernels"][0]["check"], "no_verdict")

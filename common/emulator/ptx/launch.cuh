@@ -11,7 +11,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 template <class Parameters>
 void launch(const Call& call, void (*kernel)(Parameters), Grid grid, const Parameters& parameters) {
   if (call.dry_run != nullptr) {
-    call.dry_run->push_back({reinterpret_cast<const void*>(kernel), grid.threads, grid.shared_bytes});
+    call.dry_run->push_back({reinterpret_cast<const void*>(kernel), grid.threads, grid.shared_bytes, grid.blocks});
     return;
   }
   grid.check(call.device);

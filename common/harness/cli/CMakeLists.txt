@@ -15,15 +15,18 @@ add_library(flashladder_commit STATIC ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 
 add_library(flashladder_cli STATIC commands.cpp explain.cpp records.cpp report.cpp request.cpp sweep.cpp
                                    table.cpp)
-target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_files
-                                      PRIVATE flashladder_commit fmt::fmt-header-only nlohmann_json::nlohmann_json)
+target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_files nlohmann_json::nlohmann_json
+                                      PRIVATE flashladder_commit fmt::fmt-header-only)
 
-add_executable(flashladder_program main.cpp)
-target_link_libraries(flashladder_program PRIVATE flashladder_cli flashladder_commit CLI11::CLI11)
-target_compile_definitions(flashladder_program PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}")
+add_library(flashladder_main OBJECT main.cpp)
+target_link_libraries(flashladder_main PUBLIC flashladder_cli flashladder_commit PRIVATE CLI11::CLI11)
+target_compile_definitions(flashladder_main PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}")
+
+add_executable(flashladder_program)
+target_link_libraries(flashladder_program PRIVATE flashladder_main)
 set_target_properties(flashladder_program PROPERTIES OUTPUT_NAME flashladder RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_options(flashladder_program PRIVATE -rdynamic)  # explain asks dladdr for the names of kernels
 
 # Nothing here is hot, and CLI11 and nlohmann/json are slow to optimise.
 target_compile_options(flashladder_cli PRIVATE -Og)
-target_compile_options(flashladder_program PRIVATE -Og)
+target_compile_options(flashladder_main PRIVATE -Og)

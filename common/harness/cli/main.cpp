@@ -87,7 +87,8 @@ void add_comparison_flags(CLI::App& command, Options& options) {
 int run(std::vector<std::string> words) {
   Options options;
   CLI::App app(
-      "Attention on a GPU in four stages. With no command, runs the ladder. See also ./run test, peers and model.",
+      "Attention on a GPU in four stages. With no command, runs the ladder.\n"
+      "See also ./run test, report, lab, peers and model.",
       "./run");
   app.set_version_flag("--version", std::string("flashladder " FLASHLADDER_VERSION ", commit ") + kCommit);
   app.require_subcommand(1);
@@ -113,6 +114,12 @@ int run(std::vector<std::string> words) {
   add_path(sweep, "--csv", options.csv, "Also write the results as CSV, after each cell");
   add_path(sweep, "--baseline", options.baseline, "An earlier sweep's JSON from the same card: name what got slower");
 
+  CLI::App& paper = *app.add_subcommand("paper", "Repeat the paper's experiments, and print its figures beside ours");
+  paper.add_option("experiment", options.experiments, "By default all that this machine can run")
+      ->check(CLI::IsMember({"throughput", "ablation", "interval", "accuracy", "ceilings", "all"}));
+  add_machine_flags(paper, options);
+  add_path(paper, "--json", options.json, "Also write the results as JSON, after each experiment");
+
   CLI::App& list = *app.add_subcommand("list", "List the kernels");
   add_machine_flags(list, options);
   list.add_flag("--json", options.list_as_json, "Print JSON");
@@ -128,7 +135,7 @@ int run(std::vector<std::string> words) {
   if (first.starts_with('-') && !about_the_program) words.insert(words.begin(), "ladder");
   if (!first.starts_with('-') && app.get_subcommands([&](CLI::App* sub) { return sub->check_name(first); }).empty()) {
     throw Error("unknown command '" + first +
-                "'; ./run takes ladder, sweep, explain, list, apply, peers, model and test");
+                "'; ./run takes ladder, sweep, explain, paper, report, lab, list, apply, peers, model and test");
   }
   try {
     std::reverse(words.begin(), words.end());  // as CLI11 takes them
@@ -139,6 +146,7 @@ int run(std::vector<std::string> words) {
 
   if (explain.parsed()) return run_explain(options);
   if (sweep.parsed()) return run_sweep(options);
+  if (paper.parsed()) return run_paper(options);
   if (list.parsed()) return run_list(options);
   if (apply.parsed()) return run_apply(options);
   return run_ladder(options);

@@ -20,7 +20,7 @@ constexpr int kSuccess = 0, kFailedCheck = 1, kRefused = 2, kInterrupted = 130;
 struct Options {
   harness::MachineChoice machine;
   bool force = false;
-  std::vector<std::string> kernels;
+  std::vector<std::string> kernels, experiments;
 
   std::int64_t batch = 0, heads = 0, kv_heads = 0, seq = 0, seq_k = 0, dim = 0;
   std::optional<DType> dtype;
@@ -40,5 +40,6 @@ int run_sweep(const Options& options);
 int run_list(const Options& options);
 int run_apply(const Options& options);
 int run_explain(const Options& options);
+int run_paper(const Options& options);
 
 }  // namespace flashladder::cli

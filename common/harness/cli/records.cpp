@@ -3,18 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include <nlohmann/json.hpp>
-
 #include "api/refuse.h"
 #include "api/validate.h"
 #include "harness/cli/commit.h"
+#include "harness/cli/json.h"
 #include "harness/files/bytes.h"
 
 namespace flashladder::cli {
 namespace {
 
 using namespace harness;
-using Json = nlohmann::ordered_json;
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
@@ -44,28 +42,6 @@ Json workload_record(const Workload& w) {
   return {{"batch", w.batch},          {"heads", w.heads},          {"kv_heads", w.kv_heads},
           {"seq_q", w.seq_q},          {"seq_k", w.seq_k},          {"dim", w.dim},
           {"dtype", name_of(w.dtype)}, {"causal", or_null(causal)}, {"scale", or_null(w.scale)}};
-}
-
-Json problem_record(const Results& results) {
-  Json record = workload_record(results.ladder.workload);
-  record.update({{"input", or_null(results.input)}, {"checked_rows", results.ladder.checked_rows}});
-  const Pass pass = results.ladder.workload.pass;
-  record.update({{"backward", pass != Pass::forward}, {"deterministic", pass != Pass::backward}});
-  return record;
-}
-
-Json check_record(const Rung& rung) {
-  const char* check = "skipped";
-  if (rung.verdict)
-    check = rung.failed() ? "failed" : rung.verdict->outcome == Outcome::passed ? "passed" : "no_verdict";
-  return {{"name", rung.name},
-          {"runs", or_null(rung.runs)},
-          {"exact", rung.exact},
-          {"check", check},
-          {"reason", or_null(rung.verdict ? rung.verdict->reason : rung.skipped)},
-          {"relative_error", or_null(rung.verdict, &Verdict::relative_error)},
-          {"rmse", or_null(rung.verdict, &Verdict::rmse)},
-          {"workspace_bytes", rung.left_out() ? Json() : Json(rung.workspace_bytes)}};
 }
 
 Json counts_record(const Rung& rung) {
@@ -115,19 +91,6 @@ Json explain_record(const Rung& rung, const Anatomy& anatomy, const Workload& wo
 // A file's name need not be UTF-8.
 std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
 
-std::string document(const char* command, const Machine& machine, const Json& contents) {
-  Json json{{"schema", kSchema}, {"command", command}};
-  json.update(machine_record(machine));
-  json.update(contents);
-  return text_of(json);
-}
-
-Json cell_record(const Results& results) {
-  Json kernels = Json::array();
-  for (const Rung& rung : results.ladder.rungs) kernels.push_back(ladder_record(rung, results.ladder));
-  return {{"problem", problem_record(results)}, {"kernels", kernels}};
-}
-
 Baseline baseline_in(const Json& json, const std::string& card, std::span<const Workload> grid) {
   if (json.at("schema") != kSchema) refuse("has schema ", json["schema"].dump(), ", and this program reads ", kSchema);
   if (json.at("command") != "sweep") refuse("was written by ", json["command"].dump(), ", not by a sweep");
@@ -155,6 +118,7 @@ std::string csv_cell(const Json& value) {
   if (value.is_null() || (value.is_number() && !std::isfinite(value.get<double>()))) return "";
   if (!value.is_string()) return value.dump();
   std::string text = value.get<std::string>();
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, 1, '\'');  // or a spreadsheet would take it for a formula
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   for (std::size_t at = text.find('"'); at != std::string::npos; at = text.find('"', at + 2)) text.insert(at, 1, '"');
   return '"' + text + '"';
@@ -162,13 +126,50 @@ std::string csv_cell(const Json& value) {
 
 }  // namespace
 
-std::string ladder_json(const Results& results) { return document("ladder", results.machine, cell_record(results)); }
+Json problem_record(const Ladder& ladder, const std::string& input) {
+  Json record = workload_record(ladder.workload);
+  record.update({{"input", or_null(input)}, {"checked_rows", ladder.checked_rows}});
+  const Pass pass = ladder.workload.pass;
+  record.update({{"backward", pass != Pass::forward}, {"deterministic", pass != Pass::backward}});
+  return record;
+}
+
+Json check_record(const Rung& rung) {
+  const char* check = "skipped";
+  if (rung.verdict)
+    check = rung.failed() ? "failed" : rung.verdict->outcome == Outcome::passed ? "passed" : "no_verdict";
+  return {{"name", rung.name},
+          {"runs", or_null(rung.runs)},
+          {"exact", rung.exact},
+          {"check", check},
+          {"reason", or_null(rung.verdict ? rung.verdict->reason : rung.skipped)},
+          {"relative_error", or_null(rung.verdict, &Verdict::relative_error)},
+          {"rmse", or_null(rung.verdict, &Verdict::rmse)},
+          {"workspace_bytes", rung.left_out() ? Json() : Json(rung.workspace_bytes)}};
+}
+
+std::string document(const char* command, const Machine& machine, const Json& contents) {
+  Json json{{"schema", kSchema}, {"command", command}};
+  json.update(machine_record(machine));
+  json.update(contents);
+  return text_of(json);
+}
+
+Json cell_record(const Ladder& ladder, const std::string& input) {
+  Json kernels = Json::array();
+  for (const Rung& rung : ladder.rungs) kernels.push_back(ladder_record(rung, ladder));
+  return {{"problem", problem_record(ladder, input)}, {"kernels", kernels}};
+}
+
+std::string ladder_json(const Results& results) {
+  return document("ladder", results.machine, cell_record(results.ladder, results.input));
+}
 
 std::string ladder_csv(const Results& results) {
   std::string header, lines;
   for (const Rung& rung : results.ladder.rungs) {
     Json record = ladder_record(rung, results.ladder);
-    record.update(problem_record(results));
+    record.update(problem_record(results.ladder, results.input));
     record.update(machine_record(results.machine));
     header.clear();
     for (const auto& item : record.items()) {
@@ -185,7 +186,8 @@ std::string explain_json(const Results& results, const std::vector<Anatomy>& ana
   for (std::size_t i = 0; i < anatomies.size(); ++i) {
     kernels.push_back(explain_record(results.ladder.rungs.at(i), anatomies[i], results.ladder.workload));
   }
-  return document("explain", results.machine, {{"problem", problem_record(results)}, {"kernels", kernels}});
+  return document("explain", results.machine,
+                  {{"problem", problem_record(results.ladder, results.input)}, {"kernels", kernels}});
 }
 
 std::string list_json(std::span<const KernelInfo> infos) {
@@ -204,7 +206,7 @@ std::string list_json(std::span<const KernelInfo> infos) {
 
 std::string sweep_json(const Machine& machine, std::span<const Ladder> cells, std::size_t planned) {
   Json records = Json::array();
-  for (const Ladder& cell : cells) records.push_back(cell_record({machine, cell}));
+  for (const Ladder& cell : cells) records.push_back(cell_record(cell));
   return document("sweep", machine, {{"complete", cells.size() == planned}, {"cells", records}});
 }
 

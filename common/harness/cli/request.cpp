@@ -109,7 +109,9 @@ void check_outputs(const Options& options) {
 static constexpr const char* kEraseLine = "\r\033[K";
 
 ProgressLine::ProgressLine() : terminal_(isatty(STDERR_FILENO) != 0) {}
-ProgressLine::~ProgressLine() { std::cerr << (terminal_ ? kEraseLine : ""); }
+ProgressLine::~ProgressLine() { erase(); }
+
+void ProgressLine::erase() const { std::cerr << (terminal_ ? kEraseLine : ""); }
 
 void ProgressLine::show(const std::string& step) const {
   std::cerr << (terminal_ ? kEraseLine + step + " ..." : step + '\n');

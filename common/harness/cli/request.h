@@ -25,6 +25,7 @@ class ProgressLine {
   ~ProgressLine();
 
   void show(const std::string& step) const;
+  void erase() const;
 
  private:
   bool terminal_;

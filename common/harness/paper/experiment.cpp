@@ -1,0 +1,48 @@
+// What the experiments share.
+#include "harness/paper/experiment.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace flashladder::paper {
+
+using namespace harness;
+
+std::vector<std::string> ablation_kernels(DType dtype) {
+  if (dtype == DType::fp8) return {"stage3/tlp-vector", "stage3/tlp-paper", "stage3/tlp-deferred", "stage3/tlp"};
+  return {"stage2",     "stage3/ilp-max16",  "stage3/ilp-all-tensor", "stage3/ilp-paper", "stage3/ilp-sum",
+          "stage3/ilp", "stage3/tlp-vector", "stage3/tlp-deferred",   "stage3/tlp"};
+}
+
+std::vector<Rung> rungs_for(const Bench& bench, const Workload& workload, std::span<const std::string> names) {
+  std::vector<Rung> rungs;
+  for (const std::string& name : names) rungs.push_back(rung_or_reason(bench.machine.backend(), workload, name));
+  return rungs;
+}
+
+Ladder measure(const Bench& bench, const Workload& workload, std::span<const std::string> names) {
+  std::vector<Rung> rungs = rungs_for(bench, workload, names);
+  if (std::ranges::all_of(rungs, &Rung::left_out)) return {workload, 0, std::move(rungs)};
+  bench.progress(workload.text());
+  return climb(bench.machine, normal_inputs(workload), true, std::move(rungs), [](const std::string&) {}, 0);
+}
+
+std::string exceptions_text(std::span<const Ladder> cells) {
+  std::string text;
+  std::set<std::string> reasons;
+  for (const Ladder& cell : cells) {
+    for (const Rung& rung : cell.rungs) {
+      if (rung.failed()) {
+        text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);
+      } else if (rung.left_out() && reasons.insert(rung.skipped).second) {
+        text += fmt::format("Left out: {}.\n", rung.skipped);
+      }
+    }
+  }
+  return text;
+}
+
+}  // namespace flashladder::paper

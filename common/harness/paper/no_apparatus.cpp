@@ -1,0 +1,3 @@
+#include "harness/paper/apparatus.h"
+
+flashladder::paper::Apparatus flashladder::paper::apparatus() { return {}; }

@@ -1,0 +1,143 @@
+// The paper's experiments, on a pretend Ampere card whose times and cycles are known.
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include "harness/paper/experiment.h"
+#include "host/broken_kernels.h"
+#include "host/pretend_gpu.h"
+#include "host/pretend_logs.h"
+
+namespace flashladder::test {
+namespace {
+
+using namespace harness;
+using cli::Json;
+
+constexpr int kWarps = 4;
+
+template <int kMilliseconds>
+void plain(const Call& call) {
+  clock_seconds += kMilliseconds * 1e-3;
+  broken_backend().find("sound").launch(call);
+}
+
+/// Four times faster than stage 2 at seq 16, and as fast at seq 8.
+void uneven(const Call& call) { call.problem.q.shape.seq == 16 ? plain<25>(call) : plain<100>(call); }
+
+template <std::uint32_t kSoftmaxCycles>
+void stamped(const Call& call) {
+  if (call.dry_run != nullptr) return call.dry_run->push_back({.threads = 32 * kWarps, .blocks = 1});
+  plain<105>(call);
+  for (int warp = 0; warp < kWarps; ++warp) {
+    WarpLog& log = static_cast<WarpLog*>(call.workspace)[warp];
+    log = steady_log({.softmax = kSoftmaxCycles, .slot = static_cast<std::uint32_t>(warp)});
+    log.fallbacks = 2;
+  }
+}
+
+class Paper : public testing::Test {
+ protected:
+  void SetUp() override {
+    for (const std::string& name : paper::ablation_kernels(DType::fp16)) {
+      const bool hopper = name.starts_with("stage3/tlp");
+      add(name, hopper ? nullptr : name == "stage3/ilp" ? uneven : plain<100>);
+      add(name + ":stamped", hopper ? nullptr : stamped<600>);
+    }
+    for (const char* split : {"columns-1/4", "columns-3/4", "rows-1/4", "rows-2/4", "rows-3/4", "all"}) {
+      add(std::string("stage3/ilp-paper:") + split, plain<125>);
+    }
+    add("stage3/ilp:none:stamped", stamped<100>);
+  }
+  void TearDown() override { std::filesystem::remove(path_); }
+
+  void add(const std::string& name, void (*launch)(const Call&)) {
+    kernels.push_back({.name = names_.emplace_back(name), .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch});
+  }
+
+  void spoil(std::string_view name) {
+    std::ranges::find(kernels, name, &Kernel::name)->launch = [](const Call& call) {
+      call.dry_run != nullptr ? stamped<600>(call) : broken_backend().find("lse-in-base-two").launch(call);
+    };
+  }
+
+  Json run(const std::string& experiment, int exit_code = 0) {
+    const Backend backend{kernels, broken_backend().device};
+    const PretendGpu gpu(backend);
+    const Workload small{.seq_q = 8, .dim = 8}, large{.seq_q = 16, .dim = 8};
+    const paper::Load load = [](const Device&, paper::LoadMemory) { return (clock_seconds += 0.5, 8e12); };
+    const paper::Bench bench{
+        gpu, {.fma = load, .mma_fp16 = load}, 1024, {small, large}, {large}, large, [](const std::string&) {}};
+    std::ostringstream out;
+    EXPECT_EQ(paper::run_experiments({.experiments = {experiment}, .json = path_}, bench, out), exit_code);
+    text = out.str();
+    const Json results = Json::parse(std::ifstream(path_));
+    EXPECT_EQ(results.at("command"), "paper");
+    EXPECT_EQ(results.at("complete"), true);
+    return experiment == "all" ? results : results.at(experiment);
+  }
+
+  std::vector<Kernel> kernels;
+  std::string text;
+
+ private:
+  std::deque<std::string> names_;
+  const std::string path_ = std::filesystem::temp_directory_path() / ("flashladder_paper_" + std::to_string(getpid()));
+};
+
+TEST_F(Paper, ThroughputIsAGeometricMeanOverTheBaseline) {
+  const Json comparisons = run("throughput").at("comparisons");
+  ASSERT_EQ(comparisons.size(), 3);  // none for Hopper
+  EXPECT_EQ(comparisons[2].at("kernel"), "stage3/ilp");
+  EXPECT_NEAR(comparisons[2].at("speedup"), 2, 1e-9);
+  EXPECT_NEAR(comparisons[2].at("speedup_max"), 4, 1e-9);
+  expect_contains(text, {"Figure 8", "2.000×", "Left out: stage3/tlp "});
+}
+
+TEST_F(Paper, AblationHasEverySplit) {
+  const Json rows = run("ablation").at("cells").at(0).at("kernels");
+  ASSERT_EQ(rows.size(), 15);
+  EXPECT_EQ(rows[3].at("name"), "stage3/ilp-paper:columns-1/4");
+  EXPECT_EQ(rows[14].at("check"), "skipped");
+  expect_contains(text, {"0.800×", "4.000×", "† from third-party notes"});
+}
+
+TEST_F(Paper, TheIntervalIsWhatTheSoftmaxAdds) {
+  const Json stage2 = run("interval").at("cells").at(0).at("kernels").at(0);
+  EXPECT_DOUBLE_EQ(stage2.at("cycles_per_tile"), 1000.0 / 2);  // two blocks share the multiprocessor
+  EXPECT_DOUBLE_EQ(stage2.at("vector_interval"), 0.5);
+  EXPECT_DOUBLE_EQ(stage2.at("softmax_share"), 0.6);
+  EXPECT_NEAR(stage2.at("instrumentation_cost"), 0.05, 1e-9);
+  EXPECT_EQ(stage2.at("timeline").back().at("end"), 4000);
+  expect_contains(text, {"50.0%", "+5.0%", "29.8%† on an A100"});
+}
+
+TEST_F(Paper, AWrongInstrumentedBuildGetsNoFigures) {
+  spoil("stage2:stamped");
+  const Json rows = run("interval", 1).at("cells").at(0).at("kernels");
+  EXPECT_FALSE(rows[0].contains("vector_interval"));
+  EXPECT_DOUBLE_EQ(rows[1].at("vector_interval"), 0.5);
+  expect_contains(text, {"stage2 FAILED"});
+}
+
+TEST_F(Paper, AWrongBaselineGivesNoSpeedup) {
+  spoil("stage2");
+  EXPECT_TRUE(run("throughput", 1).at("comparisons").empty());
+  run("ablation", 1);
+  EXPECT_EQ(text.find("×"), std::string::npos) << text;
+}
+
+TEST_F(Paper, AllRunsEveryExperiment) {
+  const Json results = run("all");
+  EXPECT_DOUBLE_EQ(results.at("accuracy").at("inputs").at(0).at("kernels").at(3).at("fallback_share"), 0.25);
+  EXPECT_DOUBLE_EQ(results.at("ceilings").at("fp32_flops"), 16e12);
+  EXPECT_TRUE(results.at("ceilings").at("wgmma_fp8_flops").is_null());
+  expect_contains(text, {"== throughput", "== ablation", "== interval"});
+}
+
+}  // namespace
+}  // namespace flashladder::test
