@@ -89,6 +89,7 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "model": tables.model,
     "slow-paths": tables.slow_paths,
     "speedups": tables.speedups,
+    "interval-check": tables.interval_check,
     "hard-inputs": tables.hard_inputs,
     "ceilings": tables.ceilings,
 }

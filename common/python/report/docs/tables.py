@@ -8,6 +8,7 @@ from .. import RefusedError, paper_charts
 from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, model_table, number, times
 from ..pool import Row, grouped, ratios
 from ..records import Model
+from .ncu import COUNTERS
 from .store import Store
 
 
@@ -117,6 +118,17 @@ def slow_paths(store: Store, *sources: str) -> Table:
         counts = [{kernel.name: kernel.paths for kernel in each.kernels}[name] for each in models]
         lines.append([f"`{name}` {what}", *(f"{n[part]:,} of {n[whole]:,} ({n[part] / n[whole]:.2%})" for n in counts)])
     return Table(["", *(PurePath(each.model).name for each in models)], lines)
+
+
+def interval_check(store: Store, *filters: str) -> Table:
+    counter = COUNTERS["tensor-busy"]
+    busy = {row.name: row.values(counter.key)[0] for row in store.rows("ncu", filters)}
+    lines = []
+    for row in store.rows("paper/interval", filters):
+        if row.name in busy and (interval := row.get("vector_interval")) is not None:
+            shares = [100 * (1 - interval), busy[row.name], busy[row.name] / (1 - interval)]
+            lines.append([Name(row.label), *map(counter.write, shares)])
+    return Table(["Kernel", "1 − vector interval", counter.title, "Their quotient"], lines)
 
 
 def hard_inputs(store: Store) -> Table:

@@ -1,0 +1,97 @@
+"""Result files with made-up numbers, in the shape that each command writes."""
+
+H100, T4 = "NVIDIA H100 80GB HBM3", "Tesla T4"
+RATES = {"stage0": 10, "stage1": 30, "stage2": 360, "stage3/ilp-paper": 350, "stage3/ilp": 400, "stage3/tlp": 700}
+
+
+def document(command, gpu=H100, **contents):
+    machine = {"commit": "abc1234", "backend": "gpu", "gpu": gpu, "arch": "sm_90", "driver": "580", "toolkit": "13.0"}
+    return {"schema": 1, "command": command} | machine | contents
+
+
+def problem(seq=4096, batch=2, dim=128, **changes):
+    shape = {"batch": batch, "heads": 16, "kv_heads": 16, "seq_q": seq, "seq_k": seq, "dim": dim, "dtype": "fp16"}
+    return shape | {"causal": None, "scale": None, "input": None, "backward": False, "deterministic": True} | changes
+
+
+def kernel(name, tflops, p, **changes):
+    scores = p["batch"] * p["heads"] * p["seq_q"] ** 2
+    seconds, workspace = 4 * scores * p["dim"] / tflops / 1e12, 4 * scores * (name == "stage0")
+    record = {"name": name, "runs": name, "exact": "ilp-paper" not in name, "check": "passed", "reason": None}
+    record |= {"relative_error": 3e-4, "rmse": 1e-5, "workspace_bytes": workspace, "tflops": tflops}
+    record |= {"seconds": seconds, "seconds_min": seconds / 1.05, "seconds_max": seconds / 0.9}
+    return record | {"peak_bytes": 8 * scores // p["seq_q"] * p["dim"] + workspace} | changes
+
+
+def cell(rates=RATES, factor=1, **shape):
+    p = problem(**shape)
+    return {"problem": p, "kernels": [kernel(name, rate * factor, p) for name, rate in rates.items()]}
+
+
+def ladder(rates=RATES, gpu=H100, factor=1, **shape):
+    return document("ladder", gpu, **cell(rates, factor, **shape))
+
+
+def grid(rates=RATES, factor=1, lengths=(512, 2048, 8192), **shape):
+    return [cell(rates, factor * seq / (seq + 256), seq=seq, batch=16384 // seq, **shape) for seq in lengths]
+
+
+def sweep(gpu=H100, factor=1, lengths=(512, 2048, 8192)):
+    return document("sweep", gpu, complete=True, cells=grid(factor=factor, lengths=lengths))
+
+
+def peers():
+    rows = []
+    for each in grid({"stage3": 700, "flash3": 650, "cudnn": 600, "plain": 20}):
+        p = each["problem"]
+        shape = {"batch": p["batch"], "heads": 16, "seq": p["seq_q"], "dim": 128, "causal": True, "dtype": "fp16"}
+        keys = ["name", "exact", "reason", "relative_error", "peak_bytes", "seconds", "tflops"]
+        contenders = [{key: k[key] for key in keys} | {"status": "passed"} for k in each["kernels"]]
+        rows.append({"table": "grid", "problem": shape, "contenders": contenders})
+    rows[-1]["contenders"][-1].update(status="out_of_memory", seconds=None, tflops=None, peak_bytes=None)
+    record = document("peers", torch="2.11", missing={}, rows=rows)
+    del record["arch"]
+    return record
+
+
+def model():
+    figures = {"cosine": 0.99999, "mse": 0.1, "perplexity": 7.25, "perplexity_change": 0.0001, "same_generation": True}
+    figures |= {"worst_error": 2e-4, "worst_layer": 3, "allowance_used": 0.25, "paths": None}
+    kernels = [{"name": "stage2", "exact": True} | figures]
+    return document("model", model="gpt2", tokens=512, dtype="fp16", stock_perplexity=7.2, kernels=kernels)
+
+
+def paper():
+    interval = cell({"stage2": 360, "stage3/tlp": 700})
+    for record, share in zip(interval["kernels"], (0.3, 0.05), strict=True):
+        phases = enumerate(["q_times_kt", "softmax", "accumulate_pv", "wait"] * 2)
+        spans = [
+            {"warp": w, "phase": p, "begin": 500 * (i + w), "end": 500 * (i + w + 1)} for i, p in phases for w in (0, 1)
+        ]
+        record.update(vector_interval=share, cycles_per_tile=2000, instrumentation_cost=-0.001, timeline=spans)
+
+    def errors(sigma):
+        exact = [
+            {"name": name, "exact": True, "rmse": 1e-5 * (1 + sigma)} for name in ("stage1", "stage2", "stage3/ilp")
+        ]
+        inexact = {
+            "name": "stage3/ilp-paper",
+            "exact": False,
+            "rmse": 1e-4 * (1 + sigma),
+            "fallback_share": sigma / 100,
+        }
+        return [k | {"check": "no_verdict", "relative_error": 10 * k["rmse"]} for k in [*exact, inexact]]
+
+    accuracy = {
+        "problem": problem(512, 1),
+        "outliers": [{"sigma": sigma, "kernels": errors(sigma)} for sigma in (0, 10, 100)],
+        "inputs": [{"input": "normal", "description": "standard normal", "kernels": errors(0)}],
+    }
+    ceilings = {"memory_bytes_per_second": 3e12, "fp32_flops": 6e13, "mma_fp16_flops": 6e14, "wgmma_fp8_flops": None}
+    ablation = cell({"stage2": 360, "stage3/ilp-paper:rows-1/4": 342, "stage3/tlp-vector": 600, "stage3/tlp": 690})
+    experiments = {
+        "throughput": {"cells": grid()},
+        "ablation": {"cells": [ablation]},
+        "interval": {"cells": [interval]},
+    }
+    return document("paper", complete=True, accuracy=accuracy, ceilings=ceilings, **experiments)

@@ -1,0 +1,106 @@
+"""./run report --docs, on a small tree of its own."""
+
+import io
+import unittest
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
+
+import made_up
+from scratch import ScratchTest
+
+from report import RefusedError, timing_charts
+from report.docs.figures import FIGURES
+from report.docs.update import update_docs
+
+
+def piece(words, text="?"):
+    return f"<!-- generated: {words} -->{text}<!-- end -->"
+
+
+class Pieces(ScratchTest):
+    def setUp(self):
+        super().setUp()
+        self.save("docs/results/ladder.json", made_up.ladder())
+        self.save("docs/results/peers.json", made_up.peers())
+        self.page = self.save("stage9/README.md", b"")
+        figures = mock.patch.dict(FIGURES, clear=True)
+        figures.start()
+        self.addCleanup(figures.stop)
+
+    def update(self, check=False):
+        self.said = io.StringIO()
+        with redirect_stdout(self.said), redirect_stderr(self.said):
+            return update_docs(self.folder, check)
+
+    def made_of(self, text):
+        self.page.write_text(text, encoding="utf-8")
+        self.update()
+        return self.page.read_text(encoding="utf-8")
+
+    def test_numbers(self):
+        wanted = {
+            "value ladder tflops stage0": "10.0",
+            "value ladder workspace stage0": "2.00 GiB",
+            "value ladder time stage2": "764 µs",
+            "value peers/grid tflops stage3 seq=512": "467",
+            "most peers tflops flash3 cudnn": "630",
+            "ratio ladder tflops stage2 stage1": "12.0×",
+            "ratio peers tflops stage3 cudnn,flash3": "1.08×",
+            "card ladder": "H100 80GB HBM3",
+        }
+        for words, text in wanted.items():
+            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+
+    def test_a_table_has_the_rows_asked_for(self):
+        lines = self.made_of(piece("table ladder tflops,gain stage1 stage3/ilp-paper stage3/tlp")).splitlines()
+        rows = [
+            "| `stage1` | 30.0 |  |",
+            "| `stage3/ilp-paper` (inexact) | 350 | 11.7× |",
+            "| `stage3/tlp` | 700 | 2.00× |",
+        ]
+        self.assertEqual(lines[2:7], ["| Kernel | TFLOP/s | Over the row above |", "|---|--:|--:|", *rows])
+
+    def test_the_check_finds_an_edited_page_or_a_new_result_and_writes_nothing(self):
+        fresh = self.made_of(f"One\nIt is {piece('value ladder tflops stage2')}")
+        self.assertTrue(self.update(check=True))
+        self.save("docs/results/ladder.json", made_up.ladder(factor=1.01))
+        self.assertFalse(self.update(check=True))
+        self.assertIn("stage9/README.md:2: value ladder tflops stage2", self.said.getvalue())
+        self.assertEqual(self.page.read_text(encoding="utf-8"), fresh)
+        self.page.write_text(fresh.replace("360", "364"), encoding="utf-8")
+        self.assertTrue(self.update(check=True))
+
+    def test_the_check_finds_a_stale_figure_without_drawing(self):
+        FIGURES["ladder"] = lambda store: timing_charts.ladders(store.pool("ladder"))
+        self.assertFalse(self.update(check=True))
+        with mock.patch.dict("sys.modules", {"report.draw": mock.Mock(svg=lambda *_, **__: "<svg/>")}):
+            self.update()
+        self.assertTrue(self.update(check=True))
+        self.save("docs/results/ladder.json", made_up.ladder(factor=1.01))
+        self.assertFalse(self.update(check=True))
+
+    def test_a_quoted_mark_is_left_alone(self):
+        text = f"Write `{piece('NAME')}`, as in\n```\n{piece('NAME')}\n```\n"
+        self.assertEqual(self.made_of(text), text)
+
+    def test_a_piece_that_cannot_be_made_is_refused_and_its_page_kept(self):
+        causes = {
+            "A " + piece("value ladder tflops stage7"): "no row for stage7",
+            "A " + piece("value ladder watts stage2"): "no 'watts'",
+            "A " + piece("value ladder read stage2"): "has no read",
+            "A " + piece("value gone tflops stage2"): "gone.json cannot be read",
+            "A " + piece("value peers tflops stage3"): "several problems",
+            "A " + piece("value ladder"): "missing a required argument",
+            "A " + piece("dance"): "the pieces are",
+            "- " + piece("card ladder"): "starts a line",
+            "A <!-- generated: card ladder --> and prose " + piece("card ladder", "H100 80GB HBM3"): "has no <!-- end",
+        }
+        for text, cause in causes.items():
+            with self.subTest(cause):
+                self.assertRaises(RefusedError, self.made_of, text)
+                self.assertRegex(self.said.getvalue(), f"README.md:1: .*{cause}")
+                self.assertEqual(self.page.read_text(encoding="utf-8"), text)
+
+
+if __name__ == "__main__":
+    unittest.main()

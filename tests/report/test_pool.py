@@ -1,0 +1,108 @@
+"""Pooling, and the numbers that the charts are given."""
+
+import csv
+import io
+import unittest
+
+import made_up
+from made_up import H100, T4, ladder
+from scratch import ScratchTest
+
+from report import paper_charts, timing_charts
+from report.charts import Bar
+from report.output import csv_text
+from report.style import LOOKS, look_of
+
+
+def bars_of(chart):
+    return {bar.label: bar for bar in chart.bars if isinstance(bar, Bar)}
+
+
+class Pooling(ScratchTest):
+    def test_runs_on_one_model_of_card_give_their_median_and_whole_range(self):
+        (chart,) = timing_charts.ladders(self.pool(*(ladder({"stage2": rate}) for rate in (100, 400, 380))))
+        self.assertEqual(chart.title, f"{H100}, median of 3 runs")
+        self.assertEqual(chart.bars[0].value, 380)
+        self.assertEqual([round(end) for end in chart.bars[0].whisker], [90, 420])
+
+    def test_what_differs_is_not_pooled(self):
+        others = [ladder(gpu=T4), ladder(seq=512), ladder(causal="top-left"), ladder(input="qkv.npz")]
+        others += [ladder(backward=True), ladder(backward=True, deterministic=False), ladder() | {"arch": "sm_75"}]
+        pool = self.pool(ladder(), *others)
+        self.assertEqual({len(row.entries) for row in pool.rows}, {1})
+        self.assertEqual(list(pool.cards), [H100, T4, f"{H100}, sm_75 code"])
+
+    def test_a_copy_counts_once_and_other_doubts_are_noted(self):
+        pool = self.pool(
+            ladder(), ladder(), ladder(factor=2) | {"commit": "f00"}, made_up.sweep() | {"complete": False}
+        )
+        self.assertEqual(pool.rows[0].values("tflops"), [10, 20])
+        self.assertRegex(
+            "\n".join(pool.notes()), r"(?s)1\.json is the same as.*3\.json .* cut short.*different commits"
+        )
+
+    def test_a_failed_kernel_has_no_time(self):
+        failed = ladder()
+        failed["kernels"][2].update(check="failed", reason="row 7 is NaN", relative_error=float("nan"))
+        pool = self.pool(failed)
+        bar = bars_of(next(timing_charts.ladders(pool)))["stage2"]
+        self.assertEqual((bar.value, bar.text), (0, "failed its check"))
+        self.assertRegex(next(pool.notes()), "stage2 failed its check.*row 7 is NaN")
+        self.assertEqual(self.pool(failed, ladder(factor=2)).rows[2].tflops, 720)
+
+    def test_stage3_counts_as_the_kernel_that_it_ran(self):
+        alias = ladder({"stage3": 600})
+        alias["kernels"][0]["runs"] = "stage3/tlp"
+        (row,) = self.pool(alias, ladder({"stage3/tlp": 700})).rows
+        self.assertEqual((row.name, row.tflops), ("stage3/tlp", 650))
+
+    def test_cards_are_compared_on_the_problems_that_they_share(self):
+        pool = self.pool(made_up.sweep(), made_up.sweep(T4, 0.1, lengths=(512, 2048)), ladder(), ladder(gpu=T4, seq=64))
+        (chart,) = timing_charts.cards(pool)
+        heading, fast, slow = chart.bars[:3]
+        self.assertEqual((heading, fast.label, slow.label), ("stage0", "H100 80GB HBM3", T4))
+        self.assertAlmostEqual(fast.value, 10 * (2 / 3 * 8 / 9) ** 0.5)
+        self.assertAlmostEqual(fast.value / slow.value, 10)
+
+    def test_ladders_of_several_lengths_make_curves(self):
+        pool = self.pool(ladder(seq=1024), ladder(seq=512, factor=0.5), ladder(seq=256, dim=64))
+        (rates,), (memory,) = timing_charts.lengths(pool, "ladder"), timing_charts.memory(pool)
+        self.assertEqual(rates.series[2].points, [(512, 180), (1024, 360)])
+        self.assertEqual([series.points[1] for series in memory.series], [(1024, 160 * 2**20), (1024, 32 * 2**20)])
+        self.assertIn("stage1, stage2", memory.series[1].label)
+
+    def test_the_roofline_counts_the_least_traffic_under_its_own_cards_roofs(self):
+        (chart,) = timing_charts.rooflines(self.pool(ladder(), ladder(gpu=T4), made_up.paper()))
+        intensities = {series.kernel: series.points[0][0] for series in chart.series}
+        self.assertAlmostEqual(intensities["stage2"], 4096 / 2)  # 4 N² d over 4 tensors of 2 N d bytes
+        self.assertAlmostEqual(intensities["stage0"], 4 * 4096 * 128 / (8 * 128 + 2 * 4 * 4096))
+        self.assertEqual(
+            [(guide.start, guide.end[1]) for guide in chart.guides[1:]], [((200, 600), 600), ((20, 60), 60)]
+        )
+
+    def test_each_kernel_of_the_paper_is_measured_against_its_own_baseline(self):
+        pool = self.pool(made_up.paper())
+        bars = bars_of(next(paper_charts.ablations(pool)))
+        self.assertEqual(
+            [bars[name].text for name in ("ilp-paper:rows-1/4 *", "tlp")], ["342  (0.95×)", "690  (1.15×)"]
+        )
+        speedups = [getattr(bar, "text", bar) for bar in next(paper_charts.speedups(pool)).bars]
+        self.assertEqual(speedups, ["ilp-paper over stage2", "0.97×", "ilp over stage2", "1.11×"])
+
+    def test_no_two_kernels_share_a_colour_or_a_marker(self):
+        self.assertEqual(len({look.colour for look in LOOKS.values()}), len(LOOKS))
+        self.assertEqual(len({look.marker for look in LOOKS.values()}), len(LOOKS))
+        self.assertEqual(look_of("stage3/ilp-paper:all"), LOOKS["stage3/ilp-paper"])
+        self.assertNotIn(look_of("stage3/ilp-mine").colour, {look.colour for look in LOOKS.values()})
+
+    def test_text_stays_text_in_the_csv(self):
+        names = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", 'a,"b"\nc']
+        text = csv_text(self.pool(ladder(dict.fromkeys(names, 5), gpu="=cmd|' /C calc'!A0", scale=-1)))
+        lines = list(csv.DictReader(io.StringIO(text)))
+        wanted = ["'=1+1", "'+1", "'-1", "'@SUM(A1)", "' =1", 'a,"b" c']
+        self.assertEqual([line["kernel"] for line in lines], wanted)
+        self.assertEqual([lines[0][key] for key in ("card", "scale", "tflops")], ["'=cmd|' /C calc'!A0", "-1", "5"])
+
+
+if __name__ == "__main__":
+    unittest.main()
