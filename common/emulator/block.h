@@ -109,6 +109,13 @@ class Block {
     if (counting_) thread.warp->banks.record(thread.lane(), address, bytes, where);
   }
 
+  /// The same for a read.
+  void count_read(const Thread& thread, uint32_t address, int bytes, Where where) {
+    if (!counting_) return;
+    count_shared(thread, address, bytes, where);
+    ++(thread.copies.empty() ? counts.exposed_reads : counts.overlapped_reads);
+  }
+
   [[nodiscard]] std::span<const Thread> threads() const { return std::span(threads_).first(job_->threads); }
   [[nodiscard]] std::span<const Warp> warps() const { return warps_; }
 

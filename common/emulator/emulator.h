@@ -26,6 +26,13 @@ struct Counts {
   int64_t warp_row_tiles = 0;  // strips of 16 rows that a Hopper kernel finished
   int64_t safe_paths = 0;      // ... by computing them again
 
+  // How threads work together, and what they do while they would otherwise wait.
+  int64_t shuffles = 0;          // one per warp
+  int64_t barriers = 0;          // sync_block(), one per warp
+  int64_t overlapped_reads = 0;  // of shared memory, one per thread, while a cp.async of that thread is in flight
+  int64_t exposed_reads = 0;     // ... while none is
+  int64_t overlapped_exp2s = 0;  // one per thread, while a wgmma of its warp is in flight
+
   Counts& operator+=(const Counts& other);
   bool operator==(const Counts&) const = default;
 };

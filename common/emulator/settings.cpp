@@ -41,6 +41,11 @@ Counts& Counts::operator+=(const Counts& other) {
   fallbacks += other.fallbacks;
   warp_row_tiles += other.warp_row_tiles;
   safe_paths += other.safe_paths;
+  shuffles += other.shuffles;
+  barriers += other.barriers;
+  overlapped_reads += other.overlapped_reads;
+  exposed_reads += other.exposed_reads;
+  overlapped_exp2s += other.overlapped_exp2s;
   return *this;
 }
 

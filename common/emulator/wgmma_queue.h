@@ -33,6 +33,7 @@ class WgmmaQueue {
 
   /// Wgmmas are numbered from 1.
   [[nodiscard]] Time issued() const { return issued_; }
+  [[nodiscard]] bool in_flight() const { return landed_ != issued_; }
 
   /// Fails if a wgmma is in flight.
   void check_idle() const;

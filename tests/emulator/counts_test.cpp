@@ -4,6 +4,7 @@
 #include "ptx/cp_async.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/tma.cuh"
+#include "ptx/warp.cuh"
 #include "ptx/wgmma.cuh"
 #include "run.h"
 
@@ -102,6 +103,43 @@ TEST(Counts, Arithmetic) {
     wgmma_wait<0>();
   };
   EXPECT_TRUE(count(256, warpgroup) == (Counts{.mmas = 2, .mma_flops = 2 * (2 * 64 * 72 * 16)}));
+}
+
+TEST(Counts, ShufflesAndBarriers) {
+  const auto kernel = [] {
+    for (int distance = 1; distance <= 4; distance *= 2) shuffle_xor(thread(), distance);
+    sync_block();
+  };
+  EXPECT_TRUE(count(64, kernel) == (Counts{.shuffles = 2 * 3, .barriers = 2}));
+}
+
+TEST(Counts, ReadsBesideACopy) {
+  const Four from{};
+  const Counts counts = count(32, [&] {
+    cp_async(words() + 4 * thread(), from.reg);
+    load(words() + 1024);
+    ldmatrix(words() + 1024);
+    cp_async_wait_all();
+    load(words() + 1024);
+  });
+  EXPECT_EQ(counts.overlapped_reads, 2 * 32);
+  EXPECT_EQ(counts.exposed_reads, 32);
+}
+
+TEST(Counts, Exp2sBesideAWgmma) {
+  const Counts counts = count(128, [] {
+    FragmentC d[9] = {};
+    const FragmentA<Half> a{};
+    fast_exp2(0);
+    wgmma_fence();
+    wgmma_a_b<72, Half>(d, a, {{shared_memory()}, 2048}, false);
+    wgmma_commit();
+    fast_exp2(0);
+    wgmma_wait<0>();
+    fast_exp2(0);
+  });
+  EXPECT_EQ(counts.exp2s, 3 * 128);
+  EXPECT_EQ(counts.overlapped_exp2s, 128);
 }
 
 }  // namespace

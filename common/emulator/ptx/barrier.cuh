@@ -44,7 +44,10 @@ inline void reach_named_barrier(Site site, int id, int threads, bool wait) {
 /// Warps that have exited are not waited for.
 inline void sync_block(Where where = Where::current()) {
   const Site site{"sync_block", where};
-  warp_wide(site, [&] { reach_barrier(site, this_block().barriers[0], this_block().live_warps * kLanes, true); });
+  warp_wide(site, [&] {
+    ++this_block().counts.barriers;
+    reach_barrier(site, this_block().barriers[0], this_block().live_warps * kLanes, true);
+  });
 }
 
 inline void sync_warp(Where where = Where::current()) {

@@ -14,6 +14,7 @@ namespace flashladder::emulation {
 /// The host's exp2, which is nearer the truth than the GPU's 2 ulp, with the GPU's flush to zero.
 inline float fast_exp2(float x) {
   ++this_block().counts.exp2s;
+  if (this_warp().wgmmas.in_flight()) ++this_block().counts.overlapped_exp2s;
   if (std::isnan(x)) return kNaN;
   return x < -126.0F ? 0.0F : std::exp2(x);
 }

@@ -37,7 +37,7 @@ Value load_as(Shared<T> from, Where where = Where::current()) {
   for (uint32_t done = 0; done < sizeof(Value); done += kBytes) {
     const std::byte* const bytes = this_block().shared.read(this_thread().accessor(where), from.address + done, kBytes);
     std::memcpy(reinterpret_cast<std::byte*>(&value) + done, bytes, kBytes);
-    this_block().count_shared(this_thread(), from.address + done, kBytes, where);
+    this_block().count_read(this_thread(), from.address + done, kBytes, where);
   }
   return value;
 }

@@ -17,7 +17,7 @@ Vector<Packed<T>, 4> load_matrices(Shared<T> row, Where where) {
     uint32_t address;
     Vector<Packed<T>, 4> result;
   } mine{row.address};
-  this_block().count_shared(this_thread(), row.address, kChunkBytes, where);
+  this_block().count_read(this_thread(), row.address, kChunkBytes, where);
 
   warp_wide({"ldmatrix", where}, mine, [&](auto lanes) {
     Matrix<uint16_t, kLanes, 8> rows;  // matrix i is rows 8i to 8i + 7

@@ -16,6 +16,7 @@ Value shuffle(Value value, int source, Where where = Where::current()) {
   } mine{value, source & (kWarpSize - 1)};
   warp_wide({"shuffle", where}, mine, [](auto lanes) {
     for (int lane = 0; lane < kWarpSize; ++lane) lanes[lane].result = lanes[lanes[lane].source].value;
+    ++this_block().counts.shuffles;
   });
   return mine.result;
 }
