@@ -18,8 +18,19 @@ if(FLASHLADDER_EMULATOR)
   target_link_options(flashladder_lab_runner PRIVATE LINKER:--dynamic-list=${exports})
   set_property(TARGET flashladder_lab_runner PROPERTY LINK_DEPENDS ${exports})
   separate_arguments(flags UNIX_COMMAND "${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}}")
-  string(APPEND tools "emulator_compiler ${CMAKE_CXX_COMPILER};${flags};"
-                      "$<TARGET_PROPERTY:flashladder_emulator_options,INTERFACE_COMPILE_OPTIONS>\n")
+  set(compiler ${CMAKE_CXX_COMPILER} ${flags} $<TARGET_PROPERTY:flashladder_emulator_options,INTERFACE_COMPILE_OPTIONS>
+               -std=c++20 -O1 -g0 -fPIC -ftls-model=initial-exec)
+
+  # The standard headers are most of what a check would compile, so they are precompiled.
+  set(standard ${CMAKE_CURRENT_BINARY_DIR}/standard.h)
+  set(headers algorithm array bit cmath cstring deque functional memory numbers optional span sstream vector)
+  list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n")
+  string(CONCAT headers ${headers})
+  file(CONFIGURE OUTPUT ${standard} CONTENT "${headers}")
+  add_custom_command(OUTPUT ${standard}.gch DEPENDS ${standard} COMMAND_EXPAND_LISTS VERBATIM
+                     COMMAND ${compiler} -x c++-header ${standard} -o ${standard}.gch)
+  target_sources(flashladder_lab_runner PRIVATE ${standard}.gch)
+  string(APPEND tools "emulator_compiler ${compiler};-include;${standard};-x;c++\n")
 endif()
 
 if(FLASHLADDER_GPU)
@@ -27,7 +38,7 @@ if(FLASHLADDER_GPU)
   if(CMAKE_CUDA_HOST_COMPILER)
     list(APPEND flags -ccbin ${CMAKE_CUDA_HOST_COMPILER})
   endif()
-  string(APPEND tools "gpu_compiler ${CMAKE_CUDA_COMPILER};${flags}\n"
+  string(APPEND tools "gpu_compiler ${CMAKE_CUDA_COMPILER};${flags};-std=c++20;-Xcompiler=-fPIC;-Xptxas=-v\n"
                       "gpu_architectures ${CMAKE_CUDA_ARCHITECTURES}\n")
 endif()
 file(GENERATE OUTPUT tools.txt CONTENT "${tools}")

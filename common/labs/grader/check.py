@@ -27,14 +27,14 @@ def choose_backends(emulator: Backend | None, gpu: Backend, asked: str | None, r
             raise Refusal(NO_EMULATOR)
         return backends
 
-    card = gpu.ask({})
+    card = gpu.card
     if "error" not in card and card["sm"] in lab.sms:
-        report.machine = f"{'the emulator and ' * len(backends)}{card['device']}"
+        report.machine = f"the emulator and {card['device']}" if emulator else card["device"]
         return [*backends, gpu]
-    if "error" in card and asked == "gpu":
-        raise Refusal(card["error"])
     needs = "a Hopper GPU" if len(lab.sms) == 1 else f"sm_{lab.sms.start}"
     cause = card.get("error") or f"lab {lab.number} needs {needs}, and {card['device']} runs sm_{card['sm']} code"
+    if asked == "gpu":
+        raise Refusal(cause)
     if not emulator:
         raise Refusal(f"{cause}, and {NO_EMULATOR}")
     if "error" not in card:
@@ -77,7 +77,7 @@ def compile_all(lab: Lab, folder: Folder, tools: Tools, backends: list[Backend],
     """Returns notes for the report."""
     print(f"Compiling {', '.join(folder.edit)}", file=sys.stderr)
     with ThreadPoolExecutor() as pool:
-        jobs = [pool.submit(tools.compile, folder, backend.name, backend.library) for backend in backends]
+        jobs = [pool.submit(tools.compile, folder, backend) for backend in backends]
         if lab.shows_registers and backends[-1].name != "gpu":
             jobs.append(pool.submit(ask_ptxas, folder, scratch))
         said = [job.result() for job in jobs]

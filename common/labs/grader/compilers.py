@@ -8,6 +8,7 @@ from pathlib import Path
 from grader import ROOT, Refusal
 from grader.folder import UNIT, Folder
 from grader.process import Ended, execute
+from grader.runs import Backend
 
 CPU_SECONDS = 120
 ALLOWED = ("common/api", "common/emulator", "common/include", "common/ptx")  # of this tree, for a folder to include
@@ -30,18 +31,15 @@ class Tools:
         self.runner = self._lists["runner"][0]
         self.has_emulator = "emulator_compiler" in self._lists
 
-    def compile(self, folder: Folder, backend: str, library: Path) -> str:
+    def compile(self, folder: Folder, backend: Backend) -> str:
         """Returns what the compiler said."""
-        command = [*self._lists[f"{backend}_compiler"], "-std=c++20", "-I.", "-Igiven"]
-        command += [f"-I{path}" for path in self._lists[f"{backend}_includes"]]
-        command += [f"-D{name}" for name in self._lists[f"{backend}_definitions"]]
-        if backend == "emulator":
-            command += ["-O1", "-g0", "-fPIC", "-ftls-model=initial-exec", "-x", "c++"]
-        else:
-            command += ["-Xcompiler=-fPIC", "-Xlinker=-Bsymbolic", "-Xptxas=-v"]
-            command += map(generate_code, self._lists["gpu_architectures"])
-        rule = library.with_suffix(".d")
-        command += [UNIT, "-shared", "-o", str(library), "-MD", "-MF", str(rule)]
+        command = [*self._lists[f"{backend.name}_compiler"], "-I.", "-Igiven"]
+        command += [f"-I{path}" for path in self._lists[f"{backend.name}_includes"]]
+        command += [f"-D{name}" for name in self._lists[f"{backend.name}_definitions"]]
+        if backend.name == "gpu":
+            command.append(generate_code(self._lists["gpu_architectures"], backend.card["sm"]))
+        rule = backend.library.with_suffix(".d")
+        command += [UNIT, "-shared", "-o", str(backend.library), "-MD", "-MF", str(rule)]
         said = require_success(execute(command, folder.path, CPU_SECONDS))
         check_includes(folder, rule.read_text().partition(":")[2])
         return said
@@ -60,12 +58,12 @@ def check_includes(folder: Folder, dependencies: str) -> None:
                 raise CompileError(f"It includes {path}. A lab may use its own files and common/ptx, and no more.")
 
 
-def generate_code(architecture: str) -> str:
-    """nvcc's flag for one of CMake's architectures, such as 80, 90a-real or 75-virtual."""
-    sm, _, kind = architecture.partition("-")
-    if not sm[0].isdigit():
-        return f"-arch={architecture}"
-    return f"-gencode=arch=compute_{sm},code={'compute' if kind == 'virtual' else 'sm'}_{sm}"
+def generate_code(architectures: list[str], sm: int) -> str:
+    """nvcc's flag for that one of the build's architectures, such as 80, 90a-real or 75-virtual, which the card runs."""
+    chosen = next((name for name in architectures if re.match(rf"{sm}\b|{sm}[a-z]", name)), str(sm))
+    name, _, kind = chosen.partition("-")
+    codes = {"real": f"sm_{name}", "virtual": f"compute_{name}"}
+    return f"-gencode=arch=compute_{name},code=[{codes.get(kind) or ','.join(codes.values())}]"
 
 
 def require_success(ended: Ended) -> str:

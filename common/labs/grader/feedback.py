@@ -28,7 +28,9 @@ def place_of(lab: Lab, problem: Problem, wrong: WrongRow) -> str:
         place += f", in row tile {wrong.row // rows}"
         if wrong.key_tile is not None:
             first = wrong.key_tile * keys
-            place += f". It goes wrong at key tile {wrong.key_tile} (keys {first} to {min(first + keys, problem.keys) - 1})"
+            place += (
+                f". It goes wrong at key tile {wrong.key_tile} (keys {first} to {min(first + keys, problem.keys) - 1})"
+            )
     return place
 
 

@@ -49,10 +49,10 @@ def sources(lab: Lab) -> dict[str, str]:
 
 
 def text_of(lab: Lab, edit: list[str]) -> str:
-    """The lab's README, with the section that is the same for all."""
+    """The lab's README, with the table of points and the instructions that are the same for all."""
     rows = "".join(f"| {task.name} | {task.points} |\n" for task in lab.tasks)
     marks = (
-        f"## Marks\n\n| Task | Points |\n|---|---|\n{rows}\n"
+        f"| Task | Points |\n|---|---|\n{rows}\n"
         f"Edit only {' and '.join(f'`{name}`' for name in edit)}.\n"
         "The rest of the kernel is in `given/`, to read, and its instructions are in flashladder's `common/ptx/`.\n"
         f"To be marked, run `./run lab check {lab.number} --dir THIS_FOLDER`.\n"

@@ -18,9 +18,14 @@ from grader.folder import paths_of, require_empty
 from grader.pages import pages_for
 from grader.rubric import Lab
 
-KERNELS = ("stage0", "stage1", "stage2", *(f"stage3/{k}" for k in ("ilp-paper", "ilp", "tlp-vector", "tlp-deferred", "tlp")))
+STAGE_3 = ("stage3/ilp-paper", "stage3/ilp", "stage3/tlp-vector", "stage3/tlp-deferred", "stage3/tlp")
+KERNELS = ("stage0", "stage1", "stage2", *STAGE_3)
 WHOLE = ("run", "CMakeLists.txt", "CMakePresets.json", "LICENSE", ".clang-format", ".gitignore", "common/**/*")
-NEVER = re.compile(r"__pycache__|(skeleton|handout)\.edits$|handout\.md$|~$|\.(orig|rej|swp)$")
+NEVER = re.compile(
+    r"(skeleton|handout)\.edits$|handout\.md$"  # they quote the answers
+    r"|tile/(backward_arguments|row_statistics)\.cuh$"  # for the backward pass
+    r"|__pycache__|~$|\.(orig|rej|swp)$"
+)
 
 
 def keep_kernels(tree: Tree, stage: str, kernels: list[str]) -> set[str]:

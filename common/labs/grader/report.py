@@ -44,7 +44,10 @@ class Report:
             lines += [textwrap.fill(line, 116, initial_indent=" " * 8, subsequent_indent=" " * 10) for line in shown]
             before = mark.lines
         notes = ["", *self.notes] if self.notes else []
-        return "\n".join([*lines, *notes, "", f"{self.points} of {self.lab.points} points"])
+        total = f"{self.points} of {self.lab.points} points"
+        if unmarked := sum(mark.task.points for mark in self.marks if mark.status == "not marked"):
+            total += f", with {unmarked} not marked"
+        return "\n".join([*lines, *notes, "", total])
 
     def gradescope(self) -> dict[str, Any]:
         """Gradescope's results.json."""

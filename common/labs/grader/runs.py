@@ -5,6 +5,7 @@ import math
 import signal
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,17 @@ class Backend:
     def library(self) -> Path:
         return self.scratch / f"{self.name}.so"
 
-    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        """With an empty request, the reply is the device and its sm. Any reply may be an error."""
+    @cached_property
+    def card(self) -> dict[str, Any]:
+        """Its `device` and the `sm` whose code it runs, or an `error`."""
+        return self._ask({})
+
+    def run(self, problem: Problem, timed: bool = False) -> Result:
+        if problem not in self.results:
+            self.results[problem] = self._result_of(problem, self._ask(self._request_for(problem, timed)))
+        return self.results[problem]
+
+    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
         if self.has_hung:
             return {"error": "not run, because the kernel has hung before"}
         request_file, reply_file = self.scratch / "request.json", self.scratch / "reply.json"
@@ -51,14 +61,10 @@ class Backend:
             return {"error": f"crash: the program ended early, with status {ended.status}"}
         return dict(json.loads(reply_file.read_text()))
 
-    def run(self, problem: Problem, timed: bool = False) -> Result:
-        if problem not in self.results:
-            self.results[problem] = self._result_of(problem, self.ask(self._request_for(problem, timed)))
-        return self.results[problem]
-
     def _request_for(self, problem: Problem, timed: bool) -> dict[str, Any]:
         copied = ("heads", "queries", "keys", "dim", "causal", "q_gain", "own_inputs", "launcher", "exact")
-        request = {name: getattr(problem, name) for name in copied} | {"q_column": [], "k_column": []}
+        request = {name: getattr(problem, name) for name in copied}
+        request["q_column"] = request["k_column"] = []
         if problem.lift:
             request["q_column"] = [math.sqrt(problem.dim) * problem.loudness(row) for row in range(problem.queries)]
             request["k_column"] = [problem.lift(key) for key in range(problem.keys)]

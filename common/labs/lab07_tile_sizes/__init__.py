@@ -21,7 +21,9 @@ def sizes(name: str, points: int, dim: int, arch: str, bytes_read: int, barriers
     limits = (
         REGISTERS,
         *([OCCUPANCY] if arch == "sm_90" else []),
-        Limit("Bytes read", "bytes_read", "each block reads all of K and V, and fewer blocks would do.", most=bytes_read),
+        Limit(
+            "Bytes read", "bytes_read", "each block reads all of K and V, and fewer blocks would do.", most=bytes_read
+        ),
         Limit("Barriers", "barriers", "each tile costs two, and there is room for more keys in one.", most=barriers),
     )
     return task(name, points, counted(Problem(f"heads of {dim} on {arch}", dim=dim, arch=arch), *limits))

@@ -5,7 +5,9 @@ from grader.rubric import Lab, Limit, Problem, Result, counted, task
 
 SUMS = Problem("standard normal inputs", keys=1024)
 SCALING = Problem("standard normal inputs", keys=64, launcher="lab_launch_scaling", exact=False)
-BY_LANE = replace(SCALING, about="the same score in all four registers of a lane", q_gain=0, lift=lambda key: key // 2 % 4)
+BY_LANE = replace(
+    SCALING, about="the same score in all four registers of a lane", q_gain=0, lift=lambda key: key // 2 % 4
+)
 
 
 def mmas(hint: str) -> Limit:

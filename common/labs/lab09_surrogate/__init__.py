@@ -28,7 +28,9 @@ def likely_cause(result: Result) -> str:
     if result.error:
         return ""
     if result.problem.launcher == UNREPAIRED and result.problem.own_inputs:
-        return "no row is far enough below another of its 16. How small a P can fp16 hold, and what gap in scores is that?"
+        return (
+            "no row is far enough below another of its 16. How small a P can fp16 hold, and what gap in scores is that?"
+        )
     if result.problem.launcher == UNREPAIRED:
         return "the surrogate is not the largest x. As integers, the bits of negative floats are in reverse order."
     if result.problem is NEARLY_QUIET:
