@@ -3,6 +3,7 @@
 import argparse
 import json
 import secrets
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NoReturn
 from grader import Refusal
 from grader.catalogue import all_labs, assigned
 from grader.check import check
-from grader.folder import name_in_folder, open_folder, start
+from grader.folder import Folder, name_in_folder, open_folder, start
 from grader.handout import export
 from grader.rubric import Lab
 
@@ -61,18 +62,23 @@ def folder_of(options: argparse.Namespace) -> Path:
 def start_lab(options: argparse.Namespace) -> int:
     folder = folder_of(options)
     files = " and ".join(str(folder / name) for name in start(options.lab, folder))
-    where = f" --dir {folder}" if options.dir else ""
+    where = f" --dir {shlex.quote(options.dir)}" if options.dir else ""
     print(f"Read {folder / 'README.md'}, edit {files}, and then run: ./run lab check {options.lab.number}{where}")
     return 0
 
 
+def result_file(name: Path, folder: Folder) -> Path:
+    file = name.resolve()
+    if (name.exists() and not name.is_file()) or not file.parent.is_dir():
+        raise Refusal(f"cannot write {name}: it is not a plain file, or its folder does not exist")
+    if file in [folder.path / own for own in ("lab.json", "README.md", "answers.md", *folder.edit, *folder.given)]:
+        raise Refusal(f"--json would overwrite {name}, which is part of the lab")
+    return file
+
+
 def check_lab(options: argparse.Namespace) -> int:
     folder = open_folder(options.lab, folder_of(options))
-    if file := options.json:
-        if file.is_dir() or not file.parent.is_dir():
-            raise Refusal(f"cannot write {file}: it is a folder, or its folder does not exist")
-        if file.resolve() in [folder.path / name for name in ("lab.json", "README.md", *folder.edit, *folder.given)]:
-            raise Refusal(f"--json would overwrite {file}, which is part of the lab")
+    file = options.json and result_file(options.json, folder)
     report = check(options.lab, folder, options.backend, secrets.randbits(32) if options.seed is None else options.seed)
     print(report.text())
     if file:

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from grader import ROOT, Refusal
+from grader.feedback import short_paths
 from grader.folder import UNIT, Folder
 from grader.process import Ended, execute
 from grader.runs import Backend
@@ -70,9 +71,9 @@ def require_success(ended: Ended) -> str:
     if ended.hung:
         raise CompileError(f"The compiler was stopped after {CPU_SECONDS} s.")
     if ended.status != 0:
-        lines = ended.output.replace(f"{ROOT}/", "").splitlines()
+        lines = short_paths(ended.output).splitlines()
         first = next((i for i, line in enumerate(lines) if "error" in line), 0)
-        raise CompileError("\n".join(line.removeprefix("./")[:300] for line in lines[first : first + SHOWN_LINES]))
+        raise CompileError("\n".join(line[:300] for line in lines[first : first + SHOWN_LINES]))
     return ended.output
 
 

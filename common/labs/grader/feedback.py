@@ -17,6 +17,11 @@ CAUSES = {
 }
 
 
+def short_paths(text: str) -> str:
+    """Names each file from the lab's folder or from flashladder's, by the shortest way."""
+    return re.sub(r"(?<![\w.])\./|\w+/\.\./", "", text.replace(f"{ROOT}/", ""))
+
+
 def describe(problem: Problem) -> str:
     return f"{problem.about} ({problem.queries} queries, {problem.keys} keys{', causal' * problem.causal})"
 
@@ -57,7 +62,7 @@ def fault(lab: Lab, result: Result, on_gpu: bool) -> list[str]:
         share = f"{len(wrong.rows)} of {problem.heads * problem.queries} rows"
         lines += [f"Wrong in {share}. The first is {place_of(lab, problem, wrong)}.", symptom_of(wrong)]
     else:
-        lines += re.sub(r"(?<![\w.])\./", "", result.error.replace(f"{ROOT}/", "")).splitlines()
+        lines += short_paths(result.error).splitlines()
     usual = next((cause for kind, cause in CAUSES.items() if f"{kind}:" in result.error), "")
     cause = lab.likely_cause(result) or usual
     return lines + [f"Likely cause: {cause}"] * bool(cause)
@@ -70,8 +75,11 @@ def measure(limit: Limit, result: Result) -> tuple[bool, list[str]]:
         return f"{x:,.0f}" if x == round(x) or x > 100 else f"{x:.3g}"
 
     count = result.counts[limit.count] if isinstance(limit.count, str) else limit.count(result)
-    bounds = [f"at least {figure(limit.least)}"] * (limit.least > 0)
-    if limit.most < math.inf:
-        bounds.append(f"at most {figure(limit.most)}")
-    line = f"{limit.label}: {figure(count)} ({' and '.join(bounds)})"
+    if limit.least == limit.most:
+        due = f"must be {figure(limit.most)}"
+    elif limit.most == math.inf:
+        due = f"at least {figure(limit.least)}"
+    else:
+        due = f"from {figure(limit.least)} to {figure(limit.most)}" if limit.least else f"at most {figure(limit.most)}"
+    line = f"{limit.label}: {figure(count)} ({due})"
     return (True, [line]) if limit.least <= count <= limit.most else (False, [line, f"Likely cause: {limit.hint}"])

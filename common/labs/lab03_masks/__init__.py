@@ -2,7 +2,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.rubric import Lab, Limit, Problem, Result, Step, counted, task
 
 
 def both(queries: int, keys: int, causal: bool = True) -> tuple[Problem, Problem]:
@@ -11,9 +11,11 @@ def both(queries: int, keys: int, causal: bool = True) -> tuple[Problem, Problem
     return replace(normal, about="Q = 0", q_gain=0), normal
 
 
-def reads(queries: int, tiles: int) -> Limit:
+def visiting(tiles: int, queries: int, keys: int) -> tuple[Problem, Step]:
+    """All blocks together may read Q, and that many tiles each of K and V."""
+    without_q, normal = both(queries, keys)
     hint = "a block visits a tile of keys that none of its rows sees."
-    return Limit("Bytes read", "bytes_read", hint, most=(queries + tiles * 2 * 64) * 64 * 2)
+    return without_q, counted(normal, Limit("Bytes read", "bytes_read", hint, most=(queries + tiles * 2 * 64) * 64 * 2))
 
 
 def likely_cause(result: Result) -> str:
@@ -30,10 +32,10 @@ def likely_cause(result: Result) -> str:
     cause = "Compare row_of() and key_of() with your indices, and add the tile's corner to both."
     if abs(seen - due) == 1 and result.problem.causal:
         cause = "It is off by one: a row sees the key on the diagonal too, and none after it."
+    elif seen >= result.problem.keys > due:
+        cause = "The diagonal is not applied."
     elif seen > result.problem.keys:
         cause = "The tile is filled up with keys of zeros, and a score of 0 still has weight."
-    elif result.problem.causal and seen == result.problem.keys:
-        cause = "The diagonal is not applied."
     elif seen < due and seen % 64 == 0:
         cause = "A tile that it needs was skipped: it is the block's last row that sees the most keys."
     elif seen > due and seen % 64 == 0:
@@ -54,12 +56,7 @@ LAB = Lab(
         task("A causal mask", 3, *both(150, 150)),
         task("More keys than queries", 1, *both(70, 199)),
         task("Rows that see no key", 1, *both(199, 70)),
-        task(
-            "Hidden tiles are skipped",
-            3,
-            counted(both(256, 256)[1], reads(256, tiles=10)),
-            counted(both(256, 128)[1], reads(256, tiles=3)),
-        ),
+        task("Hidden tiles are skipped", 3, *visiting(10, 256, 256), *visiting(3, 256, 128)),
     ),
     likely_cause=likely_cause,
     tile=(64, 64),
