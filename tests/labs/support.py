@@ -52,6 +52,7 @@ def spoil(folder, edits):
 class Checked:
     status: int
     text: str  # on one line
+    printed: str  # to stderr
     score: int
     record: dict
 
@@ -68,7 +69,7 @@ def check(number, folder, *flags, **how):
         assert test["name"] and isinstance(test["output"], str)
         assert (test["status"], test["score"]) in [("passed", test["max_score"]), ("failed", 0)]
     assert (done.returncode == 0) == (record["score"] == 10)
-    return Checked(done.returncode, " ".join(done.stdout.split()), record["score"], record)
+    return Checked(done.returncode, " ".join(done.stdout.split()), done.stderr, record["score"], record)
 
 
 class LabTest(unittest.TestCase):

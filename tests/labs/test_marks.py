@@ -1,6 +1,7 @@
 """Every lab gives its solution full marks, its skeleton none, and each mistake in mistakes/ the hint meant for it."""
 
 import re
+import secrets
 import tarfile
 import unittest
 
@@ -12,7 +13,7 @@ MISTAKES = sorted((HERE / "mistakes").glob("*.edits"))
 class Marks(LabTest):
     def test_the_solution_gets_full_marks(self):
         def test(number):
-            checked = check(number, self.started(number, solved=True), "--seed", number)  # on a GPU too, if any
+            checked = check(number, self.started(number, solved=True), "--seed", secrets.randbits(32))  # on a GPU too
             self.assertEqual(checked.score, 10, checked.text)
 
         self.for_each(LABS, test)
@@ -54,7 +55,7 @@ class Marks(LabTest):
             checked = check(number, folder / f"lab{number}")
             self.assertEqual(checked.score, 10, checked.text)
 
-        self.for_each((3, 7, 8, 10), test)  # between them they use every part of common/ptx that a lab does
+        self.for_each((1, 9, 10), test)  # CUDA cores, mma.sync and Hopper
 
 
 if __name__ == "__main__":

@@ -89,11 +89,10 @@ def compile_all(lab: Lab, folder: Folder, tools: Tools, backends: list[Backend],
 
 
 def time_on(gpu: Backend, lab: Lab) -> str:
-    result = gpu.run(problem := lab.timed, timed=True)
-    size = f"{problem.heads} heads, seq {problem.keys}, dim {problem.dim}{', causal' * problem.causal}"
+    result, problem = gpu.run(lab.timed, timed=True), feedback.describe(lab.timed)
     if result.seconds is None:
-        return f"Not timed at {size}: {result.error or 'the result is wrong'}."
-    return f"Time (not marked): {result.seconds * 1e3:.3g} ms at {size}."
+        return f"Not timed with {problem}: {result.error or 'the result is wrong'}."
+    return f"Time (not marked): {result.seconds * 1e3:.3g} ms with {problem}."
 
 
 def check(lab: Lab, folder: Folder, asked: str | None, seed: int) -> Report:

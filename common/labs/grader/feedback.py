@@ -6,13 +6,14 @@ import re
 from grader import ROOT
 from grader.rubric import Lab, Limit, Problem, Result, WrongRow
 
-# For an error that the lab itself has nothing to say about.
+# For an error that the lab itself has nothing to say about, by the words in it.
 CAUSES = {
-    "hang": "a loop whose condition never changes, or a wait for something that never comes.",
-    "crash": "an index outside an array of registers, or an address outside Q, K, V or O.",
-    "partial collective": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",
-    "race": "a wait or a barrier is missing between the two lines named.",
-    "out of range": "an index past the end of a tile.",
+    "hang:": "a loop whose condition never changes, or a wait for something that never comes.",
+    "crash:": "an index outside an array of registers, or an address outside Q, K, V or O.",
+    "illegal memory access": "an address outside Q, K, V or O, or outside the block's shared memory.",
+    "partial collective:": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",
+    "race:": "a wait or a barrier is missing between the two lines named.",
+    "out of range:": "an index past the end of a tile.",
     "misaligned": "a load or store of N bytes needs an address that is a multiple of N.",
 }
 
@@ -23,7 +24,8 @@ def short_paths(text: str) -> str:
 
 
 def describe(problem: Problem) -> str:
-    return f"{problem.about} ({problem.queries} queries, {problem.keys} keys{', causal' * problem.causal})"
+    heads = f"{problem.heads} heads of {problem.dim}, " if problem.heads > 1 else ""
+    return f"{problem.about} ({heads}{problem.queries} queries, {problem.keys} keys{', causal' * problem.causal})"
 
 
 def place_of(lab: Lab, problem: Problem, wrong: WrongRow) -> str:
@@ -63,7 +65,7 @@ def fault(lab: Lab, result: Result, on_gpu: bool) -> list[str]:
         lines += [f"Wrong in {share}. The first is {place_of(lab, problem, wrong)}.", symptom_of(wrong)]
     else:
         lines += short_paths(result.error).splitlines()
-    usual = next((cause for kind, cause in CAUSES.items() if f"{kind}:" in result.error), "")
+    usual = next((cause for words, cause in CAUSES.items() if words in result.error), "")
     cause = lab.likely_cause(result) or usual
     return lines + [f"Likely cause: {cause}"] * bool(cause)
 

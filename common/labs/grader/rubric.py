@@ -17,6 +17,7 @@ class Problem:
     dim: int = 64
     causal: bool = False
     q_gain: float = 1  # multiplies Q
+    q_fill: Callable[[int], float] | None = None  # gives the one value that each row of Q has in all columns
     # With `lift`, score (row, key) is higher by loudness(row) · lift(key). They take the first column of Q and K.
     lift: Callable[[int], float] | None = None
     loudness: Callable[[int], float] = field(default=lambda _row: 1)

@@ -65,6 +65,7 @@ class Backend:
         copied = ("heads", "queries", "keys", "dim", "causal", "q_gain", "own_inputs", "launcher", "exact")
         request = {name: getattr(problem, name) for name in copied}
         request["q_column"] = request["k_column"] = []
+        request["q_fill"] = [*map(problem.q_fill, range(problem.queries))] if problem.q_fill else []
         if problem.lift:
             request["q_column"] = [math.sqrt(problem.dim) * problem.loudness(row) for row in range(problem.queries)]
             request["k_column"] = [problem.lift(key) for key in range(problem.keys)]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from grader.rubric import Lab, Limit, Problem, Result, counted, task
 
-RISING = Problem("large scores that rise from tile to tile", queries=64, lift=lambda key: 100 + key // 64)
+RISING = Problem("large scores that rise from tile to tile", queries=64, lift=lambda key: 100 + 5 * (key // 64))
 ONE_TILE = replace(RISING, about="one tile of large scores", keys=64, loudness=lambda row: 1.5 if row < 32 else -1.5)
 FALLING = replace(RISING, about="a first tile far above the others", lift=lambda key: 120 if key < 64 else -20)
 LEAPING = replace(RISING, about="each tile far above the last", lift=lambda key: 100 * (key // 64))

@@ -1,11 +1,10 @@
-from dataclasses import replace
 from pathlib import Path
 
 from grader.rubric import Lab, Limit, Problem, Result, counted, task
 
 # Each of these needs one more thing to be right than the one before it.
-BY_KEY = Problem("rows of Q that are all 8, 0, 0, …", q_gain=0, lift=lambda key: key * 7 % 67 / 16)
-BY_ROW = replace(BY_KEY, about="a Q that is 0 outside column 0", loudness=lambda row: row * 5 % 131 / 64)
+BY_KEY = Problem("a Q of ones", q_fill=lambda _row: 1)
+BY_ROW = Problem("a Q whose columns are all the same", q_fill=lambda row: row * 5 % 131 / 64)
 NORMAL = Problem("standard normal inputs")
 WARP_TILES = 4 * NORMAL.keys // 64
 
@@ -33,14 +32,15 @@ def likely_cause(result: Result) -> str:
     if result.problem is BY_KEY:
         return (
             "the scores are at the wrong keys, so look at B. Both of its registers are for the same 8 keys: b[0] has "
-            "columns 0 to 7 of their rows of K, and b[1] columns 8 to 15. Does each MMA add to its own keys' fragment?"
+            "columns 0 to 7 of their rows of K, and b[1] columns 8 to 15. Does each MMA add to its own keys' fragment, "
+            "and do you add up all 64 columns?"
         )
     if result.problem is BY_ROW:
         return (
             "the keys are right and the rows are not, so look at A. a[1] is 8 rows below a[0], and a[2] is 8 columns "
             "to its right. The warp's rows start at first_row."
         )
-    return "column 0 is right, but some later column of Q meets another column of K, or none. Do you add up all 64?"
+    return "the rows and the keys are right, but some column of Q meets another column of K."
 
 
 LAB = Lab(

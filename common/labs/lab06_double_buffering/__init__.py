@@ -29,12 +29,13 @@ BYTES = Limit("Bytes read", "bytes_read", "a tile is copied twice.", most=(NORMA
 
 
 def likely_cause(result: Result) -> str:
-    if "overwrites" in result.error:
-        return "a copy starts into a buffer that another warp may still be reading, or that another copy is filling."
     if "before anyone has waited" in result.error:
         return "a product reads a buffer whose copy is still in flight."
     if "race" in result.error:
-        return "a thread's wait covers only its own copies. It takes a barrier after it to read those of the others."
+        return (
+            "a copy starts into a buffer that another warp may still be reading, or that another copy is filling. Or a "
+            "wait has no barrier after it, and so covers only the thread's own copies."
+        )
     if result.wrong and not result.wrong.o_is_finite:
         return "a product reads a buffer that nothing has filled yet. Who copies the first tile?"
     if result.wrong and result.wrong.lse_is_right:

@@ -63,4 +63,5 @@ LAB = Lab(
     ),
     likely_cause=likely_cause,
     tile=(128, 64),
+    timed=Problem("standard normal inputs", heads=64, queries=2048, keys=64),  # a hand-out may allow only one tile
 )

@@ -39,6 +39,9 @@ harness::Inputs make_inputs(const json& request, const StudentMachine& student) 
   };
   change(inputs.q, 'q', request["q_gain"], request["q_column"]);
   change(inputs.k, 'k', 1, request["k_column"]);
+  if (const std::vector<float> fill = request["q_fill"]; !fill.empty()) {
+    inputs.q.transform([&](const harness::Index& at, float /*x*/) { return fill.at(at.row); });
+  }
   return inputs;
 }
 
