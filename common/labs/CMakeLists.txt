@@ -19,7 +19,7 @@ if(FLASHLADDER_EMULATOR)
   set_property(TARGET flashladder_lab_runner PROPERTY LINK_DEPENDS ${exports})
   separate_arguments(flags UNIX_COMMAND "${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}}")
   set(compiler ${CMAKE_CXX_COMPILER} ${flags} $<TARGET_PROPERTY:flashladder_emulator_options,INTERFACE_COMPILE_OPTIONS>
-               -std=c++20 -O1 -g0 -fPIC -ftls-model=initial-exec)
+               -std=c++20 -Og -g0 -fPIC -ftls-model=initial-exec)
 
   # The standard headers are most of what a check would compile, so they are precompiled.
   set(standard ${CMAKE_CURRENT_BINARY_DIR}/standard.h)

@@ -60,7 +60,7 @@ def check_includes(folder: Folder, dependencies: str) -> None:
 
 
 def generate_code(architectures: list[str], sm: int) -> str:
-    """nvcc's flag for that one of the build's architectures, such as 80, 90a-real or 75-virtual, which the card runs."""
+    """nvcc's flag for the one of the build's architectures (such as 80, 90a-real or 75-virtual) that the card runs."""
     chosen = next((name for name in architectures if re.match(rf"{sm}\b|{sm}[a-z]", name)), str(sm))
     name, _, kind = chosen.partition("-")
     codes = {"real": f"sm_{name}", "virtual": f"compute_{name}"}

@@ -12,7 +12,7 @@ from typing import Any
 from grader.process import execute
 from grader.rubric import Problem, Result, WrongRow
 
-CPU_SECONDS = {"emulator": 10, "gpu": 20}  # for one problem: many times what a right answer takes
+CPU_SECONDS = {"emulator": 5, "gpu": 20}  # for one problem, of which the solutions need a fraction of a second
 SHOWN_LINES = 40
 
 

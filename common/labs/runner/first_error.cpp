@@ -34,7 +34,8 @@ std::vector<WrongRow> wrong_rows(const harness::Output& output, const reference:
       }
       row.error = terms.error == 0 ? 0 : std::sqrt(terms.error / terms.exact);
       row.o_is_wrong = !(std::sqrt(terms.error) <= slack * terms.allowance(answer.dtype));
-      const bool lse_is_right = row.lse == due.lse || std::abs(row.lse - due.lse) <= slack * terms.bracket(answer.dtype);
+      const bool lse_is_right =
+          row.lse == due.lse || std::abs(row.lse - due.lse) <= slack * terms.bracket(answer.dtype);
       if (row.o_is_wrong || !lse_is_right) wrong.push_back(row);
       if (!worst || row.error > worst->error) worst = row;
     }
