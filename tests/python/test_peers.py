@@ -1,5 +1,6 @@
 """python -m flashladder peers. Nothing here is timed: a fake card charges each contender a fixed price."""
 
+import gc
 import json
 import re
 import sys
@@ -256,3 +257,26 @@ def test_a_bad_file_is_refused_before_any_work(compare, tmp_path, capsys):
 def test_the_emulator_is_refused(capsys: pytest.CaptureFixture[str]) -> None:
     assert main(["peers", "--backend", "emulator"]) == 2
     assert "needs a GPU" in capsys.readouterr().err
+
+
+def test_garbage_from_an_earlier_problem_does_not_lower_the_peak(monkeypatch):
+    allocated = [300]
+
+    class Garbage:
+        def __del__(self):
+            allocated.append(allocated[-1] - 300)
+
+    def call():
+        objects = [[] for _ in range(100_000)]  # enough to start the collector
+        allocated.append(allocated[-1] + 500)
+        return objects
+
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: None)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: allocated[-1])
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda: max(allocated))
+    gc.collect()
+    garbage = Garbage()
+    garbage.cycle = garbage
+    del garbage
+    assert timing.Gpu().bytes_taken_by(call) == 500
+    assert gc.isenabled()

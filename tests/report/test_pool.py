@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import unittest
 
 import made_up
@@ -88,6 +89,19 @@ class Pooling(ScratchTest):
         )
         speedups = [getattr(bar, "text", bar) for bar in next(paper_charts.speedups(pool)).bars]
         self.assertEqual(speedups, ["ilp-paper over stage2", "0.97×", "ilp over stage2", "1.11×"])
+
+    def test_a_nan_is_shown_and_a_kernel_that_was_left_out_is_not(self):
+        paper = made_up.paper()
+        for cell in (paper["accuracy"]["outliers"][1], paper["accuracy"]["inputs"][0]):
+            cell["kernels"][0].update(check="skipped", rmse=None, relative_error=None)
+            cell["kernels"][-1].update(rmse=None, relative_error=None)
+        pool = self.pool(paper)
+        rmse = {series.kernel: dict(series.points) for series in next(paper_charts.accuracy(pool)).series}
+        self.assertEqual(rmse["stage3/ilp-paper"][10], math.inf)
+        self.assertEqual(list(rmse["stage1"]), [0, 100])
+        errors = dict(next(paper_charts.input_tables(pool)).lines)
+        self.assertEqual(errors["stage3/ilp-paper *"], "NaN")
+        self.assertNotIn("stage1", errors)
 
     def test_no_two_kernels_share_a_colour_or_a_marker(self):
         self.assertEqual(len({look.colour for look in LOOKS.values()}), len(LOOKS))

@@ -1,5 +1,6 @@
 """What a chart shows, as plain data. draw.py turns it into a picture."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -31,7 +32,7 @@ class Bars:
 class Series:
     label: str
     kernel: str | None  # None if it stands for several
-    points: Sequence[Point]
+    points: Sequence[Point]  # an infinite y stands for a result with NaN in it
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def merged(series: Sequence[Series], tolerance: float) -> list[Series]:
     def close(a: Series, b: Series) -> bool:
         pairs = zip(a.points, b.points, strict=False)
         return len(a.points) == len(b.points) and all(
-            p[0] == q[0] and abs(p[1] - q[1]) <= tolerance * p[1] for p, q in pairs
+            p[0] == q[0] and math.isclose(p[1], q[1], rel_tol=tolerance) for p, q in pairs
         )
 
     groups: list[list[Series]] = []

@@ -1,5 +1,6 @@
 """The charts and tables of ./run paper's experiments."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import geometric_mean
@@ -64,10 +65,18 @@ def timelines(pool: Pool) -> Iterator[Timeline]:
             yield Timeline(rows[0].card, rows[0].problem.text(), kernels)
 
 
+def _gave_nan(row: Row) -> bool:
+    """JSON has no NaN, so such a kernel is one that ran and has no error."""
+    return row.get("relative_error") is None and row.entries[0].check != "skipped"
+
+
 def _against_sigma(rows: Sequence[Row], key: str) -> list[Series]:
-    measured = [row for row in in_order(rows) if row.get(key) is not None]
+    def value(row: Row) -> float | None:
+        return math.inf if key != "fallback_share" and _gave_nan(row) else row.get(key)
+
+    measured = [row for row in in_order(rows) if value(row) is not None]
     return [
-        Series(its[0].label, name, sorted((row.problem.sigma or 0, row.get(key) or 0) for row in its))
+        Series(its[0].label, name, sorted((row.problem.sigma or 0, value(row) or 0) for row in its))
         for name, its in grouped(measured, lambda row: row.name).items()
     ]
 
@@ -85,17 +94,20 @@ def accuracy(pool: Pool) -> Iterator[Lines]:
             yield Lines(card, problem, x, Axis("tiles that fall back", "percent"), series)
 
 
+def _error(row: Row) -> str:
+    return "NaN" if _gave_nan(row) else COLUMNS["error"].of(row)
+
+
 def input_tables(pool: Pool) -> Iterator[Table]:
     """The relative error of each kernel on each kind of input, and how often the fallback ran."""
+    fallback = COLUMNS["fallback"].of
     shapes = grouped(pool.select("inputs"), lambda row: (row.card, replace(row.problem, input=None)))
     for (card, problem), rows in shapes.items():
         inputs = list(dict.fromkeys(row.problem.input or "" for row in rows))
         lines, fallbacks = [], []
         for its in grouped(in_order(rows), lambda row: row.name).values():
             on = {row.problem.input or "": row for row in its}
-            errors, shares = (
-                [COLUMNS[c].of(on[i]) if i in on else NOTHING for i in inputs] for c in ("error", "fallback")
-            )
+            errors, shares = ([cell(on[i]) if i in on else NOTHING for i in inputs] for cell in (_error, fallback))
             if set(errors) != {NOTHING}:
                 lines.append([Name(its[0].label), *errors])
             if set(shares) != {NOTHING}:

@@ -104,12 +104,14 @@ def _lines(chart: Lines) -> Plot:
     xs = sorted({x for series in chart.series for x, _ in series.points} | {g.start[0] for g in chart.guides})
     xs = sorted({*xs, *(guide.end[0] for guide in chart.guides)})
     place: Callable[[float], float] = xs.index if chart.x.scale == "steps" else float
+    ys = [y for series in chart.series for _, y in series.points]
+    top = 100 * max(filter(math.isfinite, ys), default=1) or 1  # where a NaN is drawn
 
     def draw(axes: Axes) -> None:
         for name, axis in {"xscale": chart.x, "yscale": chart.y}.items():
             axes.set(**{name: "log" if axis.scale in ("log", "bytes", "lengths") else "linear"})
         for series in chart.series:
-            points = [(place(x), y) for x, y in series.points if y or chart.y.scale != "log"]
+            points = [(place(x), min(y, top)) for x, y in series.points if y or chart.y.scale != "log"]
             (line,) = axes.plot([x for x, _ in points], [y for _, y in points])
             key = _key(series)
             line.set(color=key.get_color(), marker=key.get_marker(), linestyle=key.get_linestyle())
@@ -121,6 +123,8 @@ def _lines(chart: Lines) -> Plot:
             axes.set_ylim(0, 1.04 if chart.y.scale == "percent" else None)
         _rule(axes.xaxis, chart.x, xs)
         _rule(axes.yaxis, chart.y, [])
+        if math.inf in ys:
+            _name_top(axes, top)
         axes.grid(axis="y")
         for guide in chart.guides:
             _label(axes, guide, place)
@@ -134,6 +138,12 @@ def _lines(chart: Lines) -> Plot:
         3 if len(chart.guides) > 1 else 2.3,
         [legend for legend in legends if legend.keys],
     )
+
+
+def _name_top(axes: Axes, top: float) -> None:
+    """The scale ends below the place of the NaNs."""
+    ticks = [y for y in axes.get_yticks() if axes.get_ylim()[0] <= y < top / 10]
+    axes.set_yticks([*ticks, top], [*axes.yaxis.get_major_formatter().format_ticks(ticks), "NaN"])
 
 
 def _label(axes: Axes, guide: Guide, place: Callable[[float], float]) -> None:

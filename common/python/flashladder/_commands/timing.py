@@ -1,5 +1,6 @@
 """Checks, then times, every contender on one problem, by the method of docs/peers.md."""
 
+import gc
 import math
 import random
 import statistics
@@ -55,10 +56,14 @@ class Gpu:
         return float(start.elapsed_time(stop)) / 1e3
 
     def bytes_taken_by(self, work: Callable[[], object]) -> int:
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        work()
-        return torch.cuda.max_memory_allocated() - before
+        gc.disable()  # old tensors that it freed meanwhile would hide as many new bytes
+        try:
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            work()
+            return torch.cuda.max_memory_allocated() - before
+        finally:
+            gc.enable()
 
 
 class Entry:
@@ -191,6 +196,7 @@ class BackwardEntry(Entry):
 def race(
     gpu: Gpu, problem: Problem, contenders: Sequence[Contender], limit_seconds: float, on_host: bool = False
 ) -> list[Result]:
+    gc.collect()  # a contender's exception can keep the last problem's tensors alive
     torch.cuda.empty_cache()
     # Inputs that fit in L2 would be found there by the next call, so calls take turns among enough to fill it twice.
     fits = problem.input_bytes <= gpu.l2_bytes() and not on_host
