@@ -1,8 +1,8 @@
 """Parsed JSON as the dataclasses of records.py, whose annotations say what is allowed.
-# ruff: noqa: ANN401  (what it takes and gives depends on a type that is itself a value)
 
 It uses the standard library alone, so that the docs can be checked with nothing installed.
 """
+# ruff: noqa: ANN401  (what goes in and comes out depends on a type that is itself a value)
 
 import json
 import math
