@@ -39,6 +39,7 @@ struct Instruction {
 };
 
 /// Lines such as  /*0a30*/  @!P0 BRA 0x7f0 ;  /* its encoding */
+/// A kernel that two source files instantiate is listed twice, and only the first copy is read.
 std::vector<Instruction> parse(std::string_view sass) {
   std::vector<Instruction> code;
   std::istringstream lines{std::string(sass)};
@@ -47,7 +48,9 @@ std::vector<Instruction> parse(std::string_view sass) {
     std::string address, word;
     if (line.find(';') == std::string::npos || !(words >> address >> word) || !address.starts_with("/*")) continue;
 
-    Instruction& instruction = code.emplace_back(Instruction{std::stoul(address.substr(2), nullptr, 16)});
+    const std::size_t at = std::stoul(address.substr(2), nullptr, 16);
+    if (!code.empty() && at <= code.back().address) break;
+    Instruction& instruction = code.emplace_back(Instruction{at});
     instruction.conditional = word.starts_with('@');
     if (instruction.conditional) words >> word;
     instruction.opcode = word;

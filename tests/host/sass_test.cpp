@@ -70,6 +70,17 @@ TEST(Sass, CountsSpillsInEachMainLoopAndNowhereElse) {
   EXPECT_EQ(loops[1].spills, 3);
 }
 
+TEST(Sass, ReadsOneCopyOfAKernelThatIsListedTwice) {
+  const std::string kernel = listing({{40, "FADD R1, R2, R3"},
+                                      {1, "HMMA.16816.F32 R4, R8, R12, R4"},
+                                      {16, "MUFU.EX2 R1, R1"},
+                                      {1, "@P0 BRA 0x1000"},
+                                      {1, "EXIT"}});
+  const auto loops = harness::find_main_loops(kernel + kernel);
+  ASSERT_EQ(loops.size(), 1U);
+  EXPECT_EQ(loops[0].vector_instructions, 16);
+}
+
 TEST(Sass, FindsNoneWithoutTensorCores) {
   EXPECT_FALSE(find_main_loop(listing({{32, "MUFU.EX2 R1, R1"}, {1, "@P0 BRA 0x0"}})));
   EXPECT_FALSE(find_main_loop(""));
