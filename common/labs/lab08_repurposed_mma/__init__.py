@@ -4,16 +4,16 @@ from pathlib import Path
 from grader.rubric import Lab, Limit, Problem, Result, counted, task
 
 SUMS = Problem("standard normal inputs", keys=1024)
-SCALING = Problem("standard normal inputs", keys=64, launcher="lab_launch_scaling", exact=False)
+SCALING = Problem("standard normal inputs", keys=64, heads=4, launcher="lab_launch_scaling", exact=False)
 BY_LANE = replace(
-    SCALING, about="the same score in all four registers of a lane", q_gain=0, lift=lambda key: key // 2 % 4
+    SCALING, about="the same score in all four registers of a lane", heads=1, q_gain=0, lift=lambda key: key // 2 % 4
 )
 
 
 def mmas(hint: str) -> Limit:
     def beyond_the_products(result: Result) -> float:
         products = 64 if 4 in result.stand_ins else 128  # lab 4's skeleton makes S without MMAs
-        return result.counts["mmas"] / (4 * result.problem.keys / 64) - products
+        return result.counts["mmas"] / (result.problem.heads * 4 * result.problem.keys / 64) - products
 
     return Limit("MMAs of a warp's softmax for a tile", beyond_the_products, hint, least=8, most=8)
 

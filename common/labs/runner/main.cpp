@@ -103,7 +103,8 @@ double seconds_of(const harness::Gpu& gpu, const StudentMachine& student, const 
 }
 
 void run(const json& request, json& result) {
-  const harness::Opened opened = harness::open_machine({request["backend"], request["arch"], request["seed"]});
+  // The seed is for the inputs alone. With the warps in one order, a fault always shows as the same finding.
+  const harness::Opened opened = harness::open_machine({request["backend"], request["arch"]});
   const Device& device = opened.machine->backend().device();
   result = {{"device", device.name}, {"sm", device.sm}};
   if (!request.contains("library")) return;
