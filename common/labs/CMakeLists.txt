@@ -27,8 +27,8 @@ if(FLASHLADDER_EMULATOR)
   list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n")
   string(CONCAT headers ${headers})
   file(CONFIGURE OUTPUT ${standard} CONTENT "${headers}")
-  add_custom_command(OUTPUT ${standard}.gch DEPENDS ${standard} COMMAND_EXPAND_LISTS VERBATIM
-                     COMMAND ${compiler} -x c++-header ${standard} -o ${standard}.gch)
+  add_custom_command(OUTPUT ${standard}.gch DEPFILE ${standard}.d COMMAND_EXPAND_LISTS VERBATIM
+                     COMMAND ${compiler} -x c++-header ${standard} -o ${standard}.gch -MD -MF ${standard}.d)
   target_sources(flashladder_lab_runner PRIVATE ${standard}.gch)
   string(APPEND tools "emulator_compiler ${compiler};-include;${standard};-x;c++\n")
 endif()

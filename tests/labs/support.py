@@ -57,10 +57,10 @@ class Checked:
     record: dict
 
 
-def check(number, folder, *flags, **how):
+def check(number, folder, flags=("--backend", "emulator"), **how):
     """Every check must also leave a result that Gradescope takes."""
     file = folder / "results.json"
-    done = lab("check", number, "--dir", folder, "--json", file, *(flags or ("--backend", "emulator")), **how)
+    done = lab("check", number, "--dir", folder, "--json", file, *flags, **how)
     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
     record = json.loads(file.read_text())
     assert record["score"] == sum(test["score"] for test in record["tests"])

@@ -119,19 +119,19 @@ class Results(LabTest):
         before = contents(folder)
         first, second = check(1, folder), check(1, folder)
         self.assertNotEqual(first.record["tests"], second.record["tests"])
-        again = check(1, folder, "--backend", "emulator", "--seed", first.record["extra_data"]["seed"])
+        again = check(1, folder, ("--backend", "emulator", "--seed", first.record["extra_data"]["seed"]))
         self.assertEqual(again.text, first.text)
         (folder / "results.json").unlink()
         self.assertEqual(contents(folder), before)
 
     def test_a_gpu_alone_marks_results_and_says_that_it_cannot_count(self):
         card = pretend_gpu.environment(self.new_folder(), 80)
-        checked = check(1, self.started(1, solved=True), "--backend", "gpu", **card)
+        checked = check(1, self.started(1, solved=True), flags=(), **card)
         self.assertEqual([test["score"] for test in checked.record["tests"]], [3, 3, 2, 0])
         for words in ("not marked: The lanes share", "no emulator", "Time (not marked): 1 ms", "with 2 not marked"):
             self.assertIn(words, checked.text)
 
-        checked = check(1, self.started(1), "--backend", "gpu", **card)
+        checked = check(1, self.started(1), flags=(), **card)
         self.assertIn("failed: The lanes share the work On the GPU, with scores of 100", checked.text)
         self.assertEqual(checked.score, 0)
 

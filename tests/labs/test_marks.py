@@ -1,7 +1,6 @@
 """Every lab gives its solution full marks, its skeleton none, and each mistake in mistakes/ the hint meant for it."""
 
 import re
-import secrets
 import tarfile
 import unittest
 
@@ -13,7 +12,7 @@ MISTAKES = sorted((HERE / "mistakes").glob("*.edits"))
 class Marks(LabTest):
     def test_the_solution_gets_full_marks(self):
         def test(number):
-            checked = check(number, self.started(number, solved=True), "--seed", secrets.randbits(32))  # on a GPU too
+            checked = check(number, self.started(number, solved=True), flags=())  # so on a GPU too, if there is one
             self.assertEqual(checked.score, 10, checked.text)
 
         self.for_each(LABS, test)
