@@ -23,5 +23,5 @@ endif()
 find_package(Threads REQUIRED)
 add_library(flashladder_emulator STATIC banks.cpp block.cpp fiber.cpp findings.cpp launch.cpp settings.cpp
                                         shared_memory.cpp tensor_core.cpp wgmma_queue.cpp)
-target_link_libraries(flashladder_emulator PUBLIC flashladder_api
-                                           PRIVATE flashladder_emulator_options Threads::Threads)
+target_link_libraries(flashladder_emulator PRIVATE flashladder_emulator_options Threads::Threads
+                                           PUBLIC flashladder_api)

@@ -5,6 +5,10 @@
 // be linked into one program.
 #pragma once
 
+#ifndef __CUDACC__
+#error "common/emulator must come before common on the include path: link flashladder_emulator_options first"
+#endif
+
 #include <cmath>
 #include <cstdint>
 

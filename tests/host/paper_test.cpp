@@ -70,8 +70,8 @@ class Paper : public testing::Test {
     const PretendGpu gpu(backend);
     const Workload small{.seq_q = 8, .dim = 8}, large{.seq_q = 16, .dim = 8};
     const paper::Load load = [](const Device&, paper::LoadMemory) { return (clock_seconds += 0.5, 8e12); };
-    const paper::Bench bench{
-        gpu, {.fma = load, .mma_fp16 = load}, 1024, {small, large}, {large}, large, [](const std::string&) {}};
+    const paper::Bench bench{gpu,   {.fma = load, .mma_fp16 = load}, 1024, {small, large}, {large},
+                             large, [](const std::string&) {}};
     std::ostringstream out;
     EXPECT_EQ(paper::run_experiments({.experiments = {experiment}, .json = path_}, bench, out), exit_code);
     text = out.str();

@@ -27,7 +27,9 @@ class PretendGpu final : public harness::Gpu {
     return clock_seconds;
   }
   [[nodiscard]] std::size_t l2_bytes() const override { return kL2Bytes; }
-  [[nodiscard]] harness::Resources resources_of(const Footprint& /*launch*/) const override { return {.blocks_per_multiprocessor = 2}; }
+  [[nodiscard]] harness::Resources resources_of(const Footprint& /*launch*/) const override {
+    return {.blocks_per_multiprocessor = 2};
+  }
   [[nodiscard]] std::string driver() const override { return "1.2"; }
   [[nodiscard]] std::string toolkit() const override { return "3.4"; }
 };

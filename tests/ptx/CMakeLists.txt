@@ -1,5 +1,5 @@
 add_executable(conformance_tests conformance_test.cpp inputs.cpp)
-target_link_libraries(conformance_tests PRIVATE flashladder_test_support flashladder_emulator_options)
+target_link_libraries(conformance_tests PRIVATE flashladder_emulator_options flashladder_test_support)
 
 foreach(backend IN LISTS FLASHLADDER_BACKENDS)
   flashladder_kernel_objects(warp_probes_${backend} ${backend} warp_probes.cu)
