@@ -9,6 +9,11 @@ target_compile_options(flashladder_emulator_options INTERFACE
                        -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)  # findings name files from the repository's root
 target_link_libraries(flashladder_emulator_options INTERFACE flashladder_api Boost::context)
 
+# With its points-to analysis, g++ 12 at -O3 miscompiles the fallback of stage3/ilp-paper. The emulator is as fast without.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  target_compile_options(flashladder_emulator_options INTERFACE -fno-tree-pta)
+endif()
+
 if(NOT CMAKE_CROSSCOMPILING)
   include(CheckCXXSourceRuns)
   check_cxx_source_runs([[int main() { return !(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")); }]]
