@@ -49,7 +49,8 @@ def _clipped(label: str) -> str:
 
 
 def _room_for(labels: Sequence[str]) -> float:
-    return 0.2 + CHARACTER * max(len(_clipped(label)) for label in labels)
+    """Capitals, of which a card's name is full, are wider."""
+    return 0.2 + CHARACTER * max(len(text) + 0.4 * sum(map(str.isupper, text)) for text in map(_clipped, labels))
 
 
 def _bars(chart: Bars) -> Plot:

@@ -94,7 +94,7 @@ class Pool:
                 for entry in cell.kernels:
                     key = (card, experiment, cell.problem, _name_of(entry))
                     rows.setdefault(key, Row(*key)).entries.append(_without_failed_time(entry))
-        self.rows = list(rows.values())
+        self.rows = sorted(rows.values(), key=_plainest_first)
 
     def _card_of(self, run: Run) -> str:
         """A card that ran code for an older one is not pooled with itself at its best."""
@@ -131,6 +131,11 @@ class Pool:
             measured = (((name, cell.problem), run.header.commit) for run in runs for name, cell in run.cells)
             if any(len(set(same)) > 1 for same in grouped(measured, lambda pair: pair[0]).values()):
                 yield f"The runs that are pooled for {card} are from different commits, so their kernels may differ."
+
+
+def _plainest_first(row: Row) -> tuple[bool, bool]:
+    """Whatever the files are called, a section starts with the forward pass in fp16."""
+    return row.problem.backward, row.problem.dtype != "fp16"
 
 
 def _name_of(entry: Entry) -> str:
