@@ -14,6 +14,7 @@ endif()
 
 file(CONFIGURE OUTPUT why_no_gpu.cpp @ONLY CONTENT [[
 #include "harness/open.h"
+const bool flashladder::harness::kHasGpu = FLASHLADDER_HAS_GPU;
 const char* const flashladder::harness::kWhyNoGpu = R"cause(@FLASHLADDER_WHY_NO_GPU@)cause";
 ]])
 target_sources(flashladder_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/why_no_gpu.cpp)

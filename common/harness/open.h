@@ -11,8 +11,8 @@
 
 namespace flashladder::harness {
 
-constexpr bool kHasGpu = FLASHLADDER_HAS_GPU;
 constexpr bool kHasEmulator = FLASHLADDER_HAS_EMULATOR;
+extern const bool kHasGpu;           ///< not constexpr, so that both builds can share a compiler's cache
 extern const char* const kWhyNoGpu;  ///< what configuring found, if the build has no GPU backend
 
 struct MachineChoice {
