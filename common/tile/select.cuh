@@ -29,8 +29,8 @@ using BothTypes = ElementTypes<Half, BFloat16>;
 template <class... Rows>
 struct TileTable {
   /// Calls run<T, Tiles>() with the problem's element type and the first row that is wide enough and fits the card.
-  template <class Types = BothTypes>
-  static void select(const Call& call, auto run) {
+  template <class Types = BothTypes, class Run>
+  static void select(const Call& call, Run run) {
     const int64_t dim = call.problem.q.shape.dim;
     const auto fits = [&](int width, int bytes) { return dim <= width && bytes <= call.device.shared_bytes; };
     Types::select(call, [&]<class T>() {

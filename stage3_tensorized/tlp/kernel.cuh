@@ -23,7 +23,7 @@ __device__ void write_ones(typename Tiles::VTile tile) {
 
 template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __grid_constant__ Parameters<T> in) {
-  const typename Tiles::Rings rings;
+  const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = Tiles::kConsumers * kWarpgroupWarps;
     rings.q.init(1, kConsumerWarps);

@@ -40,7 +40,7 @@ __device__ void transpose_columns(RawTile from, VTile to, int first_col) {
 
 template <class Tiles>
 __device__ void transpose_values(const Parameters<E4M3>& in, int transposer) {
-  const typename Tiles::Rings rings;
+  const typename Tiles::Rings rings{};
   uint32_t n = 0;
   for (int i = in.schedule.first(); in.schedule.has(i); i = in.schedule.next(i)) {
     const int key_tiles = in.args.key_tiles(in.schedule[i].first_row, Tiles::kRows, Tiles::kKeys).count;
