@@ -29,16 +29,19 @@ foreach(kernel IN LISTS default_kernels)
     endif()
     list(APPEND covered ${sm})
     set(name ${objects}.sm_${sm})
+    set(only "")
+    if(sm STREQUAL "75")
+      set(only ForSm75)  # the other rows of the table never run there
+    endif()
     add_custom_command(OUTPUT ${name}.checked DEPENDS check_spills ${objects} $<TARGET_OBJECTS:${objects}> VERBATIM
                        COMMENT "Checking ${kernel} for spills on sm_${sm}"
                        COMMAND ${CMAKE_COMMAND} -E env NVDISASM_PATH=${nvdisasm_folder}
                                ${FLASHLADDER_CUOBJDUMP} -sass -arch sm_${sm} $<TARGET_OBJECTS:${objects}> > ${name}.sass
-                       COMMAND check_spills ${name}.sass
+                       COMMAND check_spills ${name}.sass ${only}
                        COMMAND ${CMAKE_COMMAND} -E touch ${name}.checked)
     set(when "")
-    # The fit is tight and differs between toolkits, so off Hopper only a strict build fails. sm_75 has no cp.async:
-    # its tiles pass through registers, and a few spill.
-    if(sm STREQUAL "90a" OR (FLASHLADDER_WERROR AND NOT sm STREQUAL "75"))
+    # The fit is tight and differs between toolkits, so off Hopper only a strict build fails.
+    if(sm STREQUAL "90a" OR FLASHLADDER_WERROR)
       set(when ALL)
     endif()
     add_custom_target(no_spills_sm_${sm} ${when} DEPENDS ${name}.checked)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include <flashladder/attention.h>
 
@@ -42,7 +43,9 @@ struct Scale {
 
   explicit Scale(float scale) : negate_q(scale < 0) {
     const double exact = std::abs(scale) * std::numbers::log2e;
-    c = static_cast<float>(std::clamp<double>(exact, kSmallest, kLargest));
+    c = static_cast<float>(std::min<double>(exact, kLargest));
+    // At least kSmallest. This compares bits, because a program linked with -ffast-math takes that float for 0.
+    c = std::bit_cast<float>(std::max(std::bit_cast<int>(c), 1));
   }
 };
 

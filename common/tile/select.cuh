@@ -24,6 +24,15 @@ struct ElementTypes {
 
 using BothTypes = ElementTypes<Half, BFloat16>;
 
+/// Marks a row of a TileTable as being for sm_75 alone.
+template <class Tiles>
+struct ForSm75 : Tiles {};
+
+template <class Row>
+inline constexpr bool kIsForSm75 = false;
+template <class Tiles>
+inline constexpr bool kIsForSm75<ForSm75<Tiles>> = true;
+
 /// A stage's tile sizes, best first. Each row has a kWidth, to which narrower heads are filled with zeros, and a
 /// kSharedBytes.
 template <class... Rows>
@@ -31,13 +40,22 @@ struct TileTable {
   /// Calls run<T, Tiles>() with the problem's element type and the first row that is wide enough and fits the card.
   template <class Types = BothTypes, class Run>
   static void select(const Call& call, Run run) {
-    const int64_t dim = call.problem.q.shape.dim;
-    const auto fits = [&](int width, int bytes) { return dim <= width && bytes <= call.device.shared_bytes; };
     Types::select(call, [&]<class T>() {
-      const bool found =
-          ((fits(Rows::kWidth, Rows::kSharedBytes) && (run.template operator()<T, Rows>(), true)) || ...);
-      if (!found) refuse("no tile for head dimension ", dim, " fits the shared memory of ", call.device.name);
+      if ((run_if_it_fits<T, Rows>(call, run) || ...)) return;
+      refuse("no tile for head dimension ", call.problem.q.shape.dim, " fits the shared memory of ", call.device.name);
     });
+  }
+
+  template <class T, class Row, class Run>
+  static bool run_if_it_fits(const Call& call, const Run& run) {
+    if constexpr (kIsForSm75<Row> && !std::is_same_v<T, Half>) {
+      return false;  // sm_75 has only fp16, so the other types are not compiled
+    } else {
+      if (kIsForSm75<Row> && call.device.sm != 75) return false;
+      if (call.problem.q.shape.dim > Row::kWidth || Row::kSharedBytes > call.device.shared_bytes) return false;
+      run.template operator()<T, Row>();
+      return true;
+    }
   }
 };
 

@@ -53,6 +53,12 @@ class LazySoftmax {
   RowTotals<Tiles::kWarpRows> rows_{};
 };
 
-void launch_lazy(const Call& call) { launch_attention<LazySoftmax>(call); }
+/// ./run tune calls this with other sizes.
+template <class Sizes, class Types = BothTypes>
+void launch_with_tiles(const Call& call) {
+  launch_attention<LazySoftmax, Sizes, Types>(call);
+}
+
+void launch_lazy(const Call& call) { launch_with_tiles<TileSizes>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -37,6 +37,9 @@ class TensorSumSoftmax {
   RowTotals<Tiles::kWarpRows> rows_{};
 };
 
-void launch_sum(const Call& call) { launch_at_paper_sizes<TensorSumSoftmax>(call); }
+void launch_sum(const Call& call) {
+  using Sizes = TileTable<Sm75Tiles64, Sm75Tiles128, Tiles64, Tiles128>;
+  launch_attention<TensorSumSoftmax, Sizes, ElementTypes<Half>>(call);
+}
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -5,7 +5,8 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
 extern "C" void lab_launch(const Call& call) {
   TileSizes::select(call, [&]<class T, class Tiles>() {
-    static_assert(std::is_same_v<Tiles, WarpTiles<Tiles::kWidth, Tiles::kWarpRows, Tiles::kKeys>>);
+    using Plain = WarpTiles<Tiles::kWidth, Tiles::kWarpRows, Tiles::kKeys>;
+    static_assert(std::is_same_v<Tiles, Plain> || std::is_same_v<Tiles, ForSm75<Plain>>);
     static_assert(Tiles::kWarpRows % 16 == 0 && Tiles::kKeys % 16 == 0, "rows and keys come in multiples of 16");
     const Arguments<T> args(call.problem);
     const Grid grid{args.row_tiles(Tiles::kRows), Tiles::kThreads, Tiles::kSharedBytes};
