@@ -1,5 +1,6 @@
 """./run lab as a command: what it refuses, what it leaves alone, and what it makes of work that does not run."""
 
+import codecs
 import json
 import re
 import unittest
@@ -113,6 +114,18 @@ class Results(LabTest):
         self.assertEqual(checked.score, 0)
         self.assertIn("you changed given/lab.cu", checked.text)
         self.assertIn("my printf", checked.printed)
+
+    def test_files_that_were_saved_on_windows_get_the_same_marks(self):
+        folder = self.started(3, solved=True)
+        for file, text in contents(folder).items():
+            file.write_bytes(codecs.BOM_UTF8 + text.replace(b"\n", b"\r\n"))
+        checked = check(3, folder)
+        self.assertEqual(checked.score, 10, checked.text)
+
+    def test_a_file_in_utf_16_is_named(self):
+        folder = self.started(1, solved=True)
+        (folder / "kernel.cuh").write_text((folder / "kernel.cuh").read_text(encoding="utf-8"), encoding="utf-16")
+        self.assertIn("kernel.cuh is not UTF-8", check(1, folder).text)
 
     def test_seeds_are_fresh_and_one_can_be_repeated(self):
         folder = self.started(1)

@@ -106,6 +106,7 @@ def check(lab: Lab, folder: Folder, asked: str | None, seed: int) -> Report:
         except CompileError as error:
             report.marks = [Mark(task, "failed", []) for task in lab.tasks]
             report.notes += ["It does not compile:", str(error)]
+            report.notes += [f"{name} is not UTF-8. Save it again as UTF-8." for name in folder.answers_not_in_utf_8()]
             return report
 
         report.marks = [mark(lab, task, backends) for task in lab.tasks]

@@ -8,8 +8,10 @@
 So a folder needs no stage, but only common/ptx, common/api and the public header.
 """
 
+import codecs
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +26,7 @@ UNITS = "common/labs/units/"
 
 
 def digest(text: bytes) -> str:
-    return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()
+    return hashlib.sha256(text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest()
 
 
 def name_in_folder(lab: Lab, path: str) -> str:
@@ -92,6 +94,15 @@ class Folder:
     def changed_given_files(self) -> list[str]:
         files = {name: self.path / name for name in self.given}
         return [n for n, file in files.items() if not file.is_file() or digest(file.read_bytes()) != self.given[n]]
+
+    def answers_not_in_utf_8(self) -> Iterator[str]:
+        for name in self.edit:
+            try:
+                (self.path / name).read_text(encoding="utf-8")
+            except UnicodeDecodeError:
+                yield name
+            except OSError:
+                pass  # the compiler has said so
 
 
 def open_folder(lab: Lab, path: Path) -> Folder:
