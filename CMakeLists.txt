@@ -7,6 +7,7 @@ option(FLASHLADDER_HARNESS "Build the flashladder program and the tests" ${PROJE
 option(FLASHLADDER_WERROR "Treat warnings as errors" OFF)
 option(FLASHLADDER_THIS_MACHINE "As ./run does: no GPU code without a card; as root, install missing packages" OFF)
 set(FLASHLADDER_ARCHITECTURES "" CACHE STRING "GPU architectures such as 80;90a or 75-virtual; empty to detect them")
+set(FLASHLADDER_PROGRAM_KERNELS all CACHE STRING "The object libraries that the program links; ./run adds to them")
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/common/cmake)
 include(Backends)
@@ -14,6 +15,8 @@ include(Compilers)
 include(Dependencies)
 include(Warnings)
 include(Kernels)
+include(KernelSets)
+include(Tuning)
 include(Variants)
 
 add_subdirectory(common/api)
@@ -23,14 +26,18 @@ endif()
 
 foreach(backend IN LISTS FLASHLADDER_BACKENDS)
   flashladder_kernel_objects(quantizer_${backend} ${backend} common/api/quantize.cu)
-  target_sources(${FLASHLADDER_${backend}_LIBRARY} PRIVATE $<TARGET_OBJECTS:quantizer_${backend}>)
 endforeach()
 
 add_subdirectory(stage0_naive)
 add_subdirectory(stage1_tiled)
 add_subdirectory(stage2_flash_v2)
 add_subdirectory(stage3_tensorized)
-flashladder_write_kernel_tables()
+
+flashladder_kernel_set(flashladder_all_kernels TILES tuned)
+if(FLASHLADDER_GPU)
+  flashladder_kernel_set(flashladder_library_kernels BACKENDS gpu)
+  target_sources(flashladder PRIVATE $<TARGET_PROPERTY:flashladder_library_kernels,INTERFACE_SOURCES>)
+endif()
 
 if(FLASHLADDER_GPU AND PROJECT_IS_TOP_LEVEL)
   include(Install)

@@ -6,7 +6,7 @@ flashladder_kernel(stage3/ilp-paper SOURCE ilp/softmax_paper.cu LAUNCH stage3::i
                    INEXACT DTYPES fp16 MAX_DIM 128 MIN_SM 80)
 flashladder_kernel(stage3/ilp-sum SOURCE ilp/softmax_sum.cu LAUNCH stage3::ilp::launch_sum
                    OFF_LADDER DTYPES fp16 MAX_DIM 128)
-flashladder_kernel(stage3/ilp SOURCE ilp/softmax_lazy.cu LAUNCH stage3::ilp::launch_lazy)
+flashladder_kernel(stage3/ilp SOURCE ilp/softmax_lazy.cu LAUNCH stage3::ilp::launch_lazy TUNE WARP_TILES)
 
 flashladder_kernel(stage3/tlp-vector SOURCE tlp/softmax_vector.cu LAUNCH stage3::tlp::launch_vector
                    HOPPER_ONLY DTYPES fp16 bf16 fp8)

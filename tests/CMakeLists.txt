@@ -1,9 +1,24 @@
 add_library(flashladder_test_support INTERFACE)
 target_include_directories(flashladder_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(flashladder_test_support INTERFACE flashladder_harness GTest::gtest)
+target_link_libraries(flashladder_test_support INTERFACE flashladder_harness flashladder_all_kernels GTest::gtest)
+target_link_libraries(flashladder_test_support INTERFACE $<TARGET_NAME_IF_EXISTS:flashladder>)  # for the public functions
 
 # A test's own code is seldom what it waits for, and GoogleTest's macros are slow to optimise.
 target_compile_options(flashladder_test_support INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
+
+# The program with every kernel, whichever ones build/flashladder has gained so far.
+flashladder_add_program(flashladder_whole flashladder_all_kernels)
+
+# flashladder_python_test(<name> <script> [<argument>...]): a test that says so if it is skipped for want of Python.
+find_program(FLASHLADDER_PYTHON python3)
+function(flashladder_python_test name script)
+  if(FLASHLADDER_PYTHON)
+    add_test(NAME ${name} COMMAND ${FLASHLADDER_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  else()
+    add_test(NAME ${name} COMMAND sh -c "printf 'Skipped\\nthere is no python3\\n'; exit 77")
+  endif()
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
 
 add_subdirectory(files)
 add_subdirectory(host)
@@ -12,5 +27,6 @@ if(FLASHLADDER_EMULATOR)
   add_subdirectory(emulator)
   add_subdirectory(ptx)
 endif()
-add_subdirectory(program)
+flashladder_python_test(program program/command_line.py $<TARGET_FILE:flashladder_whole>)
+add_subdirectory(setup)
 add_subdirectory(tensor_softmax)

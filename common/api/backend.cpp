@@ -16,7 +16,9 @@ std::optional<std::string> refuses_device(const Kernel& kernel, const Device& de
   if (device.sm < kernel.min_sm) {
     return sentence("needs sm_", kernel.min_sm, ", and ", device.name, " runs sm_", device.sm, " code");
   }
-  if (kernel.launch == nullptr) return "is not in this build, whose architectures do not include 90a";
+  if (kernel.launch == nullptr && kernel.missing.empty()) {
+    return "is not in this build, whose architectures do not include 90a";
+  }
   return std::nullopt;
 }
 
@@ -49,8 +51,10 @@ const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, s
   return *kernel;
 }
 
-std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
-  return kernel.workspace == nullptr ? 0 : kernel.workspace(problem);
+/// For a Kernel and its Problem, or a BackwardPass and its BackwardProblem.
+template <class Row, class ItsProblem>
+std::size_t workspace_of(const Row& row, const ItsProblem& problem) {
+  return row.workspace == nullptr ? 0 : row.workspace(problem);
 }
 
 void check_workspace(const Launch& launch, std::size_t needed, std::string_view query) {
@@ -64,7 +68,19 @@ void check_workspace(const Launch& launch, std::size_t needed, std::string_view 
   }
 }
 
+/// The launch function of a Kernel or a BackwardPass.
+template <class Row>
+auto launcher_of(const Row& row) {
+  if (!row.missing.empty()) refuse("this program was linked without ", row.missing);
+  return row.launch;
+}
+
 }  // namespace
+
+std::string_view Backend::tuned_tiles() const {
+  if (tuning.tiles.empty()) return {};
+  return device().name == tuning.card && device().sm == tuning.sm ? tuning.tiles : "";
+}
 
 const Kernel& Backend::find(std::string_view name) const {
   for (const Kernel& kernel : kernels) {
@@ -99,7 +115,7 @@ void Backend::attention(const Problem& problem, const Launch& launch) const {
   if (is_empty(valid.q.shape)) return;
   check_pointers(valid);
   check_workspace(launch, workspace_of(kernel, valid), "workspace_bytes()");
-  kernel.launch(Call{valid, device(), launch.stream, launch.workspace});
+  launcher_of(kernel)(Call{valid, device(), launch.stream, launch.workspace});
 }
 
 void Backend::quantize(const Quantization& job) const {
@@ -112,7 +128,7 @@ std::vector<Footprint> Backend::footprints(const Problem& problem, std::string_v
   const Problem valid = validated(problem);
   const Kernel& kernel = choose_for_valid(*this, valid, name);
   std::vector<Footprint> launches;
-  if (!is_empty(valid.q.shape)) kernel.launch(Call{.problem = valid, .device = device(), .dry_run = &launches});
+  if (!is_empty(valid.q.shape)) launcher_of(kernel)(Call{.problem = valid, .device = device(), .dry_run = &launches});
   return launches;
 }
 
@@ -125,7 +141,7 @@ const BackwardPass& Backend::choose_backward(const BackwardProblem& problem, std
 }
 
 std::size_t Backend::backward_workspace_bytes(const BackwardProblem& problem, std::string_view name) const {
-  return choose_backward(problem, name).workspace(validated_backward(problem));
+  return workspace_of(choose_backward(problem, name), validated_backward(problem));
 }
 
 void Backend::attention_backward(const BackwardProblem& problem, const Launch& launch) const {
@@ -133,8 +149,8 @@ void Backend::attention_backward(const BackwardProblem& problem, const Launch& l
   const BackwardProblem valid = validated_backward(problem);
   if (is_empty(valid.dq.shape) && is_empty(valid.dk.shape)) return;
   check_backward_pointers(valid);
-  check_workspace(launch, pass.workspace(valid), "backward_workspace_bytes()");
-  pass.launch({{valid.forward, device(), launch.stream, launch.workspace}, valid});
+  check_workspace(launch, workspace_of(pass, valid), "backward_workspace_bytes()");
+  launcher_of(pass)({{valid.forward, device(), launch.stream, launch.workspace}, valid});
 }
 
 std::vector<KernelInfo> Backend::list() const {

@@ -29,6 +29,7 @@ struct Kernel {
   void (*launch)(const Call&) = nullptr;               // null if the build left the kernel out
   std::size_t (*workspace)(const Problem&) = nullptr;  // null if it needs none
   std::vector<std::string_view> first_of;              // not empty: a name for the first of these that can run
+  std::string_view missing;                            // not empty: this program was linked without that CMake target
 };
 
 /// One row of the second table, from a stage's flashladder_backward() line.
@@ -37,6 +38,14 @@ struct BackwardPass {
   std::string_view name;  // of the stage whose code it is
   void (*launch)(const BackwardCall&) = nullptr;
   std::size_t (*workspace)(const BackwardProblem&) = nullptr;
+  std::string_view missing;  // as in Kernel
+};
+
+/// The tiles that `./run tune` has kept. On any other card the kernels use their default tiles.
+struct Tuning {
+  std::string_view card;
+  int sm = 0;
+  std::string_view tiles;  // for a person to read
 };
 
 /// Every member that takes a problem throws Error, naming the cause, if the problem is malformed or is refused.
@@ -45,6 +54,10 @@ struct Backend {
   const Device& (*device)() = nullptr;  // the current device; throws Error if there is none that this build can use
   void (*launch_quantizer)(const Quantization&, const Device&) = nullptr;
   std::span<const BackwardPass> backward_passes = {};
+  Tuning tuning = {};
+
+  /// Empty unless the kernels use tuned tiles on the current device.
+  [[nodiscard]] std::string_view tuned_tiles() const;
 
   [[nodiscard]] const Kernel& find(std::string_view name) const;
 
@@ -74,7 +87,8 @@ struct Backend {
   [[nodiscard]] std::vector<KernelInfo> list() const;
 };
 
-const Backend& gpu_backend();       // defined by the target flashladder
-const Backend& emulator_backend();  // defined by the target flashladder_emulator; its tensors are in host memory
+// A program gets these from its kernel set: see common/cmake/KernelSets.cmake.
+const Backend& gpu_backend();
+const Backend& emulator_backend();  // its tensors are in host memory
 
 }  // namespace flashladder

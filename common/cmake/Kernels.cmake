@@ -1,7 +1,7 @@
-# How a stage declares its kernels, and the table that is generated from those declarations.
+# How a stage declares its kernels. KernelSets.cmake makes tables from those declarations.
 #
-# Each backend in this build has a library (flashladder, flashladder_emulator) and an interface target,
-# flashladder_<backend>_options, with what kernel source needs to compile for it.
+# Each backend in this build has an interface target, flashladder_<backend>_options, with what kernel source needs to
+# compile for it.
 
 set(FLASHLADDER_BACKENDS "")
 if(FLASHLADDER_GPU)
@@ -10,8 +10,6 @@ endif()
 if(FLASHLADDER_EMULATOR)
   list(APPEND FLASHLADDER_BACKENDS emulator)
 endif()
-set(FLASHLADDER_gpu_LIBRARY flashladder)
-set(FLASHLADDER_emulator_LIBRARY flashladder_emulator)
 
 # flashladder_kernel_objects(<target> <backend> <source>... [HOPPER_ONLY])
 #
@@ -29,7 +27,7 @@ function(flashladder_kernel_objects target backend)
     set(sources "")
     foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
       cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
-      file(CONFIGURE OUTPUT ${source}.cpp CONTENT "#include \"${path}\"  // NOLINT(bugprone-suspicious-include)\n")
+      file(CONFIGURE OUTPUT ${source}.cpp CONTENT "#include \"${path}\"\n")
       list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${source}.cpp)
     endforeach()
     add_library(${target} OBJECT ${sources})
@@ -47,12 +45,12 @@ function(flashladder_kernel_objects target backend)
 endfunction()
 
 # flashladder_kernel(<name> SOURCE <file> LAUNCH <function> [WORKSPACE <function>] [DTYPES <type>...] [MAX_DIM <n>]
-#                    [MIN_SM <n>] [HOPPER_ONLY] [INEXACT] [OFF_LADDER])
+#                    [MIN_SM <n>] [HOPPER_ONLY] [INEXACT] [OFF_LADDER] [TUNE <a list in Tuning.cmake>])
 # flashladder_kernel(<name> FIRST_OF <name>...)
 #
 # The name starts with its stage, as in stage3/tlp, and the target of that name (stage3) builds the stage alone.
 function(flashladder_kernel name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY;INEXACT;OFF_LADDER" "SOURCE;LAUNCH;WORKSPACE;MAX_DIM;MIN_SM"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY;INEXACT;OFF_LADDER" "SOURCE;LAUNCH;WORKSPACE;MAX_DIM;MIN_SM;TUNE"
                         "DTYPES;FIRST_OF")
   if(NOT name MATCHES "^stage([0-9])" OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "flashladder_kernel(${name}): see common/cmake/Kernels.cmake for the arguments")
@@ -73,18 +71,21 @@ function(flashladder_kernel name)
     endif()
 
     set(row ".name = \"${name}\", .stage = ${stage}${traits}")
-    if(TARGET ${objects})
-      _flashladder_add_objects(stage${stage} ${objects})
-      _flashladder_kernel_function(launch "${arg_LAUNCH}" "void" "const Call&")
-      _flashladder_kernel_function(workspace "${arg_WORKSPACE}" "std::size_t" "const Problem&")
-    endif()
     if(arg_FIRST_OF)
       list(JOIN arg_FIRST_OF "\", \"" candidates)
       string(APPEND row ", .first_of = {\"${candidates}\"}")
     endif()
-    set_property(GLOBAL APPEND_STRING PROPERTY flashladder_${backend}_rows "      {${row}},\n")
+    if(TARGET ${objects})
+      add_dependencies(stage${stage} ${objects})
+      set_target_properties(${objects} PROPERTIES flashladder_launch ${arg_LAUNCH} flashladder_workspace "${arg_WORKSPACE}")
+    endif()
+    set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_forward_rows "${row}")
+    set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_forward_objects ${objects})
   endforeach()
 
+  if(arg_TUNE)
+    flashladder_tunable(${name} ${arg_SOURCE} ${arg_LAUNCH} ${arg_TUNE})
+  endif()
   if(arg_SOURCE AND stage GREATER_EQUAL 2)
     list(FILTER ARGN INCLUDE REGEX "^HOPPER_ONLY$")
     flashladder_variant(${name}:stamped SOURCE ${arg_SOURCE} LAUNCH ${arg_LAUNCH} ${ARGN})
@@ -104,21 +105,16 @@ function(flashladder_backward stage)
     set(owner ${arg_SAME_AS})
   endif()
   foreach(backend IN LISTS FLASHLADDER_BACKENDS)
+    set(objects ${owner}_backward_${backend})
     if(arg_SOURCE)
-      flashladder_kernel_objects(${stage}_backward_${backend} ${backend} ${arg_SOURCE})
-      _flashladder_add_objects(${stage} ${stage}_backward_${backend})
+      flashladder_kernel_objects(${objects} ${backend} ${arg_SOURCE})
+      add_dependencies(${stage} ${objects})
+      set_target_properties(${objects} PROPERTIES flashladder_launch ${stage}::launch_backward
+                                                  flashladder_workspace ${stage}::backward_workspace_bytes)
     endif()
-    set(row ".stage = ${number}, .name = \"${owner}\"")
-    _flashladder_kernel_function(launch ${owner}::launch_backward "void" "const BackwardCall&")
-    _flashladder_kernel_function(workspace ${owner}::backward_workspace_bytes "std::size_t" "const BackwardProblem&")
-    set_property(GLOBAL APPEND_STRING PROPERTY flashladder_${backend}_backward_rows "      {${row}},\n")
+    set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_backward_rows ".stage = ${number}, .name = \"${owner}\"")
+    set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_backward_objects ${objects})
   endforeach()
-endfunction()
-
-# Makes an object library part of a stage's target and of the library of the caller's backend.
-function(_flashladder_add_objects stage objects)
-  add_dependencies(${stage} ${objects})
-  target_sources(${FLASHLADDER_${backend}_LIBRARY} PRIVATE $<TARGET_OBJECTS:${objects}>)
 endfunction()
 
 # The members of Kernel that are the same for every backend, from the caller's arg_ variables.
@@ -145,25 +141,4 @@ function(_flashladder_kernel_traits result)
     string(APPEND traits ", .hopper_only = true")
   endif()
   set(${result} "${traits}" PARENT_SCOPE)
-endfunction()
-
-# Declares <namespace>::<function> for the table, and adds it to the caller's row as <member>.
-function(_flashladder_kernel_function member function result parameter)
-  if(function MATCHES "^(.+)::(.+)$")
-    set_property(GLOBAL APPEND_STRING PROPERTY flashladder_${backend}_declarations
-                 "namespace ${CMAKE_MATCH_1} { ${result} ${CMAKE_MATCH_2}(${parameter}); }\n")
-    set(row "${row}, .${member} = ${function}" PARENT_SCOPE)
-  endif()
-endfunction()
-
-# A table, because a static library would drop kernels that registered themselves and that nothing names.
-function(flashladder_write_kernel_tables)
-  foreach(backend IN LISTS FLASHLADDER_BACKENDS)
-    get_property(declarations GLOBAL PROPERTY flashladder_${backend}_declarations)
-    get_property(rows GLOBAL PROPERTY flashladder_${backend}_rows)
-    get_property(backward_rows GLOBAL PROPERTY flashladder_${backend}_backward_rows)
-    set(table ${PROJECT_BINARY_DIR}/${backend}_kernels.cpp)
-    configure_file(${PROJECT_SOURCE_DIR}/common/api/kernels.cpp.in ${table} @ONLY)
-    target_sources(${FLASHLADDER_${backend}_LIBRARY} PRIVATE ${table})
-  endforeach()
 endfunction()

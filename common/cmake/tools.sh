@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The part of ./run that must work before CMake does: finding or getting CMake, a build tool and a compiler.
-# The caller sets $root and $build.
-: "${root:?}" "${build:?}"
+# The caller sets $root.
+build=${root:?}/build
 
 PATH=$build/tools/cmake/data/bin:$build/tools/ninja/data/bin:$PATH
 command -v nvcc >/dev/null || PATH=$PATH:/usr/local/cuda/bin  # the toolkit's installer leaves the PATH alone
@@ -11,7 +11,32 @@ fail() {
   exit 2
 }
 
+# has_word 'WORD...' ARGUMENT...  is true if one of the words is among the arguments.
+has_word() {
+  local argument
+  for argument in "${@:2}"; do [[ " $1 " != *" $argument "* ]] || return 0; done
+  return 1
+}
+
+# needs WHAT  fails with the one command that installs it, and everything else that ./run may miss later.
+needs() {
+  if command -v apt-get >/dev/null; then
+    fail "needs $1. This installs all that flashladder needs: sudo apt-get update &&" \
+      "sudo apt-get install --no-install-recommends $(tr '\n' ' ' <"$root/common/cmake/packages.txt")"
+  fi
+  fail "needs $1, and could not get it; docs/setup.md says what to install"
+}
+
 install_package() { "$root/common/cmake/install_package.sh" "$1"; }
+
+# Sets $python.
+find_python() {
+  command -v "${PYTHON:-python3}" >/dev/null || [[ -n ${PYTHON-} ]] || install_package python3 >&2 ||
+    needs "Python 3.10 or newer"
+  python=$(command -v "${PYTHON:-python3}") || fail "PYTHON is $PYTHON, and there is no such program"
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+    fail "$python is older than 3.10; install a newer Python, or name one in PYTHON"
+}
 
 # From a pinned Python wheel into the build folder, which needs no rights.
 install_wheel() {
@@ -44,21 +69,25 @@ has_compiler() {
 # get CHECK COMMAND...  runs the command unless the check passes already. Whether it helped shows in the next check.
 get() { "$1" || "${@:2}" || true; }
 
+get_cmake() {
+  get has_cmake install_package cmake
+  get has_cmake install_wheel cmake==3.31.6
+  has_cmake || needs "CMake 3.25 or newer"
+}
+
 get_tools() {
   if [[ -n ${CXX-} ]]; then has_compiler || fail "CXX is $CXX, which is not a C++20 compiler"; fi
   get has_compiler install_package g++
   get has_compiler install_package g++-12
-  has_compiler || fail "needs a C++20 compiler, such as g++ 12 or newer; install one, or name one in CXX"
+  has_compiler || needs "a C++20 compiler, such as g++ 11 or clang 16 or newer"
 
-  get has_cmake install_package cmake
-  get has_cmake install_wheel cmake==3.31.6
-  has_cmake || fail "needs CMake 3.25 or newer, and could not get it; install it, for example with: pip install cmake"
+  command -v python3 >/dev/null || install_package python3 || true  # for the labs, and for some tests
 
   get has_ninja install_package ninja-build
   command -v make >/dev/null || get has_ninja install_wheel ninja==1.11.1.1
   if has_ninja; then
     export CMAKE_GENERATOR=Ninja
   else
-    command -v make >/dev/null || fail "needs ninja or make, and could not get either"
+    command -v make >/dev/null || needs "ninja or make"
   fi
 }

@@ -24,9 +24,9 @@ if(FLASHLADDER_EMULATOR_AVX2)
   target_compile_options(flashladder_emulator_options INTERFACE -mavx2 -mfma)
 endif()
 
-# The stages add their kernels to this library.
 find_package(Threads REQUIRED)
 add_library(flashladder_emulator STATIC banks.cpp block.cpp fiber.cpp findings.cpp launch.cpp settings.cpp
                                         shared_memory.cpp tensor_core.cpp wgmma_queue.cpp)
 target_link_libraries(flashladder_emulator PRIVATE flashladder_emulator_options Threads::Threads
                                            PUBLIC flashladder_api)
+flashladder_compile_as_one(flashladder_emulator)

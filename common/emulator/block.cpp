@@ -4,7 +4,14 @@
 #include <random>
 #include <utility>
 
+namespace flashladder::inline emulator {
+constinit thread_local OneDimension threadIdx{}, blockIdx{}, blockDim{}, gridDim{};
+}
+
 namespace flashladder::emulation {
+
+constinit thread_local Block* running_block = nullptr;
+constinit thread_local Thread* running_thread = nullptr;
 
 [[noreturn, gnu::noinline]] static void fail_diverged(Site site) {
   const Site others = this_warp().site;

@@ -147,8 +147,9 @@ class Block {
   std::exception_ptr finding_;
 };
 
-constinit inline thread_local Block* running_block = nullptr;
-constinit inline thread_local Thread* running_thread = nullptr;
+// Not inline, so that a lab's shared library has no copies of its own.
+extern constinit thread_local Block* running_block;
+extern constinit thread_local Thread* running_thread;
 
 inline Block& this_block() { return *running_block; }
 inline Thread& this_thread() { return *running_thread; }

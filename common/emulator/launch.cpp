@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <future>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -72,13 +73,12 @@ void run_grid(const Job& job) {
   static const int cores = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxWorkers);
   std::vector<Outcome> outcomes(std::min(cores, job.blocks));
   std::atomic<int64_t> next_block = 0;
-  {
-    std::vector<std::jthread> workers;
-    for (Outcome& outcome : std::span(outcomes).subspan(1)) {
-      workers.emplace_back(work, std::cref(job), std::ref(next_block), std::ref(outcome));
-    }
-    work(job, next_block, outcomes.front());
+  std::vector<std::future<void>> workers;  // a future of std::async waits for its thread when it is destroyed
+  for (Outcome& outcome : std::span(outcomes).subspan(1)) {
+    workers.push_back(std::async(std::launch::async, work, std::cref(job), std::ref(next_block), std::ref(outcome)));
   }
+  work(job, next_block, outcomes.front());
+  for (std::future<void>& worker : workers) worker.get();
 
   const Outcome& first = *std::ranges::min_element(outcomes, {}, &Outcome::failed_block);
   if (first.finding) std::rethrow_exception(first.finding);

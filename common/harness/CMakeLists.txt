@@ -4,21 +4,25 @@ add_library(flashladder_harness STATIC backward_trial.cpp check.cpp check_gradie
 target_link_libraries(flashladder_harness PUBLIC flashladder_api flashladder_reference PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(flashladder_harness PUBLIC FLASHLADDER_HAS_GPU=$<BOOL:${FLASHLADDER_GPU}>
                                                       FLASHLADDER_HAS_EMULATOR=$<BOOL:${FLASHLADDER_EMULATOR}>)
+flashladder_compile_as_one(flashladder_harness)
 if(FLASHLADDER_GPU)
   target_sources(flashladder_harness PRIVATE cuda_gpu.cpp)
-  target_link_libraries(flashladder_harness PUBLIC flashladder)
+  target_link_libraries(flashladder_harness PUBLIC CUDA::cudart_static)
 endif()
 if(FLASHLADDER_EMULATOR)
   target_link_libraries(flashladder_harness PUBLIC flashladder_emulator)
 endif()
 
-file(CONFIGURE OUTPUT why_no_gpu.cpp @ONLY CONTENT [[
-#include "harness/open.h"
-const bool flashladder::harness::kHasGpu = FLASHLADDER_HAS_GPU;
-const char* const flashladder::harness::kWhyNoGpu = R"cause(@FLASHLADDER_WHY_NO_GPU@)cause";
-]])
-target_sources(flashladder_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/why_no_gpu.cpp)
+configure_file(this_build.cpp.in this_build.cpp @ONLY)
+target_sources(flashladder_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/this_build.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/this_build.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# In ./run's build the program starts with no kernels, and gains those that a command needs: see cli/on_demand.h.
+if(NOT FLASHLADDER_PROGRAM_KERNELS STREQUAL "all")
+  set(FLASHLADDER_ONLY_THESE_KERNELS ONLY quantizer_gpu quantizer_emulator ${FLASHLADDER_PROGRAM_KERNELS})
+endif()
 
 add_subdirectory(files)
 add_subdirectory(cli)
 add_subdirectory(paper)
+add_subdirectory(tune)

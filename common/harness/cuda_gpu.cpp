@@ -109,13 +109,17 @@ class CudaGpu final : public Gpu {
 std::unique_ptr<Machine> open_cuda_gpu() {
   int driver = 0;
   cuda_check(cudaDriverGetVersion(&driver), "could not query the driver");
-  if (driver == 0) refuse("no NVIDIA driver is installed");
-  if (driver / 1000 < CUDART_VERSION / 1000) {
-    int cards = 0;  // a forward-compatibility package may still make it work
-    cuda_check(cudaGetDeviceCount(&cards), sentence("the driver supports CUDA ", version_text(driver),
-                                                    " and this build uses CUDA ", version_text(CUDART_VERSION)));
+  if (driver == 0) throw NoSuchBackend("no NVIDIA driver is installed");
+  int cards = 0;
+  const cudaError_t status = cudaGetDeviceCount(&cards);
+  if (status == cudaErrorNoDevice || status == cudaErrorStubLibrary) {
+    throw NoSuchBackend(sentence("no usable GPU: ", cudaGetErrorString(status)));
   }
-  gpu_backend().device();  // throws if there is no card, or none that this build can use
+  if (driver / 1000 < CUDART_VERSION / 1000) {  // a forward-compatibility package may still make it work
+    cuda_check(status, sentence("the driver supports CUDA ", version_text(driver), " and this build uses CUDA ",
+                                version_text(CUDART_VERSION)));
+  }
+  gpu_backend().device();  // throws if this build cannot use the card
   return std::make_unique<CudaGpu>();
 }
 

@@ -25,7 +25,7 @@ std::unique_ptr<Machine> open_gpu() {
 #if FLASHLADDER_HAS_GPU
   return open_cuda_gpu();
 #else
-  refuse(kWhyNoGpu);
+  throw NoSuchBackend(kWhyNoGpu);
 #endif
 }
 
@@ -42,7 +42,7 @@ std::unique_ptr<Machine> open_emulator([[maybe_unused]] const MachineChoice& cho
   if (!choice.arch.empty()) settings.sm = sm_of(choice.arch);
   return std::make_unique<Emulator>(settings);
 #else
-  refuse("this build has no emulator, which needs Boost.Context");
+  throw NoSuchBackend("this build has no emulator, which needs Boost.Context");
 #endif
 }
 
@@ -55,9 +55,12 @@ Opened open_machine(const MachineChoice& choice) {
   try {
     return {open_gpu()};
   } catch (const Error& cause) {
-    if (choice.backend == "gpu") refuse("cannot use a GPU: ", cause.what());
-    if (!kHasEmulator) refuse("cannot use a GPU (", cause.what(), "), and the emulator needs Boost.Context");
-    return {open_emulator(choice), cause.what()};
+    if (choice.backend.empty() && kHasEmulator) return {open_emulator(choice), cause.what()};
+    const std::string message = choice.backend == "gpu" ? sentence("cannot use a GPU: ", cause.what())
+                                                        : sentence("cannot use a GPU (", cause.what(),
+                                                                   "), and the emulator needs Boost.Context");
+    if (dynamic_cast<const NoSuchBackend*>(&cause) != nullptr) throw NoSuchBackend(message);
+    throw Error(message);
   }
 }
 

@@ -8,12 +8,17 @@
 
 #include "emulator/emulator.h"
 #include "harness/machine.h"
+#include "harness/this_build.h"
 
 namespace flashladder::harness {
 
 constexpr bool kHasEmulator = FLASHLADDER_HAS_EMULATOR;
-extern const bool kHasGpu;           ///< not constexpr, so that both builds can share a compiler's cache
-extern const char* const kWhyNoGpu;  ///< what configuring found, if the build has no GPU backend
+
+/// This machine has no GPU, or this build lacks the backend. A test may skip for this alone.
+class NoSuchBackend : public Error {
+ public:
+  using Error::Error;
+};
 
 struct MachineChoice {
   std::string backend;     ///< "gpu", "emulator", or empty for the GPU if there is one

@@ -14,11 +14,19 @@ namespace flashladder::harness {
 constexpr int kRounds = 5;
 constexpr double kPhaseSeconds = 0.060;
 
+/// What two runs on one card may differ by, however steady each was.
+constexpr double kNoiseFloor = 0.03;
+
 /// Seconds for one call, over the rounds.
 struct Timing {
   double median = 0, fastest = 0, slowest = 0;
 
   [[nodiscard]] double spread() const { return (slowest - fastest) / median; }
+
+  /// By more than the noise: in every round of both, and in the median by more than the floor.
+  [[nodiscard]] bool clearly_faster_than(const Timing& other) const {
+    return other.fastest > slowest && other.median > (1 + kNoiseFloor) * median;
+  }
 };
 
 /// Enqueues one call on the default stream.

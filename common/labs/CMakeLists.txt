@@ -1,8 +1,12 @@
-# The program that runs a student's kernel, which it loads from a shared library. It shows that library the emulator
-# and nothing else, so the student's kernel neither clashes with the stage's nor can call it.
+# The program that runs a student's kernel, which it loads from a shared library. It has no kernel of its own, and the
+# reference's symbols are hidden, so the student's kernel can neither clash with the stage's nor borrow an answer.
 add_executable(flashladder_lab_runner runner/first_error.cpp runner/main.cpp runner/student.cpp)
-target_link_libraries(flashladder_lab_runner PRIVATE flashladder_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+flashladder_kernel_set(no_kernels ONLY none)
+target_link_libraries(flashladder_lab_runner PRIVATE flashladder_harness no_kernels nlohmann_json::nlohmann_json
+                                                     ${CMAKE_DL_LIBS})
 target_compile_options(flashladder_lab_runner PRIVATE -Og)
+set_target_properties(flashladder_lab_runner PROPERTIES ENABLE_EXPORTS ON)
+flashladder_compile_as_one(flashladder_lab_runner)
 
 # What `./run lab check` needs in order to compile as this build does. A line is a name and a CMake list.
 string(TOUPPER "${CMAKE_BUILD_TYPE}" config)
@@ -14,9 +18,6 @@ foreach(backend IN LISTS FLASHLADDER_BACKENDS)
 endforeach()
 
 if(FLASHLADDER_EMULATOR)
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runner/exports.txt)
-  target_link_options(flashladder_lab_runner PRIVATE LINKER:--dynamic-list=${exports})
-  set_property(TARGET flashladder_lab_runner PROPERTY LINK_DEPENDS ${exports})
   separate_arguments(flags UNIX_COMMAND "${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}}")
   set(compiler ${CMAKE_CXX_COMPILER} ${flags} $<TARGET_PROPERTY:flashladder_emulator_options,INTERFACE_COMPILE_OPTIONS>
                -std=c++20 -Og -g0 -fPIC -ftls-model=initial-exec)
@@ -31,6 +32,9 @@ if(FLASHLADDER_EMULATOR)
                      COMMAND ${compiler} -x c++-header ${standard} -o ${standard}.gch -MD -MF ${standard}.d)
   target_sources(flashladder_lab_runner PRIVATE ${standard}.gch)
   string(APPEND tools "emulator_compiler ${compiler};-include;${standard};-x;c++\n")
+  if(APPLE)  # its linker wants to be told where the emulator's symbols are
+    string(APPEND tools "emulator_linking -bundle;-bundle_loader;$<TARGET_FILE:flashladder_lab_runner>\n")
+  endif()
 endif()
 
 if(FLASHLADDER_GPU)

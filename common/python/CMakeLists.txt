@@ -5,23 +5,21 @@ endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-if(NOT TARGET flashladder_commit)  # pip configures for every build, so once is enough
-  execute_process(COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${PROJECT_BINARY_DIR}/commit.cpp
-                          -P ${PROJECT_SOURCE_DIR}/common/harness/cli/WriteCommit.cmake)
-  add_library(flashladder_commit STATIC ${PROJECT_BINARY_DIR}/commit.cpp)
-endif()
-
 nanobind_add_module(flashladder_python NOMINSIZE NB_SUPPRESS_WARNINGS native.cpp)
 set_target_properties(flashladder_python PROPERTIES OUTPUT_NAME _native)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # not ours to lint
 target_compile_definitions(flashladder_python PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}"
                            FLASHLADDER_GPU=$<BOOL:${FLASHLADDER_GPU}> FLASHLADDER_EMULATOR=$<BOOL:${FLASHLADDER_EMULATOR}>)
-target_link_libraries(flashladder_python PRIVATE flashladder_api flashladder_commit
-                      $<TARGET_NAME_IF_EXISTS:flashladder> $<TARGET_NAME_IF_EXISTS:flashladder_emulator>)
+target_link_libraries(flashladder_python PRIVATE flashladder_api flashladder_all_kernels
+                      $<TARGET_NAME_IF_EXISTS:flashladder_emulator>)
+flashladder_add_commit(flashladder_python flashladder_all_kernels)
 
-# PyTorch brings a CUDA runtime too, perhaps of another version. Neither may see the other's symbols.
-target_link_options(flashladder_python PRIVATE LINKER:--exclude-libs,ALL)
+if(FLASHLADDER_GPU)
+  # PyTorch brings a CUDA runtime too, perhaps of another version. Neither may see the other's symbols.
+  target_link_libraries(flashladder_python PRIVATE CUDA::cudart_static)
+  target_link_options(flashladder_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 install(TARGETS flashladder_python LIBRARY DESTINATION flashladder COMPONENT python EXCLUDE_FROM_ALL)
 if(NOT SKBUILD)

@@ -184,6 +184,7 @@ NB_MODULE(_native, module) {
              "deterministic"_a, "kernel"_a, "stream"_a, "workspace"_a.none());
   module.def("quantize", quantize);
   module.def("list_kernels", list_kernels);
+  module.def("tuned_tiles", [] { return find_backend(true) != nullptr ? find_backend(true)->tuned_tiles() : ""; });
   module.def("count_paths", count_paths);
 }
 

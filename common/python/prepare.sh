@@ -3,7 +3,8 @@
 # and it installs there too, so the user's Python is left as it was.
 : "${root:?}" "${build:?}"
 
-python=$(command -v "${PYTHON:-python3}") || fail "needs Python 3.10 or newer; install it, or name it in PYTHON"
+find_python
+: "${python:?}"
 
 ask_python() { "$python" -c "import importlib.util, sys, sysconfig; print($1)"; }
 
@@ -18,7 +19,6 @@ get_module() { [[ $(ask_python "importlib.util.find_spec('$1')") != None ]] || d
 
 # Puts the folder for downloads on Python's path.
 prepare_site() {
-  [[ $(ask_python "sys.version_info >= (3, 10)") == True ]] || fail "$python is older than 3.10; name another in PYTHON"
   site=$build/python/$(ask_python sys.implementation.cache_tag)
   export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
 }
@@ -33,13 +33,5 @@ prepare_python() {
   [[ -f $(ask_python "sysconfig.get_path('include')")/Python.h ]] || install_package python3-dev ||
     fail "needs the headers of $python, which Debian and Ubuntu have in python3-dev"
 
-  build flashladder_api  # which configures the build
-  if ! grep -qxF "FLASHLADDER_BINDING_PYTHON:FILEPATH=$python" "$build/CMakeCache.txt"; then
-    flock "$build/lock" cmake "$build" -U '*Python_*' -U 'NB_*' -DFLASHLADDER_BINDING_PYTHON:FILEPATH="$python" \
-      -Dnanobind_DIR="$("$python" -m nanobind --cmake_dir)" ||
-      { rm -f "$build/machine.txt" && fail "could not set up the build for $python; the cause is above"; }
-  fi
-  build flashladder_python
-  flock "$build/lock" cmake --install "$build" --component python --prefix "$site" >/dev/null ||
-    fail "could not install into $site"
+  FLASHLADDER_PYTHON_BINARY=$python FLASHLADDER_PYTHON_SITE=$site build flashladder_python
 } >&2 </dev/null

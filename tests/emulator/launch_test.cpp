@@ -2,6 +2,7 @@
 #include "ptx/launch.cuh"
 
 #include <algorithm>
+#include <future>
 #include <set>
 #include <thread>
 #include <vector>
@@ -42,9 +43,9 @@ TEST(Launch, RefusesWhatTheCardWould) {
 }
 
 TEST(Launch, ManyAtOnceDoNotRunOutOfStacks) {
-  std::vector<std::jthread> callers(48);
-  for (std::jthread& caller : callers) {
-    caller = std::jthread([] { EXPECT_NO_THROW(run(1024, [] { std::this_thread::yield(); })); });
+  std::vector<std::future<void>> callers(48);
+  for (std::future<void>& caller : callers) {
+    caller = std::async(std::launch::async, [] { EXPECT_NO_THROW(run(1024, [] { std::this_thread::yield(); })); });
   }
 }
 
@@ -63,13 +64,13 @@ TEST(Settings, NestAndRefuseUnknownCards) {
 
 TEST(Settings, BelongToOneHostThread) {
   std::vector<emulation::Counts> counts(4);
-  std::vector<std::jthread> callers;
+  std::vector<std::future<void>> callers;
   callers.reserve(counts.size());
   for (int i = 0; i < 4; ++i) {
-    callers.emplace_back([i, &counts] {
+    callers.push_back(std::async(std::launch::async, [i, &counts] {
       const Scope scope({.counts = &counts[i]});
       for (int repeat = 0; repeat < 20; ++repeat) visits_of({i + 1, 64});
-    });
+    }));
   }
   callers.clear();
   for (int i = 0; i < 4; ++i) EXPECT_EQ(counts[i].exp2s, 20 * (i + 1) * 64);

@@ -112,8 +112,8 @@ Kernel kernel(std::string_view name) {
 }
 
 const Device& device() {
-  static const Device card{"the test card", 80, 1, shared_bytes_of(80)};
-  return card;
+  static const Device instance{"the test card", 80, 1, shared_bytes_of(80)};
+  return instance;
 }
 
 }  // namespace

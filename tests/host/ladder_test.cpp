@@ -31,7 +31,7 @@ void launch(const Call& call) {
 
 void crash(const Call& /*call*/) { throw Error("an illegal address"); }
 
-const Backend& backend() {
+const Backend& timed_backend() {
   const auto kernel = [](std::string_view name, void (*function)(const Call&)) {
     return Kernel{.name = name, .dtypes = {DType::fp16}, .max_dim = 64, .launch = function};
   };
@@ -50,7 +50,8 @@ const Backend& backend() {
 }
 
 Ladder climb_on(const Machine& machine, const std::vector<std::string>& names = {}) {
-  return climb(machine, normal_inputs(kWorkload), true, choose_rungs(backend(), kWorkload, names), [](const auto&) {});
+  return climb(machine, normal_inputs(kWorkload), true, choose_rungs(timed_backend(), kWorkload, names),
+               [](const auto&) {});
 }
 
 TEST(Timing, IsTheMedianOfRoundsThatEachFollowAWarmUp) {
@@ -66,7 +67,7 @@ TEST(Timing, IsTheMedianOfRoundsThatEachFollowAWarmUp) {
     warm_seconds = 0;
     hot_call_seconds = milliseconds.at(round) * 1e-3;
   };
-  const Timing timing = time_contenders(PretendGpu(backend()), contenders, cool_down).at(0);
+  const Timing timing = time_contenders(PretendGpu(timed_backend()), contenders, cool_down).at(0);
   EXPECT_NEAR(timing.median, 4e-3, 1e-9);
   EXPECT_NEAR(timing.fastest, 2e-3, 1e-9);
   EXPECT_NEAR(timing.slowest, 9e-3, 1e-9);
@@ -81,14 +82,14 @@ TEST(Timing, ShufflesTheContendersEachRound) {
       clock_seconds += 1;
     };
   }
-  time_contenders(PretendGpu(backend()), contenders, [&](int) { rounds.emplace_back(); });
+  time_contenders(PretendGpu(timed_backend()), contenders, [&](int) { rounds.emplace_back(); });
   ASSERT_EQ(rounds.size(), 5U);
   for (const std::vector<int>& calls : rounds) EXPECT_EQ(std::ranges::count(calls, 7), 2);  // untimed, then timed
   EXPECT_GT(std::set(rounds.begin(), rounds.end()).size(), 1U);
 }
 
 TEST(Rotation, FillsL2TwiceWithTrueCopies) {
-  const PretendGpu gpu(backend());
+  const PretendGpu gpu(timed_backend());
   const Trial trial(gpu, normal_inputs({.seq_q = 10, .seq_k = 20}));
   const Inputs& in = trial.inputs();
   Rotation rotation(gpu, trial.problem());
@@ -107,7 +108,7 @@ TEST(Rotation, FillsL2TwiceWithTrueCopies) {
 }
 
 TEST(Ladder, TimesWhatPassedAndGoesOnPastTheRest) {
-  const Ladder ladder = climb_on(PretendGpu(backend()));
+  const Ladder ladder = climb_on(PretendGpu(timed_backend()));
   ASSERT_EQ(ladder.rungs.size(), 6U);
   EXPECT_TRUE(ladder.failed());
   for (const int untimed : {1, 2, 3}) EXPECT_FALSE(ladder.rungs[untimed].timing) << untimed;
@@ -123,7 +124,7 @@ TEST(Ladder, TimesWhatPassedAndGoesOnPastTheRest) {
 }
 
 TEST(Ladder, RecordsTheCardAndEachOutcome) {
-  const PretendGpu gpu(backend());
+  const PretendGpu gpu(timed_backend());
   const Ladder ladder = climb_on(gpu);
   expect_contains(cli::ladder_json({gpu, ladder}),
                   {R"("gpu": "the test card")", R"("driver": "1.2")", R"("toolkit": "3.4")", R"("check": "failed")",
@@ -133,13 +134,13 @@ TEST(Ladder, RecordsTheCardAndEachOutcome) {
 }
 
 TEST(Ladder, RefusesANamedKernelThatCannotRun) {
-  expect_error([] { climb_on(PretendGpu(backend()), {"fast", "newer"}); }, "newer needs sm_90");
-  EXPECT_FALSE(climb_on(PretendGpu(backend()), {"fast"}).rungs.at(0).over_stage0);
+  expect_error([] { climb_on(PretendGpu(timed_backend()), {"fast", "newer"}); }, "newer needs sm_90");
+  EXPECT_FALSE(climb_on(PretendGpu(timed_backend()), {"fast"}).rungs.at(0).over_stage0);
 }
 
 TEST(Ladder, ACrashEndsItOnAGpuButNotOnTheEmulator) {
-  EXPECT_THROW(climb_on(PretendGpu(backend()), {"crash", "fast"}), KernelFailed);
-  const Ladder ladder = climb_on(Machine(backend()), {"crash", "fast"});
+  EXPECT_THROW(climb_on(PretendGpu(timed_backend()), {"crash", "fast"}), KernelFailed);
+  const Ladder ladder = climb_on(Machine(timed_backend()), {"crash", "fast"});
   EXPECT_EQ(ladder.rungs.at(0).verdict.value().reason, "an illegal address");
   EXPECT_FALSE(ladder.rungs.at(1).failed());
   EXPECT_FALSE(ladder.rungs.at(1).timing);

@@ -26,13 +26,14 @@ const std::vector<Workload> kGrid{{.seq_q = 40, .dim = 8}, {.seq_q = 41, .dim = 
 std::function<double(std::int64_t)> time_of;
 
 template <bool kSound>
-void launch(const Call& call) {
+void launch_by_seq(const Call& call) {
   clock_seconds += time_of(call.problem.q.shape.seq) * 1e-3;
   broken_backend().find(kSound || call.problem.q.shape.seq != 41 ? "sound" : "nan").launch(call);
 }
 
-const std::vector<Kernel> kKernels{{.name = "good", .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch<true>},
-                                   {.name = "flaky", .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch<false>}};
+const std::vector<Kernel> kKernels{
+    {.name = "good", .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch_by_seq<true>},
+    {.name = "flaky", .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch_by_seq<false>}};
 
 std::string read(const std::string& path) {
   std::ostringstream text;

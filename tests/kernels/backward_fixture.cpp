@@ -9,13 +9,13 @@ namespace {
 
 const auto kStages = testing::Values("stage0", "stage1", "stage2", "stage3");
 
-std::string test_name(const testing::TestParamInfo<std::string>& test) { return test.param; }
+std::string stage_name(const testing::TestParamInfo<std::string>& test) { return test.param; }
 
 }  // namespace
 
-INSTANTIATE_TEST_SUITE_P(Stages, Backward, kStages, test_name);
-INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, kStages, test_name);
-INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2"), test_name);
+INSTANTIATE_TEST_SUITE_P(Stages, Backward, kStages, stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, kStages, stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2"), stage_name);
 
 BackwardOutput Backward::expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller) {
   Inputs inputs = normal_inputs(problem.workload);

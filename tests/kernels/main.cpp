@@ -36,9 +36,12 @@ int main(int argc, char** argv) {
     opened = open_machine({.backend = value_of("--backend", argc, argv),
                            .arch = value_of("--arch", argc, argv),
                            .seed = std::stoull("0" + value_of("--seed", argc, argv))});
-  } catch (const std::exception& error) {
-    std::cout << "Skipped\n" << error.what() << '\n';
+  } catch (const NoSuchBackend& absent) {
+    std::cout << "Skipped\n" << absent.what() << '\n';
     return kNothingToRunOn;
+  } catch (const std::exception& error) {
+    std::cout << "Could not start: " << error.what() << '\n';
+    return 1;
   }
   the_machine = opened.machine.get();
   const flashladder::Device& device = machine().backend().device();

@@ -168,9 +168,12 @@ int main(int argc, char** argv) {
   std::unique_ptr<harness::Machine> card;
   try {
     card = harness::open_machine({.backend = "gpu"}).machine;
-  } catch (const std::exception& error) {
-    std::cout << "Skipped\n" << error.what() << '\n';
+  } catch (const harness::NoSuchBackend& absent) {
+    std::cout << "Skipped\n" << absent.what() << '\n';
     return test::kNothingToRunOn;
+  } catch (const std::exception& error) {
+    std::cout << "Could not start: " << error.what() << '\n';
+    return 1;
   }
   test::the_card = card.get();
   std::cout << "Twins against " << card->backend().device().name << ", sm_" << card->backend().device().sm << " code\n";

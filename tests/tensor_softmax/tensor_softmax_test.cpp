@@ -30,8 +30,8 @@ class TensorSoftmax : public testing::TestWithParam<const char*> {
   void SetUp() override {
     try {
       opened_ = harness::open_machine({.backend = GetParam()});
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
+    } catch (const harness::NoSuchBackend& absent) {
+      GTEST_SKIP() << absent.what();
     }
   }
 

@@ -20,7 +20,7 @@ struct OneDimension {
 };
 
 // The emulator sets these whenever it switches threads.
-constinit inline thread_local OneDimension threadIdx{}, blockIdx{}, blockDim{}, gridDim{};
+extern constinit thread_local OneDimension threadIdx, blockIdx, blockDim, gridDim;
 
 /// Each twin that can find a fault takes one more argument than its wrapper: by default, the line that called it.
 using Where = std::source_location;

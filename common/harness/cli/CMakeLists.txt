@@ -1,32 +1,30 @@
-# The commit is looked up again whenever code was rebuilt or HEAD moved, and costs nothing otherwise.
-execute_process(COMMAND git rev-parse --path-format=absolute --git-path logs/HEAD WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-                OUTPUT_VARIABLE head_log OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-set(triggers WriteCommit.cmake flashladder_api flashladder_harness flashladder_reference)
-if(EXISTS "${head_log}")
-  list(APPEND triggers ${head_log})
-endif()
-foreach(backend IN LISTS FLASHLADDER_BACKENDS)
-  list(APPEND triggers ${FLASHLADDER_${backend}_LIBRARY})
-endforeach()
-add_custom_command(OUTPUT commit.cpp DEPENDS ${triggers} VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=commit.cpp
-                           -P ${CMAKE_CURRENT_SOURCE_DIR}/WriteCommit.cmake)
-add_library(flashladder_commit STATIC ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
-
-add_library(flashladder_cli STATIC commands.cpp explain.cpp records.cpp report.cpp request.cpp sweep.cpp
+add_library(flashladder_cli STATIC commands.cpp explain.cpp on_demand.cpp records.cpp report.cpp request.cpp sweep.cpp
                                    table.cpp)
 target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_files nlohmann_json::nlohmann_json
-                                      PRIVATE flashladder_commit fmt::fmt-header-only)
+                                      PRIVATE fmt::fmt-header-only)
+flashladder_compile_as_one(flashladder_cli)
+
+add_library(flashladder_absent STATIC ../paper/no_apparatus.cpp ../tune/no_candidates.cpp)
+target_link_libraries(flashladder_absent PRIVATE flashladder_api)
+target_link_libraries(flashladder_cli PRIVATE flashladder_absent)
 
 add_library(flashladder_main OBJECT main.cpp)
-target_link_libraries(flashladder_main PUBLIC flashladder_cli flashladder_commit PRIVATE CLI11::CLI11)
+target_link_libraries(flashladder_main PUBLIC flashladder_cli PRIVATE CLI11::CLI11)
 target_compile_definitions(flashladder_main PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}")
 
-add_executable(flashladder_program)
-target_link_libraries(flashladder_program PRIVATE flashladder_main)
-set_target_properties(flashladder_program PROPERTIES OUTPUT_NAME flashladder RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_options(flashladder_program PRIVATE -rdynamic)  # explain asks dladdr for the names of kernels
-
 # Nothing here is hot, and CLI11 and nlohmann/json are slow to optimise.
-target_compile_options(flashladder_cli PRIVATE -Og)
-target_compile_options(flashladder_main PRIVATE -Og)
+target_compile_options(flashladder_cli PRIVATE -O0)
+target_compile_options(flashladder_main PRIVATE -O0)
+
+# flashladder_add_program(<target> <kernel set> [EXCLUDE_FROM_ALL]): the command line, with those kernels.
+function(flashladder_add_program target kernel_set)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE flashladder_main ${kernel_set})
+  flashladder_add_commit(${target} ${kernel_set} flashladder_cli flashladder_harness flashladder_reference)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                             ENABLE_EXPORTS ON)  # explain asks dladdr for the names of kernels
+endfunction()
+
+flashladder_kernel_set(program_kernels TILES tuned ${FLASHLADDER_ONLY_THESE_KERNELS})
+flashladder_add_program(flashladder_program program_kernels)
+set_target_properties(flashladder_program PROPERTIES OUTPUT_NAME flashladder)

@@ -64,6 +64,7 @@ int run_apply(const Options& options) {
   Request request = prepare(options, opened);
   const Rung& rung = request.rungs.at(0);
   if (!rung.exact) std::cerr << "Note: " << rung.name << " is not exact, and nothing bounds its error on your inputs\n";
+  if (const std::string note = tuned_note(*opened.machine); !note.empty()) std::cerr << note << '\n';
 
   Trial trial(*opened.machine, std::move(request.inputs));
   check_score_range(trial.answer());

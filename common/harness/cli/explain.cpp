@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/refuse.h"
+#include "harness/cli/on_demand.h"
 #include "harness/cli/options.h"
 #include "harness/cli/records.h"
 #include "harness/cli/report.h"
@@ -52,11 +53,17 @@ int run_explain(const Options& options) {
   const Opened& counting = twin.machine ? twin : opened;
 
   Request request = prepare(options, counting);
+#if FLASHLADDER_HAS_GPU
+  require_kernels(gpu_backend(), workload_of(request.inputs), request.rungs);  // for their machine code
+#endif
   const Ladder ladder = kHasEmulator ? climb_with_progress(options, *counting.machine, std::move(request))
                                      : Ladder{workload_of(request.inputs), 0, request.rungs};
   Gaps gaps;
   if (!kHasEmulator) gaps.insert("No counts: they come from the emulator, which needs Boost.Context");
   if (gpu == nullptr) gaps.insert("No registers or occupancy: they come from a GPU");
+  if (kHasEmulator && !opened.machine->backend().tuned_tiles().empty()) {
+    gaps.insert("The counts and vector/score are those of the default tiles, which the emulator always uses");
+  }
 
   const Problem problem = ladder.workload.problem();
   std::vector<Anatomy> anatomies;

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <map>
 #include <new>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 #include "api/validate.h"
 #include "harness/cli/commit.h"
+#include "harness/cli/on_demand.h"
 #include "harness/cli/options.h"
 #include "harness/ladder.h"
 
@@ -120,6 +122,9 @@ int run(std::vector<std::string> words) {
   add_machine_flags(paper, options);
   add_path(paper, "--json", options.json, "Also write the results as JSON, after each experiment");
 
+  CLI::App& tune = *app.add_subcommand("tune", "Time other tile sizes on this card, and keep those that are faster");
+  tune.add_flag("--reset", options.reset, "Go back to the default tiles");
+
   CLI::App& list = *app.add_subcommand("list", "List the kernels");
   add_machine_flags(list, options);
   list.add_flag("--json", options.list_as_json, "Print JSON");
@@ -135,7 +140,7 @@ int run(std::vector<std::string> words) {
   if (first.starts_with('-') && !about_the_program) words.insert(words.begin(), "ladder");
   if (!first.starts_with('-') && app.get_subcommands([&](CLI::App* sub) { return sub->check_name(first); }).empty()) {
     throw Error("unknown command '" + first +
-                "'; ./run takes ladder, sweep, explain, paper, report, lab, list, apply, peers, model and test");
+                "'; ./run takes ladder, sweep, explain, paper, tune, report, lab, list, apply, peers, model and test");
   }
   try {
     std::reverse(words.begin(), words.end());  // as CLI11 takes them
@@ -147,9 +152,19 @@ int run(std::vector<std::string> words) {
   if (explain.parsed()) return run_explain(options);
   if (sweep.parsed()) return run_sweep(options);
   if (paper.parsed()) return run_paper(options);
+  if (tune.parsed()) return run_tune(options);
   if (list.parsed()) return run_list(options);
   if (apply.parsed()) return run_apply(options);
   return run_ladder(options);
+}
+
+/// Returns only if the program had the kernels that the command needs.
+int run_or_restart(std::span<char*> arguments) {
+  try {
+    return run({arguments.begin(), arguments.end()});
+  } catch (const MissingKernels& missing) {
+    build_and_restart(missing, arguments);
+  }
 }
 
 int stop(int exit_code, std::string cause) {
@@ -164,7 +179,7 @@ int stop(int exit_code, std::string cause) {
 int main(int argc, char** argv) {
   using namespace flashladder::cli;
   try {
-    const int exit_code = run({argv + 1, argv + argc});
+    const int exit_code = run_or_restart({argv + 1, argv + argc});
     return std::cout.flush() ? exit_code : stop(kRefused, "could not write to standard output");
   } catch (const flashladder::harness::KernelFailed& error) {
     return stop(kFailedCheck, error.what());

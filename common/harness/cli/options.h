@@ -32,6 +32,7 @@ struct Options {
   files::Layout layout = files::Layout::bhsd;
   std::string json, csv, baseline;
   bool list_as_json = false;
+  bool reset = false;
 };
 
 // Each returns the program's exit code, or throws Error.
@@ -41,5 +42,6 @@ int run_list(const Options& options);
 int run_apply(const Options& options);
 int run_explain(const Options& options);
 int run_paper(const Options& options);
+int run_tune(const Options& options);
 
 }  // namespace flashladder::cli

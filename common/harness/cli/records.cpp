@@ -34,7 +34,8 @@ Json machine_record(const Machine& machine) {
           {"gpu", gpu != nullptr ? Json(device.name) : Json()},
           {"arch", sentence("sm_", device.sm)},
           {"driver", gpu != nullptr ? Json(gpu->driver()) : Json()},
-          {"toolkit", gpu != nullptr ? Json(gpu->toolkit()) : Json()}};
+          {"toolkit", gpu != nullptr ? Json(gpu->toolkit()) : Json()},
+          {"tuned_tiles", or_null(std::string(machine.backend().tuned_tiles()))}};
 }
 
 Json workload_record(const Workload& w) {

@@ -54,11 +54,17 @@ std::string checked_table(const Ladder& ladder, std::vector<Table::Column> colum
 
 }  // namespace
 
+std::string tuned_note(const Machine& machine) {
+  const std::string_view tiles = machine.backend().tuned_tiles();
+  return tiles.empty() ? "" : fmt::format("With tuned tiles, until ./run tune --reset: {}", tiles);
+}
+
 std::string machine_text(const Machine& machine) {
   const Device& device = machine.backend().device();
   const Gpu* gpu = as_gpu(machine);
   if (gpu == nullptr) return fmt::format("Emulator, posing as sm_{}: counts, not times", device.sm);
-  return fmt::format("{}, sm_{} code, driver {}, toolkit {}", device.name, device.sm, gpu->driver(), gpu->toolkit());
+  return fmt::format("{}, sm_{} code, driver {}, toolkit {}", device.name, device.sm, gpu->driver(), gpu->toolkit()) +
+         (tuned_note(machine).empty() ? "" : '\n' + tuned_note(machine));
 }
 
 std::string heading(const Machine& machine, const Workload& workload, const std::string& input) {

@@ -16,7 +16,10 @@ struct Anatomy {
   std::optional<harness::MainLoop> main_loop;
 };
 
-/// The card and its software, or the emulator.
+/// Names the tiles that `./run tune` has kept for this card. Empty if there are none.
+std::string tuned_note(const harness::Machine& machine);
+
+/// The card, its software and its tuned tiles, or the emulator.
 std::string machine_text(const harness::Machine& machine);
 
 /// The machine and the problem. `input` is the file's name, or empty for seeded inputs.

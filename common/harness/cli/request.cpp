@@ -11,6 +11,7 @@
 
 #include "api/refuse.h"
 #include "api/validate.h"
+#include "harness/cli/on_demand.h"
 #include "harness/cli/table.h"
 #include "harness/files/atomic_write.h"
 #include "harness/placed.h"
@@ -139,6 +140,7 @@ Request prepare(const Options& options, const Opened& opened) {
   request.rungs = choose_rungs(machine.backend(), workload, options.kernels);
   if (emulated && !options.force) refuse_if_slow(machine.backend(), workload, request.rungs, from_file);
   refuse_if_tensors_do_not_fit(machine, workload);
+  require_kernels(machine.backend(), workload, request.rungs);
 
   if (!opened.no_gpu.empty())
     std::cerr << "No GPU to use (" << opened.no_gpu << "), so the emulator runs the kernels.\n";

@@ -10,6 +10,7 @@
 
 #include "api/refuse.h"
 #include "api/validate.h"
+#include "harness/cli/on_demand.h"
 #include "harness/cli/records.h"
 #include "harness/cli/report.h"
 #include "harness/cli/request.h"
@@ -20,9 +21,6 @@ namespace flashladder::cli {
 namespace {
 
 using namespace harness;
-
-/// What two runs on one card may differ by, however steady each was.
-constexpr double kNoiseFloor = 0.03;
 
 /// While it lives, the first Ctrl-C only sets a flag. The second ends the program.
 class Interrupt {
@@ -91,11 +89,6 @@ std::string notes(std::span<const Ladder> cells) {
   return text;
 }
 
-/// Slower by more than the noise: in every round of both runs, and by more than the floor.
-bool got_slower(const Timing& before, const Timing& now) {
-  return now.fastest > before.slowest && now.median > (1 + kNoiseFloor) * before.median;
-}
-
 /// Names what got slower, and returns whether anything did.
 bool compare(std::span<const Ladder> cells, const Baseline& baseline, std::ostream& out) {
   int compared = 0, slower = 0;
@@ -104,7 +97,7 @@ bool compare(std::span<const Ladder> cells, const Baseline& baseline, std::ostre
       const auto before = baseline.find({i, rung.name});
       if (before == baseline.end() || !rung.timing) continue;
       ++compared;
-      if (!got_slower(before->second, *rung.timing)) continue;
+      if (!before->second.clearly_faster_than(*rung.timing)) continue;
       ++slower;
       const double then = before->second.median, now = rung.timing->median;
       out << fmt::format("{} is {:.1f}% slower at {}: {}, from {}\n", rung.name, 100 * (now / then - 1),
@@ -148,6 +141,7 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
       refuse(options.baseline, " has no time for these kernels on this grid in ", name_of(dtype));
     }
   }
+  for (std::size_t i = 0; i < grid.size(); ++i) require_kernels(gpu.backend(), grid[i], rungs[i]);
 
   std::vector<Ladder> cells;
   try {

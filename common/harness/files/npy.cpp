@@ -10,7 +10,7 @@
 namespace flashladder::files {
 namespace {
 
-constexpr std::uint64_t kLongestHeader = 1 << 16;  // NumPy itself stops at 10,000 bytes
+constexpr std::uint64_t kLongestNpyHeader = 1 << 16;  // NumPy itself stops at 10,000 bytes
 
 /// Reads the few Python literals that a header holds.
 class Literals {
@@ -105,7 +105,7 @@ StoredArray parse_header(std::string_view text) {
 }  // namespace
 
 StoredArray open_npy(std::uint64_t size, const std::function<std::string(std::uint64_t)>& start) {
-  const std::string prefix = start(std::min(size, kLongestHeader));
+  const std::string prefix = start(std::min(size, kLongestNpyHeader));
   if (!prefix.starts_with(kNpyMagic)) {
     if (prefix.starts_with('\x80') || prefix.find("/data.pkl") != std::string::npos) refuse_pickle();
     refuse("is not a .npy file");

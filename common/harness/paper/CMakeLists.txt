@@ -1,17 +1,15 @@
 # The experiments are part of the command line.
 target_sources(flashladder_cli PRIVATE ablation.cpp accuracy.cpp ceilings.cpp command.cpp experiment.cpp interval.cpp
                                        stamps.cpp throughput.cpp)
-target_sources(flashladder_program PRIVATE no_apparatus.cpp)
 
-# flashladder_paper is the same program with the apparatus. Only `./run paper` builds it.
+# flashladder_paper is the same program with the apparatus. Only `./run paper` builds it. Its kernels are never tuned,
+# because the experiments compare softmaxes on equal tiles.
+flashladder_kernel_set(paper_kernels ${FLASHLADDER_ONLY_THESE_KERNELS})
+flashladder_add_program(flashladder_paper paper_kernels EXCLUDE_FROM_ALL)
 if(NOT FLASHLADDER_GPU)
-  add_custom_target(flashladder_paper DEPENDS flashladder_program VERBATIM
-                    COMMAND ${CMAKE_COMMAND} -E create_symlink flashladder ${PROJECT_BINARY_DIR}/flashladder_paper)
   return()
 endif()
-add_executable(flashladder_paper EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/apparatus.cpp)
-target_link_libraries(flashladder_paper PRIVATE flashladder_main)
-set_target_properties(flashladder_paper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_sources(flashladder_paper PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/apparatus.cpp)
 
 set(add_loads "")
 foreach(loads warp_loads warpgroup_loads)

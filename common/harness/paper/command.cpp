@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "api/refuse.h"
+#include "harness/cli/on_demand.h"
 #include "harness/cli/report.h"
 #include "harness/cli/request.h"
 #include "harness/cli/sweep.h"
@@ -103,11 +104,12 @@ int run_experiments(const cli::Options& options, const Bench& bench, std::ostrea
 
 int flashladder::cli::run_paper(const Options& options) {
   const harness::Opened opened = harness::open_machine(options.machine);
-  if (!opened.no_gpu.empty()) std::cerr << "No GPU to use (" << opened.no_gpu << ").\n";
-
   const bool on_gpu = as_gpu(*opened.machine) != nullptr;
   const paper::Apparatus apparatus = on_gpu ? paper::apparatus() : paper::Apparatus{};
   if (on_gpu && apparatus.variants.empty()) refuse("this program has no instrumented kernels; ./run paper builds them");
+  require_all_kernels(opened.machine->backend());
+  if (!opened.no_gpu.empty()) std::cerr << "No GPU to use (" << opened.no_gpu << ").\n";
+
   Backend backend = opened.machine->backend();
   const std::vector<Kernel> kernels = paper::with_variants(backend, apparatus.variants);
   backend.kernels = kernels;

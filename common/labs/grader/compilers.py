@@ -40,7 +40,8 @@ class Tools:
         if backend.name == "gpu":
             command.append(generate_code(self._lists["gpu_architectures"], backend.card["sm"]))
         rule = backend.library.with_suffix(".d")
-        command += [UNIT, "-shared", "-o", str(backend.library), "-MD", "-MF", str(rule)]
+        command += [UNIT, *self._lists.get(f"{backend.name}_linking", ["-shared"])]
+        command += ["-o", str(backend.library), "-MD", "-MF", str(rule)]
         said = require_success(execute(command, folder.path, CPU_SECONDS))
         check_includes(folder, rule.read_text().partition(":")[2])
         return said

@@ -20,7 +20,10 @@ from grader.rubric import Lab
 
 STAGE_3 = ("stage3/ilp-paper", "stage3/ilp", "stage3/tlp-vector", "stage3/tlp-deferred", "stage3/tlp")
 KERNELS = ("stage0", "stage1", "stage2", *STAGE_3)
-WHOLE = ("run", "CMakeLists.txt", "CMakePresets.json", "LICENSE", ".clang-format", ".gitignore", "common/**/*")
+WHOLE = (
+    *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE"),
+    *(".clang-format", ".devcontainer/*", ".dockerignore", ".gitattributes", ".gitignore", "common/**/*"),
+)
 NEVER = re.compile(
     r"(skeleton|handout)\.edits$|handout\.md$"  # they quote the answers
     r"|tile/(backward_arguments|row_statistics)\.cuh$"  # for the backward pass

@@ -6,7 +6,7 @@ source "$root/common/python/prepare.sh"
 prepare_site
 export MPLBACKEND=svg  # a notebook's choice would reach us otherwise
 
-if [[ ! " $* " =~ \ (-h|--help|--check)\  ]]; then
+if ! has_word '-h --help --check' "$@"; then
   "$python" -c 'import matplotlib; assert matplotlib.__version_info__ >= (3, 7)' 2>/dev/null ||
     download_module 'matplotlib>=3.7'
 fi

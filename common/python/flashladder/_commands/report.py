@@ -60,6 +60,7 @@ def describe_machine(device: torch.device) -> dict[str, str | None]:
         "gpu": torch.cuda.get_device_name() if gpu else None,
         "driver": _driver() if gpu else None,
         "toolkit": _native.TOOLKIT if gpu else None,
+        "tuned_tiles": (_native.tuned_tiles() or None) if gpu else None,
         "torch": str(torch.__version__),
     }
 
