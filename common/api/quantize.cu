@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kThreads) kernel(const Parameters<T> in) {
 template <class T>
 void launch_for(const Quantization& job, const Device& device) {
   const Shape& shape = job.from.shape;
-  launch({.device = device, .stream = job.stream}, kernel<T>, {shape.batch * shape.heads, kThreads, 4 * kWarps},
+  launch(Call{{}, device, job.stream}, kernel<T>, {shape.batch * shape.heads, kThreads, 4 * kWarps},
          Parameters<T>{Tensor<const T>(job.from), shape.heads, static_cast<E4M3*>(job.to), job.descales});
 }
 

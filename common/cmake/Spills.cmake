@@ -40,8 +40,8 @@ foreach(kernel IN LISTS default_kernels)
                        COMMAND check_spills ${name}.sass ${only}
                        COMMAND ${CMAKE_COMMAND} -E touch ${name}.checked)
     set(when "")
-    # The fit is tight and differs between toolkits, so off Hopper only a strict build fails.
-    if(sm STREQUAL "90a" OR FLASHLADDER_WERROR)
+    # The fit is tight and differs between toolkits, so off Hopper and with an old toolkit only a strict build fails.
+    if(FLASHLADDER_WERROR OR (sm STREQUAL "90a" AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8))
       set(when ALL)
     endif()
     add_custom_target(no_spills_sm_${sm} ${when} DEPENDS ${name}.checked)

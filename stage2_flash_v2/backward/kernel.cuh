@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
   const KeyTile<T> block = args.key_tile_of_block(Tiles::kKeys);
   const RowTiles row_tiles = args.row_tiles_for(block.first_key, Tiles::kKeys, Tiles::kRows);
   const int first_unmasked = uniform(row_tiles.first_unmasked);
-  const typename Tiles::template InSharedMemory<T> shared;
+  const typename Tiles::template InSharedMemory<T> shared{};
   const int warp = warp_index(), pair = warp % Tiles::kPairs;
   const int pair_key = pair * Tiles::kPairKeys;  // where this pair's keys start in the tiles of K, V and dSᵀ
   const bool is_dv_warp = warp < Tiles::kPairs;

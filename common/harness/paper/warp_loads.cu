@@ -21,7 +21,7 @@ __global__ void copy_kernel(const LoadMemory memory) {
 
 double copy(const Device& device, LoadMemory memory) {
   const auto blocks = static_cast<int64_t>(memory.bytes / 2 / sizeof(Chunk<Half>) / kThreads);
-  launch({.device = device}, copy_kernel, {blocks, kThreads}, memory);
+  launch(Call{{}, device}, copy_kernel, {blocks, kThreads}, memory);
   return static_cast<double>(memory.bytes);
 }
 
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor) chains_ker
 template <class Unit>
 double chains(const Device& device, LoadMemory memory) {
   const int blocks = kBlocksPerMultiprocessor * device.multiprocessors;
-  launch({.device = device}, chains_kernel<Unit>, {blocks, kThreads}, memory);
+  launch(Call{{}, device}, chains_kernel<Unit>, {blocks, kThreads}, memory);
   return Unit::kWork * kSteps * kChains * (kThreads / kWarpSize) * blocks;
 }
 

@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kThreads, 1) wgmma_kernel(const LoadMemory mem
 
 template <class T>
 double wgmmas(const Device& device, LoadMemory memory) {
-  launch({.device = device}, wgmma_kernel<T>, {device.multiprocessors, kThreads, kSharedBytes}, memory);
+  launch(Call{{}, device}, wgmma_kernel<T>, {device.multiprocessors, kThreads, kSharedBytes}, memory);
   return 2.0 * 64 * kColumns * kDepth<T> * kBatch * kBatches * kWarpgroups * device.multiprocessors;
 }
 
