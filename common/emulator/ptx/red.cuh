@@ -1,7 +1,6 @@
 // red. Blocks run on several host threads, so here too the order is not fixed.
 #pragma once
 
-#include <atomic>
 #include <cmath>
 
 #include "ptx/memory.cuh"
@@ -11,7 +10,10 @@ namespace flashladder::emulation {
 inline void red_add(float* to, float x, Where where = Where::current()) {
   check_global(to, sizeof(x), where);
   this_block().counts.global_bytes_written += sizeof(x);
-  if (std::fpclassify(x) != FP_SUBNORMAL) std::atomic_ref(*to).fetch_add(x, std::memory_order_relaxed);
+  if (std::fpclassify(x) == FP_SUBNORMAL) return;
+
+  float old = 0, sum = x;  // a Mac's standard library has no std::atomic_ref
+  while (!__atomic_compare_exchange(to, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) sum = old + x;
 }
 
 }  // namespace flashladder::emulation

@@ -89,8 +89,8 @@ double value_at(const StoredArray& array, const std::string& bytes, std::int64_t
 }  // namespace
 
 std::string_view element_name(Element element) {
-  constexpr std::array kNames = {"float16", "bfloat16", "float32", "float64"};
-  return kNames.at(static_cast<std::size_t>(element));
+  constexpr std::array kElementNames = {"float16", "bfloat16", "float32", "float64"};
+  return kElementNames.at(static_cast<std::size_t>(element));
 }
 
 std::string joined(const Extents& extents) {
