@@ -8,7 +8,7 @@ namespace {
 
 // Eight columns at a time, in the vector extension of g++ and clang.
 constexpr int kColumns = 8;
-using Floats = float __attribute__((vector_size(kColumns * sizeof(float)), aligned(4), may_alias));
+using Floats [[gnu::vector_size(kColumns * sizeof(float)), gnu::aligned(4), gnu::may_alias]] = float;
 using Ints = int __attribute__((vector_size(kColumns * sizeof(int))));
 
 /// x += y, rounded towards zero. If the nearest float is too large, the one before it has the next smaller bits.
