@@ -57,7 +57,7 @@ has_ninja() { ninja --version >/dev/null 2>&1; }
 # Sets CXX to the first compiler that has C++20's library. The user's own choice is the only candidate.
 has_compiler() {
   local candidate program=$'#include <bit>\n#include <source_location>\nint i = std::bit_cast<int>(1.F);'
-  local candidates=(c++ g++-{12,13,14,11} clang++)
+  local candidates=(c++ g++-12 g++-13 g++-14 g++-11 clang++)
   [[ -z ${CXX-} ]] || candidates=("$CXX")
   for candidate in "${candidates[@]}"; do
     # shellcheck disable=SC2086  # CXX may have arguments
