@@ -2,22 +2,27 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 
 namespace flashladder::emulation {
 namespace {
 
 // Eight columns at a time, in the vector extension of g++ and clang.
 constexpr int kColumns = 8;
-using Floats [[gnu::vector_size(kColumns * sizeof(float)), gnu::aligned(4), gnu::may_alias]] = float;
+using Floats = float __attribute__((vector_size(kColumns * sizeof(float))));
 using Ints = int __attribute__((vector_size(kColumns * sizeof(int))));
 
-/// x += y, rounded towards zero. If the nearest float is too large, the one before it has the next smaller bits.
-void add_towards_zero(Floats& x, const Floats& y) {
+/// Adds y to eight floats, rounded towards zero. If the nearest float is too large, the one before it has the next
+/// smaller bits.
+void add_towards_zero(float* to, const Floats& y) {
+  Floats x;
+  std::memcpy(&x, to, sizeof(x));
   const Floats nearest = x + y;
   const Floats from_y = nearest - x;
   const Floats lost = (x - (nearest - from_y)) + (y - from_y);  // exactly x + y − nearest (Knuth's two-sum)
   const Ints too_large = ((nearest > 0) & (lost < 0)) | ((nearest < 0) & (lost > 0));  // −1 where true
   x = reinterpret_cast<Floats>(reinterpret_cast<Ints>(nearest) + too_large);
+  std::memcpy(to, &x, sizeof(x));
 }
 
 constexpr int kExponentMask = 0x7F80'0000;
@@ -36,13 +41,13 @@ void multiply_accumulate(const float* a, const float* b, float* d, int k, int n)
     for (std::ptrdiff_t row = 0; row < kRows; row += kRowsAtOnce) {
       Floats sums[kRowsAtOnce] = {};
       for (std::ptrdiff_t i = 0; i < k; ++i) {
-        const Floats b_row = *reinterpret_cast<const Floats*>(&b[i * n + col]);
+        Floats b_row;
+        std::memcpy(&b_row, &b[i * n + col], sizeof(Floats));  // the matrices are not aligned as a vector is
 #pragma GCC unroll 8
         for (int r = 0; r < kRowsAtOnce; ++r) sums[r] += a[(row + r) * k + i] * b_row;
       }
 #pragma GCC unroll 8
-      for (int r = 0; r < kRowsAtOnce; ++r)
-        add_towards_zero(*reinterpret_cast<Floats*>(&d[(row + r) * n + col]), sums[r]);
+      for (int r = 0; r < kRowsAtOnce; ++r) add_towards_zero(&d[(row + r) * n + col], sums[r]);
     }
   }
 }
@@ -55,11 +60,12 @@ void multiply_accumulate_fp8(const float* a, const float* b, float* d, int n) {
   for (std::ptrdiff_t col = 0; col < n; col += kColumns) {
     Floats b_rows[k], b_units[k];
     for (std::ptrdiff_t i = 0; i < k; ++i) {
-      b_rows[i] = *reinterpret_cast<const Floats*>(&b[i * n + col]);
+      std::memcpy(&b_rows[i], &b[i * n + col], sizeof(Floats));
       for (int j = 0; j < kColumns; ++j) b_units[i][j] = unit_of(b_rows[i][j]);
     }
     for (std::ptrdiff_t row = 0; row < kRows; ++row) {
-      Floats& c = *reinterpret_cast<Floats*>(&d[row * n + col]);
+      Floats c;
+      std::memcpy(&c, &d[row * n + col], sizeof(c));
       Floats plain = c;                                              // for infinity and NaN
       Ints largest = reinterpret_cast<Ints>(c) & kExponentMask;      // positive floats compare as their bits do
       largest = largest > 27 << 23 ? largest : Ints{} + (27 << 23);  // 2^−100 at least, so 1 / step is finite
@@ -76,6 +82,7 @@ void multiply_accumulate_fp8(const float* a, const float* b, float* d, int n) {
       }
       const auto sum = reinterpret_cast<Ints>(__builtin_convertvector(steps, Floats) * step);
       c = finite ? reinterpret_cast<Floats>(sum & -(1 << (23 - kFp8FractionBits))) : plain;
+      std::memcpy(&d[row * n + col], &c, sizeof(c));
     }
   }
 }

@@ -19,7 +19,7 @@ std::vector<std::int64_t> sample_rows(std::int64_t rows, std::int64_t count, std
   std::vector<std::int64_t> edges;
   for (std::int64_t edge = kTile; edge < rows; edge += kTile) edges.push_back(edge);
   std::shuffle(edges.begin(), edges.end(), random);
-  edges.resize(std::min(std::ssize(edges), count / 4));
+  edges.resize(std::min<std::int64_t>(std::ssize(edges), count / 4));
 
   std::set<std::int64_t> chosen{0, rows - 1};
   for (const std::int64_t edge : edges) chosen.insert({edge - 1, edge});
