@@ -69,7 +69,7 @@ __global__ void softmax_kernel(const Parameters<T> in) {
 
   float sum = 0;
   for (int key = lane_index(); key < s.cols; key += kWarpSize) sum += expf(load(s(row, key)) - maximum);
-  sum = sum_across<kWarpSize>(sum);
+  sum = in.args.mask.checked_sum(row, sum_across<kWarpSize>(sum));
 
   for (int key = lane_index(); key < s.cols; key += kWarpSize) {
     store(s(row, key), expf(load(s(row, key)) - maximum) * normaliser(sum));

@@ -34,19 +34,19 @@ __device__ void mask(typename Tiles::Scores& s, const KeyMask& rule, int first_r
 
 /// Divides each row of O by its sum, and writes O and LSE.
 template <class T, class Tiles>
-__device__ void store_output(const Head<T>& head, int first_row, const typename Tiles::Output& o,
+__device__ void store_output(const Head<T>& head, const KeyMask& rule, int first_row, const typename Tiles::Output& o,
                              const OnlineSoftmax<Tiles>& softmax) {
 #pragma unroll
   for (int r = 0; r < kThreadRows; ++r) {
     const int row = first_row + row_of(r);
-    const float sum = softmax.sum(r);
+    const float sum = rule.checked_sum(row, softmax.sum(r));
     for (int run = 0; run < Tiles::kThreadRuns; ++run) {
       Floats<kRun> result = o.at[r][run];
-      for (float& x : result.value) x *= normaliser(sum);
+      for (float& x : result.value) x = nan_if_infinite(x) * normaliser(sum);
       if (head.o.contains(row, col_of(run))) store_floats(head.o(row, col_of(run)), result);
     }
     if (head.lse != nullptr && row < head.o.rows && key_of(0) == 0) {
-      store(head.lse + row, log_sum_exp(softmax.maximum(r), sum));
+      store(head.lse + row, softmax.offset(r) + logf(sum));
     }
   }
 }
@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(kThreads, 2) attention_kernel(const Arguments<
     accumulate_pv<Tiles>(o, p_tile, v_tile);  // O += P V
     sync_block();                             // nobody is still reading the V that the next copy replaces
   }
-  store_output(head, block.first_row, o, softmax);
+  store_output(head, args.mask, block.first_row, o, softmax);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage1

@@ -2,6 +2,7 @@
 //
 // It keeps m, the largest scaled score so far, and l = Σ 2^(c·s − m). O holds Σ 2^(c·s − m) · v. When a tile raises m,
 // every earlier term is too large by the same factor, so multiplying l and O by 2^(old m − new m) mends them all.
+// The code keeps the maximum before scaling, and subtracts first: c·(s − maximum) is exactly 0 for the largest score.
 #pragma once
 
 #include "tile/numbers.cuh"
@@ -21,9 +22,9 @@ class OnlineSoftmax {
     for (int r = 0; r < kThreadRows; ++r) {
       float largest = -kInfinity;
       for (const float score : s.at[r]) largest = fmaxf(largest, score);
-      const float maximum = fmaxf(maximum_[r], scale_ * max_across<kSide>(largest));
+      const float maximum = fmaxf(maximum_[r], max_across<kSide>(largest));
 
-      const float shrink = fast_exp2(maximum_[r] - maximum);
+      const float shrink = fast_exp2(scale_ * (maximum_[r] - maximum));
       maximum_[r] = maximum;
       sum_[r] *= shrink;
       for (auto& run : o.at[r]) {
@@ -31,14 +32,15 @@ class OnlineSoftmax {
       }
 
       for (float& score : s.at[r]) {
-        score = fast_exp2(fmaf(score, scale_, -maximum));
+        score = fast_exp2(scale_ * (score - maximum));
         sum_[r] += score;
       }
     }
     return s;
   }
 
-  [[nodiscard]] __device__ float maximum(int r) const { return maximum_[r]; }
+  /// LSE = offset + ln sum
+  [[nodiscard]] __device__ float offset(int r) const { return scale_ * kLn2 * maximum_[r]; }
   [[nodiscard]] __device__ float sum(int r) const { return sum_across<kSide>(sum_[r]); }
 
  private:

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     accumulate_pv(o, p, v_tile);  // O += P V
     wait_for_prefetches();        // the next K is here, and every warp is done with V
   }
-  store_output(head, block.first_row + warp_row, o, softmax.finish());
+  store_output(head, args.mask, block.first_row + warp_row, o, softmax.finish());
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -10,32 +10,33 @@ template <class T, class Tiles>
 class OnlineSoftmax {
  public:
   __device__ explicit OnlineSoftmax(float scale) : scale_(scale) {
-    for (float& m : rows_.reference) m = kNoMaximum;
+    for (float& m : maximum_) m = kNoMaximum;
   }
 
-  /// Turns a tile of scores into P = 2^(c·S − m), and rescales O and the row sums to the new maximum m.
+  /// Turns a tile of scores into P = 2^(c·S − m), and rescales O and the row sums to the new m = c · maximum.
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o) {
 #pragma unroll
     for (int r = 0; r < s.kLaneRows; ++r) {
-      const float maximum = fmaxf(rows_.reference[r], scale_ * s.row_max(r));
-      const float shrink = fast_exp2(rows_.reference[r] - maximum);
-      rows_.reference[r] = maximum;
+      const float maximum = fmaxf(maximum_[r], s.row_max(r));
+      const float shrink = fast_exp2(scale_ * (maximum_[r] - maximum));
+      maximum_[r] = maximum;
       o.scale_row(r, shrink);
-      s.exponentiate_row(r, scale_, maximum);
-      rows_.sum[r] = rows_.sum[r] * shrink + s.lane_sum(r);
+      s.exponentiate_below(r, scale_, maximum);
+      sum_[r] = sum_[r] * shrink + s.lane_sum(r);
     }
     return to_operand<T>(s);
   }
 
   /// Each lane has summed its own columns, and the four shares of a row meet only here.
   __device__ RowTotals<Tiles::kWarpRows> finish() {
-    for (float& sum : rows_.sum) sum = sum_across<kQuad>(sum);
-    return rows_;
+    for (float& sum : sum_) sum = sum_across<kQuad>(sum);
+    return totals_of(scale_, maximum_, sum_);
   }
 
  private:
   float scale_;
-  RowTotals<Tiles::kWarpRows> rows_{};
+  float maximum_[Tiles::Scores::kLaneRows];
+  float sum_[Tiles::Scores::kLaneRows] = {};
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -5,14 +5,10 @@ target_compile_definitions(flashladder_emulator_options INTERFACE FLASHLADDER_BA
 target_compile_options(flashladder_emulator_options INTERFACE
                        -Wno-unknown-pragmas                        # #pragma unroll
                        -fno-trapping-math -fno-math-errno          # as on a GPU; neither changes a result
+                       -fno-strict-aliasing                        # or g++ 12 miscompiles stage3/ilp-paper
                        -fno-semantic-interposition
                        -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)  # findings name files from the repository's root
 target_link_libraries(flashladder_emulator_options INTERFACE flashladder_api Boost::context)
-
-# With its points-to analysis, g++ 12 at -O3 miscompiles the fallback of stage3/ilp-paper. The emulator is as fast without.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  target_compile_options(flashladder_emulator_options INTERFACE -fno-tree-pta)
-endif()
 
 if(NOT CMAKE_CROSSCOMPILING)
   include(CheckCXXSourceRuns)

@@ -20,11 +20,10 @@ struct Counts {
   int64_t exp2s = 0;            // one per thread
 
   // Stage 3's branches that depend on the data, each counted once for a warp.
-  int64_t softmax_tiles = 0;   // tiles at which a softmax could have rescaled or fallen back
-  int64_t rescales = 0;        // ... at which a lazy or deferred softmax rescaled O
-  int64_t fallbacks = 0;       // ... at which the surrogate maximum did not serve every row
-  int64_t warp_row_tiles = 0;  // strips of 16 rows that a Hopper kernel finished
-  int64_t safe_paths = 0;      // ... by computing them again
+  int64_t softmax_tiles = 0;  // tiles at which a softmax could have rescaled or fallen back
+  int64_t rescales = 0;       // ... at which a lazy or deferred softmax rescaled O
+  int64_t fallbacks = 0;      // ... at which the surrogate maximum did not serve every row
+  int64_t redone_tiles = 0;   // ... at which a deferred maximum overflowed, so that S was made again
 
   // How threads work together, and what they do while they would otherwise wait.
   int64_t shuffles = 0;          // one per warp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include "api/refuse.h"
@@ -21,7 +22,7 @@ bool exceeds(double value, double limit) { return !(value <= limit); }
 
 Terms terms_of(const reference::Tensor& o, const Row& row) {
   const auto square = [](double x) { return x * x; };
-  Terms terms{.largest_score = row.largest_score};
+  Terms terms{.largest_score = row.largest_score, .dim = o.shape.dim};
   const std::uint16_t* bits = &o.bits[o.offset_of(row.index)];
   for (std::int64_t col = 0; col < o.shape.dim; ++col) {
     terms.error += square(reference::decode(bits[col], o.dtype) - row.exact[col]);
@@ -78,12 +79,25 @@ Rule rule_for(const Kernel& kernel, const reference::Inputs& inputs, bool standa
   return kernel.name == "stage3/ilp-all-tensor" ? Rule::tf32_output : Rule::approximate;
 }
 
-void check_score_range(const reference::Answer& answer) {
-  double largest = 0;
+void check_score_range(const reference::Inputs& inputs, const reference::Answer& answer, bool backward) {
+  constexpr double kLargestFloat = std::numeric_limits<float>::max();
+  double score = 0, lse = 0;
   for (const std::vector<Row>& rows : answer.heads) {
-    for (const Row& row : rows) largest = std::max(largest, row.largest_score);
+    for (const Row& row : rows) {
+      score = std::max(score, row.largest_score);
+      if (std::isfinite(row.lse)) lse = std::max(lse, std::abs(row.lse));
+    }
   }
-  if (largest > 1e6) refuse("a scaled score reaches ", largest, " in magnitude, and the kernels support up to 1e+06");
+  if (score > kLargestFloat) refuse("a scaled score reaches ", score, " in magnitude, which fp32 cannot hold");
+
+  // Under a tiny scale even the difference of two products counts, so that must fit too.
+  const double scale = std::abs(inputs.scale.value_or(1 / std::sqrt(inputs.q.shape.dim)));
+  if (inputs.q.dtype == DType::bf16 && score > scale * kLargestFloat / (scale < 1e-30 ? 2 : 1)) {
+    refuse("q · k reaches ", score / scale, " in magnitude before scaling, which is too much for fp32");
+  }
+  if (backward && lse >= 0x1p20) {
+    refuse("LSE reaches ", lse, " in magnitude, and from 2^20 on a float is too coarse for the backward pass");
+  }
 }
 
 std::optional<std::string> find_nan(const Output& output) {

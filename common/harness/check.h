@@ -41,8 +41,8 @@ struct Verdict {
 
 Verdict check(const Output& output, const reference::Answer& answer, Rule rule);
 
-/// Refuses inputs whose scaled scores are beyond what the kernels support. There the contract would allow any error.
-void check_score_range(const reference::Answer& answer);
+/// Throws Error if the scores are beyond what the kernels can compute in fp32.
+void check_score_range(const reference::Inputs& inputs, const reference::Answer& answer, bool backward = false);
 
 /// Where O or LSE is NaN or infinite, if anywhere; an LSE of −inf is in order. Outputs start as NaN, so this also finds
 /// what was never written.

@@ -19,6 +19,7 @@ struct Terms {
   double rounding = 0;  // ‖ideal − exact‖²
   double exact = 0;     // ‖exact‖²
   double largest_score = 0;
+  std::int64_t dim = 0;
   double uncancelled = 0;  // the square of reference::Gradient's; O has none
 
   void add(const Terms& other) {
@@ -27,12 +28,13 @@ struct Terms {
     exact += other.exact;
     uncancelled += other.uncancelled;
     largest_score = std::max(largest_score, other.largest_score);
+    dim = other.dim;
   }
 
   /// u + 2⁻²¹ s: rounding the output, and rounding a score of magnitude s to fp32 a few times.
-  /// FP8's accumulators are narrow, so there it is 2⁻¹² s.
+  /// An FP8 wgmma truncates each product 13 bits behind the largest, and those errors add up to √dim · 2⁻¹³ s.
   [[nodiscard]] double bracket(DType dtype) const {
-    return unit_roundoff(dtype) + (dtype == DType::fp8 ? 0x1p-12 : 0x1p-21) * largest_score;
+    return unit_roundoff(dtype) + (dtype == DType::fp8 ? std::sqrt(dim) * 0x1p-13 : 0x1p-21) * largest_score;
   }
   /// What fp32 leaves of a gradient that is zero only because dP and D cancel.
   [[nodiscard]] double floor() const { return 0x1p-21 * std::sqrt(uncancelled); }

@@ -154,7 +154,7 @@ Ladder climb(const Machine& machine, Inputs inputs, bool standard_normal, std::v
 
   progress("computing the reference");
   const std::int64_t checked_rows = trial.answer(budget).rows_per_head;
-  check_score_range(trial.answer());
+  check_score_range(trial.inputs(), trial.answer(), pass != Pass::forward);
   std::optional<BackwardTrial> backward;
   if (pass != Pass::forward) backward.emplace(machine, trial, only_rows_of(trial.answer(), normal_d_o(trial.inputs())));
   for (Rung& rung : rungs) {

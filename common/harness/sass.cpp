@@ -66,16 +66,20 @@ std::vector<Instruction> parse(std::string_view sass) {
 }
 
 struct Path {
-  int mmas = 0, copies = 0, exp2s = 0, vector_instructions = 0, spills = 0;
+  int wgmmas = 0, mmas = 0, copies = 0, exp2s = 0, vector_instructions = 0, spills = 0;
 
   void add(const Instruction& instruction) {
+    wgmmas += instruction.is_wgmma() ? 1 : 0;
     mmas += instruction.is_mma() ? 1 : 0;
     copies += instruction.is({"LDG"}) ? 1 : 0;
     exp2s += instruction.is({"MUFU.EX2"}) ? 1 : 0;
     vector_instructions += instruction.is_vector() ? 1 : 0;
     spills += instruction.is({"LDL", "STL"}) ? 1 : 0;
   }
-  [[nodiscard]] std::pair<int, int> merit() const { return {mmas + copies, -vector_instructions}; }
+  /// Beside wgmmas, an mma.sync belongs to a tile that is made again, which is not the usual path.
+  [[nodiscard]] std::pair<int, int> merit() const {
+    return {wgmmas > 0 ? wgmmas : mmas + copies, -vector_instructions};
+  }
 };
 
 /// The best path from the first instruction through the last, by forward branches only.

@@ -8,6 +8,8 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 // Each takes a decision that the whole warp agrees on.
 __device__ inline void tally_rescale(bool /*taken*/) {}
 __device__ inline void tally_fallback(bool /*taken*/) {}
-__device__ inline void tally_safe_path(bool /*taken*/) {}
+__device__ inline void tally_redo() {}
+
+__device__ inline void tally_safe_path(bool /*taken*/) {}  // only lab folders of format 1 call this
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -21,6 +21,17 @@ __device__ Value shuffle(Value value, int source) {
 
 __device__ inline bool any_lane(bool condition) { return __any_sync(kAllLanes, condition) != 0; }
 
+/// True in one lane (sm_90). Unlike a comparison of the lane's index, it needs no register.
+__device__ inline bool elect_one() {
+  uint32_t elected = 0;
+#if __CUDA_ARCH__ >= 900
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+#else
+  __trap();  // only the Hopper kernels call it
+#endif
+  return elected != 0;
+}
+
 /// Bit i is lane i's condition.
 __device__ inline uint32_t ballot(bool condition) { return __ballot_sync(kAllLanes, condition); }
 

@@ -56,8 +56,9 @@ __device__ void take_registers() {
 #define FL_TEXT_64  FL_TEXT_8 ", %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, " \
                     "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define FL_TEXT_72  FL_TEXT_64 ", %32, %33, %34, %35"
-#define FL_TEXT_128 FL_TEXT_72 ", %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, " \
-                    "%50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define FL_TEXT_96  FL_TEXT_72 ", %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define FL_TEXT_104 FL_TEXT_96 ", %48, %49, %50, %51"
+#define FL_TEXT_128 FL_TEXT_104 ", %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define FL_TEXT_136 FL_TEXT_128 ", %64, %65, %66, %67"
 
 #define FL_ONE(i)   "+f"(d[i][0]), "+f"(d[i][1]), "+f"(d[i][2]), "+f"(d[i][3])
@@ -65,7 +66,9 @@ __device__ void take_registers() {
 #define FL_BIND_8   FL_ONE(0)
 #define FL_BIND_64  FL_FOUR(0), FL_FOUR(4)
 #define FL_BIND_72  FL_BIND_64, FL_ONE(8)
-#define FL_BIND_128 FL_BIND_64, FL_FOUR(8), FL_FOUR(12)
+#define FL_BIND_96  FL_BIND_64, FL_FOUR(8)
+#define FL_BIND_104 FL_BIND_96, FL_ONE(12)
+#define FL_BIND_128 FL_BIND_96, FL_FOUR(12)
 #define FL_BIND_136 FL_BIND_128, FL_ONE(16)
 
 // Emits the instruction if N is n and T is Type. `keep` names the operand that says whether to add to d, and `rest` is
@@ -83,9 +86,10 @@ __device__ void take_registers() {
 /// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is 64 rows and B is N rows of kDepth elements, both in shared memory.
 template <int N, class T>
 __device__ void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate) {
-  static_assert(N == 64 || N == 128);
+  static_assert(N == 64 || (N == 96 && !kIsFp8<T>) || N == 128);
 #define FL_INPUTS "l"(a.bits()), "l"(b.bits())
   FL_WGMMA_16(64,  "%32", "%33, %34", "0, 0");
+  FL_WGMMA_16(96,  "%48", "%49, %50", "0, 0");
   FL_WGMMA_16(128, "%64", "%65, %66", "0, 0");
   FL_WGMMA_8(64,   "%32", "%33, %34");
   FL_WGMMA_8(128,  "%64", "%65, %66");
@@ -97,10 +101,12 @@ __device__ void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool 
 /// The same in FP8 with A in registers.
 template <int N, class T>
 __device__ void wgmma_a_bt(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumulate) {
-  static_assert(kIsFp8<T> && (N == 8 || N == 64 || N == 72 || N == 128 || N == 136));
+  static_assert(kIsFp8<T> && (N == 8 || N == 64 || N == 72 || N == 96 || N == 104 || N == 128 || N == 136));
   FL_WGMMA_8(8,   "%4",  "{%5, %6, %7, %8}, %9");
   FL_WGMMA_8(64,  "%32", "{%33, %34, %35, %36}, %37");
   FL_WGMMA_8(72,  "%36", "{%37, %38, %39, %40}, %41");
+  FL_WGMMA_8(96,  "%48", "{%49, %50, %51, %52}, %53");
+  FL_WGMMA_8(104, "%52", "{%53, %54, %55, %56}, %57");
   FL_WGMMA_8(128, "%64", "{%65, %66, %67, %68}, %69");
   FL_WGMMA_8(136, "%68", "{%69, %70, %71, %72}, %73");
 }
@@ -109,9 +115,10 @@ __device__ void wgmma_a_bt(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b,
 /// The hardware reads B this way round only in 16 bits.
 template <int N, class T>
 __device__ void wgmma_a_b(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumulate) {
-  static_assert(!kIsFp8<T> && (N == 64 || N == 72 || N == 128 || N == 136));
+  static_assert(!kIsFp8<T> && (N == 64 || N == 72 || N == 96 || N == 128 || N == 136));
   FL_WGMMA_16(64,  "%32", "{%33, %34, %35, %36}, %37", "1");
   FL_WGMMA_16(72,  "%36", "{%37, %38, %39, %40}, %41", "1");
+  FL_WGMMA_16(96,  "%48", "{%49, %50, %51, %52}, %53", "1");
   FL_WGMMA_16(128, "%64", "{%65, %66, %67, %68}, %69", "1");
   FL_WGMMA_16(136, "%68", "{%69, %70, %71, %72}, %73", "1");
 }

@@ -149,8 +149,8 @@ nb::tuple count_paths([[maybe_unused]] const nb::callable& work) {
   paths["softmax_tiles"] = counts.softmax_tiles;
   paths["rescales"] = counts.rescales;
   paths["fallbacks"] = counts.fallbacks;
-  paths["warp_row_tiles"] = counts.warp_row_tiles;
-  paths["safe_paths"] = counts.safe_paths;
+  paths["redone_tiles"] = counts.redone_tiles;
+  for (const char* key : {"warp_row_tiles", "safe_paths"}) paths[key] = 0;  // schema 1 has them; no kernel counts them
   return nb::make_tuple(result, paths);
 #else
   refuse("only the emulator counts, and this flashladder was built without it");

@@ -41,6 +41,16 @@ struct Accumulator {
     return x;
   }
 
+  /// The same as a binary tree, in which the comparisons do not wait for each other.
+  template <int kCount = kLaneCols>
+  [[nodiscard]] __device__ float tree_max(int r, int first = 0) const {
+    if constexpr (kCount == 1) {
+      return (*this)(r, first);
+    } else {
+      return fmaxf(tree_max<kCount / 2>(r, first), tree_max<kCount - kCount / 2>(r, first + kCount / 2));
+    }
+  }
+
   /// max(lane_max(r), 0) in half the instructions. Positive floats order like their bits, negative ones count as
   /// negative integers, and integers have a maximum of three.
   [[nodiscard]] __device__ float lane_bound(int r) const {
@@ -65,6 +75,11 @@ struct Accumulator {
   /// x ← 2^(scale · x − reference) along a row: one FMA and one exp2 for each element.
   __device__ void exponentiate_row(int r, float scale, float reference) {
     for (int c = 0; c < kLaneCols; ++c) (*this)(r, c) = fast_exp2(fmaf((*this)(r, c), scale, -reference));
+  }
+
+  /// x ← 2^(scale · (x − maximum)). That is one instruction more, but the maximum gives exactly 1 however large it is.
+  __device__ void exponentiate_below(int r, float scale, float maximum) {
+    for (int c = 0; c < kLaneCols; ++c) (*this)(r, c) = fast_exp2(scale * ((*this)(r, c) - maximum));
   }
 };
 

@@ -28,6 +28,11 @@ struct KeyMask {
   }
 
   [[nodiscard]] __device__ int visible_keys(int row) const { return max(0, min(seq_k, row + diagonal + 1)); }
+
+  /// A row's sum of P. If the row sees keys and the sum is 0, all of its scores have overflowed to −inf.
+  [[nodiscard]] __device__ float checked_sum(int row, float sum) const {
+    return sum == 0 && visible_keys(row) > 0 ? kNotANumber : sum;
+  }
 };
 
 /// The hardware computes 2^x, and e^(scale · s) = 2^(c · s) with c = scale · log2(e).

@@ -10,9 +10,21 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// What a softmax knows about this lane's rows once it has seen every key.
 template <int kRows>
 struct RowTotals {
-  float reference[kRows / 8];
-  float sum[kRows / 8];  // of 2^(c · score − reference), over the whole row
+  float offset[kRows / 8];
+  float sum[kRows / 8];  // of e^(scaled score − offset), over the whole row
 };
+
+/// From sums of 2^(c · (score − maximum)).
+template <int kLaneRows>
+__device__ RowTotals<8 * kLaneRows> totals_of(float c, const float (&maximum)[kLaneRows],
+                                              const float (&sum)[kLaneRows]) {
+  RowTotals<8 * kLaneRows> totals;
+  for (int r = 0; r < kLaneRows; ++r) {
+    totals.offset[r] = c * kLn2 * maximum[r];
+    totals.sum[r] = sum[r];
+  }
+  return totals;
+}
 
 /// Transposes a 4 × 4 matrix whose rows are a quad's lanes. Each lane starts with 4 bytes from each of four fragments
 /// and ends with all 16 bytes of one, so that a quad can write 64 neighbouring bytes at once.
@@ -33,29 +45,37 @@ __device__ void transpose_in_quad(Chunk<T>& x) {
   }
 }
 
-/// Writes a warp's rows, from `first_row` on, times `gain`. Rows and columns that only fill the tile are dropped.
-template <class T, int kRows, int kCols>
-__device__ void store_output(const Head<T>& head, int first_row, const Accumulator<kRows, kCols>& o,
-                             const RowTotals<kRows>& totals, float gain = 1) {
-  using Out = OutputOf<T>;
+/// Writes row r of x, times `factor`, to row `row` of a matrix. Rows and columns that only fill the tile are dropped.
+/// With kMayOverflow, an infinite element is written as NaN.
+template <bool kMayOverflow = false, class T, int kRows, int kCols>
+__device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows, kCols>& x, int r, float factor) {
   constexpr int kSpan = kQuad * kChunkElements;  // the columns that a quad writes at once
+  const auto element = [&](int c) { return (kMayOverflow ? nan_if_infinite(x(r, c)) : x(r, c)) * factor; };
+#pragma unroll
+  for (int span = 0; span < kCols / kSpan; ++span) {
+    Chunk<T> chunk;
+    for (int i = 0; i < kQuad; ++i) {
+      const int c = 2 * (kQuad * span + i);
+      chunk[i] = pack<T>(element(c), element(c + 1));
+    }
+    transpose_in_quad(chunk);
+    const int col = span * kSpan + lane_in_quad() * kChunkElements;
+    if (to.contains(row, col)) store_streaming(to(row, col), chunk);
+  }
+}
+
+/// Writes a warp's rows of O and LSE, from `first_row` on. O is multiplied by `gain`.
+template <class T, int kRows, int kCols>
+__device__ void store_output(const Head<T>& head, const KeyMask& rule, int first_row,
+                             const Accumulator<kRows, kCols>& o, const RowTotals<kRows>& totals, float gain = 1) {
+  constexpr bool kMayOverflow = std::is_same_v<T, BFloat16>;  // no other type can take a product beyond fp32
 #pragma unroll
   for (int r = 0; r < o.kLaneRows; ++r) {
     const int row = first_row + o.row(r);
-    const float factor = gain * normaliser(totals.sum[r]);
-#pragma unroll
-    for (int span = 0; span < kCols / kSpan; ++span) {
-      Chunk<Out> chunk;
-      for (int i = 0; i < kQuad; ++i) {
-        const int c = 2 * (kQuad * span + i);
-        chunk[i] = pack<Out>(o(r, c) * factor, o(r, c + 1) * factor);
-      }
-      transpose_in_quad(chunk);
-      const int col = span * kSpan + lane_in_quad() * kChunkElements;
-      if (head.o.contains(row, col)) store_streaming(head.o(row, col), chunk);
-    }
+    const float sum = kMayOverflow ? rule.checked_sum(row, totals.sum[r]) : totals.sum[r];
+    store_row<kMayOverflow>(head.o, row, o, r, gain * normaliser(sum));
     if (head.lse != nullptr && row < head.o.rows && lane_in_quad() == 0) {
-      store(head.lse + row, log_sum_exp(totals.reference[r], totals.sum[r]));
+      store(head.lse + row, totals.offset[r] + logf(sum));
     }
   }
 }

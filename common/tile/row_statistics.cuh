@@ -19,6 +19,12 @@ __device__ float row_delta(const BackwardHead<T>& head, int row) {
   return sum_across<kLanes>(dot) - d_lse;
 }
 
+/// P is made again as e^(score − LSE), so an error of x in LSE is a factor of e^x in P. From 2²⁰ on, the steps of a
+/// float are 1/8 or more. The gradients would be wrong, so they are made NaN.
+__device__ inline float reference_from(float lse) {
+  return fabsf(lse) < 0x1p20F || lse == -kInfinity ? lse * std::numbers::log2e_v<float> : kNotANumber;
+}
+
 constexpr int kStatisticsRows = 16;  // per block
 constexpr int kStatisticsLanes = 8;  // per row
 
@@ -29,7 +35,7 @@ __global__ void statistics_kernel(const BackwardArguments<T> args) {
   const BackwardHead<T> head = args.backward_head(block.head);
   const int row = block.first_row + thread_index() / kStatisticsLanes;
   const float lse = row < head.q.rows ? load(head.lse + row) : 0;
-  const RowStatistics statistics{lse * std::numbers::log2e_v<float>, row_delta<kStatisticsLanes>(head, row)};
+  const RowStatistics statistics{reference_from(lse), row_delta<kStatisticsLanes>(head, row)};
   if (thread_index() % kStatisticsLanes == 0) store(head.statistics + row, statistics);
 }
 

@@ -64,13 +64,9 @@ __device__ void prefetch_rows(RowBuffer<T, kRows, kWidth> buffer, const Backward
 
 /// Writes factor · x to a warp's rows of a gradient, in the way that the forward pass writes O.
 template <class T, int kRows, int kCols>
-__device__ void store_gradient(const Matrix<T>& to, int first_row, Accumulator<kRows, kCols> x, float factor) {
-  RowTotals<kRows> ones{};
-  for (int r = 0; r < x.kLaneRows; ++r) {
-    x.scale_row(r, factor);
-    ones.sum[r] = 1;
-  }
-  store_output(Head<T>{.o = to}, first_row, x, ones);
+__device__ void store_gradient(const Matrix<T>& to, int first_row, const Accumulator<kRows, kCols>& x, float factor) {
+#pragma unroll
+  for (int r = 0; r < x.kLaneRows; ++r) store_row(to, first_row + x.row(r), x, r, factor);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -5,7 +5,8 @@
 //
 //     Softmax(c)
 //     update(s, o, masked)   turns a tile of scores into P and keeps O on P's scale; `masked` if s may hold −inf
-//     finish()               the rows' references and sums
+//     finish()               the rows' totals
+//     kHidden                if it has one, a masked score is this and not −inf
 #pragma once
 
 #include "ptx/stamp.cuh"
@@ -15,6 +16,12 @@
 #include "tile/warp_products.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
+
+template <class Softmax>
+constexpr float kHiddenIn = -kInfinity;
+template <class Softmax>
+  requires requires { Softmax::kHidden; }
+constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 
 template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
@@ -40,7 +47,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S
     auto s = q_times_kt<Tiles::kWarpRows>(q_tile, warp_row, k_tile);  // S = Q Kᵀ, [kWarpRows × kKeys] per warp
-    if (tile >= first_masked) mask(s, args.mask, block.first_row + warp_row, first_key);
+    if (tile >= first_masked) mask(s, args.mask, block.first_row + warp_row, first_key, kHiddenIn<Softmax>);
     wait_for_prefetches();  // V is here, and every warp is done with K
 
     stamp(Phase::softmax, tile);
@@ -51,7 +58,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     accumulate_pv(o, p, v_tile);                                          // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
-  store_output(head, block.first_row + warp_row, o, softmax.finish());
+  store_output(head, args.mask, block.first_row + warp_row, o, softmax.finish());
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -15,6 +15,7 @@ using Sm75Tiles64 = ForSm75<WarpTiles<64, 32, 64>>;
 using Sm75Tiles128 = ForSm75<WarpTiles<128, 32, 32>>;
 using TileSizes =
     TileTable<Sm75Tiles64, Sm75Tiles128, ForSm75<WarpTiles<256, 16, 32>>, Tiles64, Tiles128, WarpTiles<256, 16, 64>>;
+using SizesUpTo128 = TileTable<Sm75Tiles64, Sm75Tiles128, Tiles64, Tiles128>;
 
 template <template <class, class> class Softmax, class Sizes = TileSizes, class Types = BothTypes>
 void launch_attention(const Call& call) {

@@ -1,13 +1,11 @@
-// The paper's Ampere method (§3 to §5).
+// The paper's Ampere method with a fallback, which is our addition. Read published_method.cuh first.
 //
-// Each strip of 16 rows shares a surrogate maximum m. One part of the tile gets its c·S − m from the tensor cores in
-// TF32, and the rest from the vector unit, at the same time. O is rescaled and the rows are summed on the vector unit.
-// It is not exact, because TF32 keeps only 10 mantissa bits of a score.
+// If the surrogate maximum would let a row underflow, the warp takes each row's own maximum for that tile. It is still
+// not exact, because TF32 keeps only 10 mantissa bits of a score.
 #pragma once
 
 #include "launch.cuh"
 #include "ptx/tally.cuh"
-#include "repurposed_mma.cuh"
 #include "splits.cuh"
 #include "surrogate_maximum.cuh"
 
@@ -21,64 +19,52 @@ class PaperSoftmax {
 
  public:
   __device__ explicit PaperSoftmax(float scale) : scale_(scale) {
-    for (int r = 0; r < kLaneRows; ++r) lane_maximum_[r] = rows_.reference[r] = kNoMaximum;
+    for (int r = 0; r < kLaneRows; ++r) lane_maximum_[r] = reference_[r] = kNoMaximum;
   }
 
   __device__ auto update(Scores& s, Output& o, bool masked) {
-    for (int r = 0; r < kLaneRows; ++r) lane_maximum_[r] = fmaxf(lane_maximum_[r], scale_ * s.lane_max(r));
+    for (int r = 0; r < kLaneRows; ++r) lane_maximum_[r] = fmaxf(lane_maximum_[r], scale_ * s.tree_max(r));
 
-    float reference[kLaneRows];
+    float m[kLaneRows];
     bool served = true;
     for (int r = 0; r < kLaneRows; r += 2) {  // a lane has two rows of each strip
-      const float surrogate = surrogate_maximum(fmaxf(lane_maximum_[r], lane_maximum_[r + 1]));
-      reference[r] = reference[r + 1] = surrogate;
-      served &= serves_rows(surrogate, lane_maximum_[r]);
-      served &= serves_rows(surrogate, lane_maximum_[r + 1]);
+      m[r] = m[r + 1] = surrogate_maximum(fmaxf(lane_maximum_[r], lane_maximum_[r + 1]));
+      served &= serves_rows(m[r], lane_maximum_[r]);
+      served &= serves_rows(m[r], lane_maximum_[r + 1]);
     }
     tally_fallback(!served);
-    if (served && !masked) return exponentiate<Split>(s, o, reference);
+
+    if (served && !masked) return exponentiate<Split>(s, o, m);
 
     // The fallback: each row's own maximum, on the vector unit. Masked tiles come here too, since −inf · 0 is NaN.
-    for (int r = 0; r < kLaneRows; ++r) reference[r] = max_across<kQuad>(lane_maximum_[r]);
-    return exponentiate<VectorOnly>(s, o, reference);
+    for (int r = 0; r < kLaneRows; ++r) m[r] = max_across<kQuad>(lane_maximum_[r]);
+    return exponentiate<VectorOnly>(s, o, m);
   }
 
   __device__ RowTotals<Tiles::kWarpRows> finish() {
-    for (float& sum : rows_.sum) sum = sum_across<kQuad>(sum);
-    return rows_;
+    for (float& sum : sum_) sum = sum_across<kQuad>(sum);
+    return totals_of(1, reference_, sum_);
   }
 
  private:
   /// Moves each row to its new reference m and returns P = 2^(c·S − m).
   template <class Where>
   __device__ auto exponentiate(Scores& s, Output& o, const float (&m)[kLaneRows]) {
-#pragma unroll
-    for (int strip = 0; strip < s.kStrips; ++strip) {
-      const FragmentC minus_m{-m[2 * strip], -m[2 * strip], -m[2 * strip + 1], -m[2 * strip + 1]};
-#pragma unroll
-      for (int i = 0; i < Tiles::kKeys / 8; ++i) {
-        FragmentC& x = s.fragment[strip][i];
-        if (Where::template on_tensor_cores<Scores>(strip, i)) {
-          x = tensor_fma(x, multiplier(scale_), minus_m);
-        } else {
-          for (int e = 0; e < 4; ++e) x[e] = fmaf(x[e], scale_, minus_m[e]);
-        }
-        for (float& element : x.reg) element = fast_exp2(element);
-      }
-    }
+    exponentiate_split<Where>(s, scale_, m);
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float factor = fast_exp2(rows_.reference[r] - m[r]);  // above 1 if a row has just left the surrogate
-      rows_.reference[r] = m[r];
+      const float factor = fast_exp2(reference_[r] - m[r]);  // above 1 if a row has just left the surrogate
+      reference_[r] = m[r];
       o.scale_row(r, factor);
-      rows_.sum[r] = rows_.sum[r] * factor + s.lane_sum(r);
+      sum_[r] = sum_[r] * factor + s.lane_sum(r);
     }
     return to_operand<T>(s);
   }
 
   float scale_;
   float lane_maximum_[kLaneRows];  // of the scaled scores that this lane has seen in each row
-  RowTotals<Tiles::kWarpRows> rows_{};
+  float reference_[kLaneRows];
+  float sum_[kLaneRows] = {};
 };
 
 template <class Split>

@@ -42,7 +42,7 @@ class AllTensorSoftmax {
   __device__ RowTotals<Tiles::kWarpRows> finish() {
     RowTotals<Tiles::kWarpRows> rows{};
     for (int r = 0; r < Scores::kLaneRows; ++r) {
-      rows.reference[r] = maximum_[r / 2];
+      rows.offset[r] = maximum_[r / 2] * kLn2;
       rows.sum[r] = sums_(r, 0);
     }
     return rows;

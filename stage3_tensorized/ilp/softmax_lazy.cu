@@ -12,45 +12,57 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 template <class T, class Tiles>
 class LazySoftmax {
   static constexpr int kLaneRows = Tiles::Scores::kLaneRows;
-  static constexpr float kHeadroom = 8;  // P stays below 2^8
+  static constexpr float kHeadroom = 8;    // P stays below 2^8
+  static constexpr float kLarge = 16'384;  // above this, the rounding error of m would show in P
 
  public:
   __device__ explicit LazySoftmax(float scale) : scale_(scale) {
-    for (float& m : rows_.reference) m = kNoMaximum;
+    for (float& m : maximum_) m = kNoMaximum;
   }
 
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
     // The bound is too high only for a row whose scores are all negative, and a needless rescale does no harm.
+    float reference[kLaneRows];
     bool outgrown = false;
 #pragma unroll
-    for (int r = 0; r < kLaneRows; ++r) outgrown |= scale_ * s.lane_bound(r) > rows_.reference[r] + kHeadroom;
+    for (int r = 0; r < kLaneRows; ++r) {
+      reference[r] = scale_ * maximum_[r];
+      outgrown |= scale_ * s.lane_bound(r) > reference[r] + kHeadroom || fabsf(reference[r]) > kLarge;
+    }
     outgrown = any_lane(outgrown);
     tally_rescale(outgrown);
     if (outgrown) {
 #pragma unroll
       for (int r = 0; r < kLaneRows; ++r) {
-        const float maximum = fmaxf(rows_.reference[r], scale_ * s.row_max(r));
-        const float shrink = fast_exp2(rows_.reference[r] - maximum);
-        rows_.reference[r] = maximum;
+        const float maximum = fmaxf(maximum_[r], s.row_max(r));
+        const float shrink = fast_exp2(scale_ * (maximum_[r] - maximum));
+        maximum_[r] = maximum;
         o.scale_row(r, shrink);
-        rows_.sum[r] *= shrink;
+        sum_[r] *= shrink;
+
+        reference[r] = scale_ * maximum;
+        if (any_lane(fabsf(reference[r]) > kLarge)) {  // such scores come here at every tile, and subtract first
+          for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= maximum;
+          reference[r] = 0;
+        }
       }
     }
 
 #pragma unroll
-    for (int r = 0; r < kLaneRows; ++r) s.exponentiate_row(r, scale_, rows_.reference[r]);
+    for (int r = 0; r < kLaneRows; ++r) s.exponentiate_row(r, scale_, reference[r]);
     const auto p = to_operand<T>(s);
     Accumulator<Tiles::kWarpRows, 8> sums{};
     tensor_row_sum(sums, p);
-    for (int r = 0; r < kLaneRows; ++r) rows_.sum[r] += sums(r, 0);
+    for (int r = 0; r < kLaneRows; ++r) sum_[r] += sums(r, 0);
     return p;
   }
 
-  __device__ RowTotals<Tiles::kWarpRows> finish() { return rows_; }
+  __device__ RowTotals<Tiles::kWarpRows> finish() { return totals_of(scale_, maximum_, sum_); }
 
  private:
   float scale_;
-  RowTotals<Tiles::kWarpRows> rows_{};
+  float maximum_[kLaneRows];
+  float sum_[kLaneRows] = {};
 };
 
 /// ./run tune calls this with other sizes.

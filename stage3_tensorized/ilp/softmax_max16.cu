@@ -9,33 +9,34 @@ template <class T, class Tiles>
 class SharedMaximumSoftmax {
  public:
   __device__ explicit SharedMaximumSoftmax(float scale) : scale_(scale) {
-    for (float& m : rows_.reference) m = kNoMaximum;
+    for (float& m : reference_) m = kNoMaximum;
   }
 
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
 #pragma unroll
     for (int strip = 0; strip < s.kStrips; ++strip) {
-      const float maximum = fmaxf(rows_.reference[2 * strip], scale_ * strip_maximum(s, strip));
-      const float shrink = fast_exp2(rows_.reference[2 * strip] - maximum);
+      const float maximum = fmaxf(reference_[2 * strip], scale_ * strip_maximum(s, strip));
+      const float shrink = fast_exp2(reference_[2 * strip] - maximum);
 #pragma unroll
       for (int r = 2 * strip; r < 2 * strip + 2; ++r) {
-        rows_.reference[r] = maximum;
+        reference_[r] = maximum;
         o.scale_row(r, shrink);
         s.exponentiate_row(r, scale_, maximum);
-        rows_.sum[r] = rows_.sum[r] * shrink + s.lane_sum(r);
+        sum_[r] = sum_[r] * shrink + s.lane_sum(r);
       }
     }
     return to_operand<T>(s);
   }
 
   __device__ RowTotals<Tiles::kWarpRows> finish() {
-    for (float& sum : rows_.sum) sum = sum_across<kQuad>(sum);
-    return rows_;
+    for (float& sum : sum_) sum = sum_across<kQuad>(sum);
+    return totals_of(1, reference_, sum_);
   }
 
  private:
   float scale_;
-  RowTotals<Tiles::kWarpRows> rows_{};
+  float reference_[Tiles::Scores::kLaneRows];
+  float sum_[Tiles::Scores::kLaneRows] = {};
 };
 
 void launch_max16(const Call& call) { launch_at_paper_sizes<SharedMaximumSoftmax>(call); }

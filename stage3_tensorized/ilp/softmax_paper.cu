@@ -1,9 +1,8 @@
-// stage3/ilp-paper: the paper's Ampere method, with half of each tile's columns on the tensor cores.
-// `./run paper ablation` times the other splits.
+// stage3/ilp-paper: the paper's Ampere method, with a fallback of ours.
 #include "paper_method.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 
-void launch_paper(const Call& call) { WithSplit<ByColumns<2>>::launch(call); }
+void launch_paper(const Call& call) { WithSplit<Leading<4>>::launch(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -10,36 +10,34 @@ class TensorSumSoftmax {
 
  public:
   __device__ explicit TensorSumSoftmax(float scale) : scale_(scale) {
-    for (float& m : rows_.reference) m = kNoMaximum;
+    for (float& m : maximum_) m = kNoMaximum;
   }
 
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float maximum = fmaxf(rows_.reference[r], scale_ * s.row_max(r));
-      const float shrink = fast_exp2(rows_.reference[r] - maximum);
-      rows_.reference[r] = maximum;
+      const float maximum = fmaxf(maximum_[r], s.row_max(r));
+      const float shrink = fast_exp2(scale_ * (maximum_[r] - maximum));
+      maximum_[r] = maximum;
       o.scale_row(r, shrink);
-      rows_.sum[r] *= shrink;
-      s.exponentiate_row(r, scale_, maximum);
+      sum_[r] *= shrink;
+      s.exponentiate_below(r, scale_, maximum);
     }
     const auto p = to_operand<T>(s);
     Accumulator<Tiles::kWarpRows, 8> sums{};
     tensor_row_sum(sums, p);
-    for (int r = 0; r < kLaneRows; ++r) rows_.sum[r] += sums(r, 0);
+    for (int r = 0; r < kLaneRows; ++r) sum_[r] += sums(r, 0);
     return p;
   }
 
-  __device__ RowTotals<Tiles::kWarpRows> finish() { return rows_; }
+  __device__ RowTotals<Tiles::kWarpRows> finish() { return totals_of(scale_, maximum_, sum_); }
 
  private:
   float scale_;
-  RowTotals<Tiles::kWarpRows> rows_{};
+  float maximum_[kLaneRows];
+  float sum_[kLaneRows] = {};
 };
 
-void launch_sum(const Call& call) {
-  using Sizes = TileTable<Sm75Tiles64, Sm75Tiles128, Tiles64, Tiles128>;
-  launch_attention<TensorSumSoftmax, Sizes, ElementTypes<Half>>(call);
-}
+void launch_sum(const Call& call) { launch_attention<TensorSumSoftmax, SizesUpTo128, ElementTypes<Half>>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -50,6 +50,8 @@ void launch_attention(const Call& call) {
     const int64_t dim = call.problem.q.shape.dim;
     if (dim <= Sizes::Narrow::kWidth) {
       is_small(call, Sizes::NarrowSmall::kRows) ? with(typename Sizes::NarrowSmall{}) : with(typename Sizes::Narrow{});
+    } else if (dim <= Sizes::Between::kWidth && (kIsFp8<T> || !is_small(call, 2 * Sizes::Medium::kRows))) {
+      with(typename Sizes::Between{});
     } else if (dim <= Sizes::Medium::kWidth) {
       call.problem.k.shape.seq <= 512 ? with(typename Sizes::MediumShort{}) : with(typename Sizes::Medium{});
     } else {

@@ -2,12 +2,13 @@
 //
 // The softmax is the same for any reference m, as long as P = 2^(c·S − m) fits its type. So take m from the first tile,
 // exponentiate later tiles at once, and look at the results afterwards. They are floats and reach 2^127, far past the
-// type of P. If one is too large, multiplying by a power of two moves the row to a higher m without rounding.
+// type of P. If one is too large, one multiplication moves the row to a higher m.
 //
-// A score 126 or more above m is past the reach of that, and is lost. The row's m is then set to infinity, which stays
-// to the end and sends the row down the safe path.
+// A score that is far above m overflows the float too, and is lost. The warp then makes that tile of S again. From
+// there on it calls look_first() on each tile, so that it never has to do so twice.
 #pragma once
 
+#include "exponent.cuh"
 #include "ptx/tally.cuh"
 #include "softmax.cuh"
 
@@ -16,7 +17,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 template <class T, int kKeys>
 class DeferredMaximum {
   static constexpr float kLargestP = kIsFp8<T> ? 448 : 32'768;
-  static constexpr float kLostP = 0x1p126F;  // the factor for anything larger would be flushed to 0
+  static constexpr int kCeiling = 112;  // P up to 2^kCeiling can be summed, and then brought back by one factor
 
  public:
   using Scores = Accumulator<kWarpRows, kKeys>;
@@ -24,45 +25,61 @@ class DeferredMaximum {
 
   __device__ explicit DeferredMaximum(float scale) : scale_(scale) {}
 
-  /// Every row that sees any key sees key 0, so the first tile gives each a true maximum to start from.
   __device__ void start(Scores& s) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      reference_[r] = fmaxf(kNoMaximum, scale_ * s.row_max(r) - kPeak<T>);
-      s.exponentiate_row(r, scale_, reference_[r]);
+      exponent_[r] = Exponent::of(scale_, fmaxf(kNoMaximum, s.row_max(r)), kPeak<T>);
+      s.exponentiate_row(r, exponent_[r].scale, exponent_[r].reference);
+    }
+  }
+
+  /// Raises the reference just so far that P stays under the ceiling. O is in flight, so move() does the rest.
+  __device__ void look_first(const Scores& s) {
+    if (!any_lane(fmaxf(exponent_[0](s.lane_bound(0)), exponent_[1](s.lane_bound(1))) > kCeiling)) return;
+#pragma unroll
+    for (int r = 0; r < kLaneRows; ++r) {
+      const float maximum = s.row_max(r);
+      if (exponent_[r](maximum) > kCeiling) exponent_[r] = Exponent::of(scale_, maximum, kCeiling);
     }
   }
 
   __device__ void exponentiate(Scores& s) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      s.exponentiate_row(r, scale_, reference_[r]);
+      s.exponentiate_row(r, exponent_[r].scale, exponent_[r].reference);
       largest_[r] = s.lane_bound(r);
     }
     outgrown_ = any_lane(fmaxf(largest_[0], largest_[1]) > kLargestP);
-    tally_rescale(outgrown_);
   }
 
-  [[nodiscard]] __device__ bool must_move() const { return outgrown_; }
+  [[nodiscard]] __device__ bool overflowed() const {
+    return any_lane(fmaxf(largest_[0], largest_[1]) > two_to_the(kCeiling));
+  }
 
-  /// Raises the reference until the row's largest P is back at 2^kPeak. In 16 bits whole steps come near enough, and
-  /// their factor is a power of two. FP8 goes all the way, so that the term that weighs most is not rounded.
+  [[nodiscard]] __device__ bool must_move() const {
+    tally_rescale(outgrown_);
+    return outgrown_;
+  }
+
+  /// Raises the reference until the row's largest P is back at 2^kPeak. Beside a P near the ceiling the earlier tiles
+  /// weigh nothing, and they are dropped, because look_first() may have left them on another reference.
   __device__ Factors move(int r) {
     const float largest = max_across<kQuad>(largest_[r]);
-    const float excess = fmaxf(fast_log2(largest) - kPeak<T>, 0);
-    const float steps = kIsFp8<T> ? excess : floorf(excess);
-    reference_[r] += largest < kLostP ? steps : kInfinity;
-    const float factor = fast_exp2(-steps);
-    return {factor, factor};
+    const float old_reference = exponent_[r].reference;
+    exponent_[r].reference += fmaxf(fast_log2(largest) - kPeak<T>, 0);
+    const float factor = fast_exp2(old_reference - exponent_[r].reference);
+    return {largest > two_to_the(kCeiling - 2) ? 0 : factor, factor};
   }
 
-  [[nodiscard]] __device__ float reference(int r) const { return reference_[r]; }
+  [[nodiscard]] __device__ float offset(int r) const { return exponent_[r].offset(scale_); }
 
  private:
+  __device__ static float two_to_the(int power) { return float_from_bits((127 + power) << 23); }
+
   float scale_;
-  float reference_[kLaneRows] = {kNoMaximum, kNoMaximum};
+  Exponent exponent_[kLaneRows] = {{scale_, 0}, {scale_, 0}};
   float largest_[kLaneRows] = {};  // of this lane's P in the latest tile
-  bool outgrown_ = false;          // some P of the warp is too large
+  bool outgrown_ = false;          // some P of the warp is too large for T
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

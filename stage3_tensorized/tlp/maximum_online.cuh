@@ -1,6 +1,7 @@
 // The ordinary running maximum. No exp2 of a tile can start until all of its scores have been compared.
 #pragma once
 
+#include "exponent.cuh"
 #include "softmax.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
@@ -18,10 +19,11 @@ class OnlineMaximum {
   __device__ void exponentiate(Scores& s) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float reference = fmaxf(reference_[r], scale_ * s.row_max(r) - kPeak<T>);
-      shrink_[r] = fast_exp2(reference_[r] - reference);
-      reference_[r] = reference;
-      s.exponentiate_row(r, scale_, reference);
+      const float maximum = fmaxf(maximum_[r], s.row_max(r));
+      const auto [scale, reference] = Exponent::of(scale_, maximum, kPeak<T>);
+      shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak<T>) - reference);  // the old reference, rounded as it was
+      maximum_[r] = maximum;
+      s.exponentiate_row(r, scale, reference);
     }
   }
 
@@ -30,11 +32,13 @@ class OnlineMaximum {
   /// P was computed against the new reference, and only the earlier tiles have to follow.
   __device__ Factors move(int r) { return {shrink_[r], 1}; }
 
-  [[nodiscard]] __device__ float reference(int r) const { return reference_[r]; }
+  [[nodiscard]] __device__ float offset(int r) const {
+    return Exponent::of(scale_, maximum_[r], kPeak<T>).offset(scale_);
+  }
 
  private:
   float scale_;
-  float reference_[kLaneRows] = {kNoMaximum, kNoMaximum};
+  float maximum_[kLaneRows] = {kNoMaximum, kNoMaximum};
   float shrink_[kLaneRows] = {};
 };
 

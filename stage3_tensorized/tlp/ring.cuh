@@ -59,8 +59,8 @@ struct Ring {
   }
 
   __device__ static void arrive_as_warp(MBarrier barrier) {
-    sync_warp();  // lane 0 speaks for all
-    mbarrier_arrive_if(barrier, lane_index() == 0);
+    sync_warp();  // one lane speaks for all
+    mbarrier_arrive_if(barrier, elect_one());
   }
 
   [[nodiscard]] __device__ MBarrier full(uint32_t n) const { return MBarrier{barriers} + static_cast<int>(n % kSlots); }

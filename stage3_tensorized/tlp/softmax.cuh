@@ -25,7 +25,7 @@ class Softmax {
  public:
   using Scores = typename Maximum::Scores;
   using Output = typename Sum::Output;
-  static constexpr bool kCanOverflow = Maximum::kCanOverflow;  // if so, some rows may need the safe path
+  static constexpr bool kCanOverflow = Maximum::kCanOverflow;  // if so, it has the last three functions too
   static constexpr bool kSeparateSum = Sum::kSeparate;         // if so, O's last 8 columns get a wgmma of their own
 
   __device__ explicit Softmax(float scale) : maximum_(scale) {}
@@ -38,27 +38,43 @@ class Softmax {
 
   /// The same for every later tile. It must not touch O.
   __device__ void exponentiate(Scores& s) {
+    sum_.next_tile();
     maximum_.exponentiate(s);
     sum_.add(s);
   }
 
-  /// Once O has landed: brings it, the sums and P to one reference.
-  __device__ void rescale(Scores& p, Output& o) {
-    sum_.collect(o);
-    if (!maximum_.must_move()) return;
+  /// Once O has landed.
+  __device__ void collect(Output& o) { sum_.collect(o); }
+
+  [[nodiscard]] __device__ bool must_move() const { return maximum_.must_move(); }
+
+  /// If so, this brings O, the sums and P to one reference. `long_sum` is a part of O that FP8 keeps aside.
+  __device__ void rescale(Scores& p, Output& o, auto& long_sum) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       const Factors factors = maximum_.move(r);
       o.scale_row(r, factors.earlier);
+      long_sum.scale_row(r, factors.earlier);
       p.scale_row(r, factors.latest);
       sum_.scale(r, factors);
     }
   }
 
-  [[nodiscard]] __device__ float reference(int r) const { return maximum_.reference(r); }
-
   [[nodiscard]] __device__ RowTotals<kWarpRows> finish(const Output& o) const {
-    return {{reference(0), reference(1)}, {sum_.total(o, 0), sum_.total(o, 1)}};
+    return {{maximum_.offset(0), maximum_.offset(1)}, {sum_.total(o, 0), sum_.total(o, 1)}};
+  }
+
+  /// Called before exponentiate(), it makes sure that no P overflows.
+  __device__ void look_first(const Scores& s) { maximum_.look_first(s); }
+
+  /// Whether exponentiate() has lost some P of the warp.
+  [[nodiscard]] __device__ bool overflowed() const { return maximum_.overflowed(); }
+
+  /// Then this takes the same scores once more.
+  __device__ void exponentiate_again(Scores& s) {
+    look_first(s);
+    maximum_.exponentiate(s);
+    sum_.add(s);
   }
 
  private:

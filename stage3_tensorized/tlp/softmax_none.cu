@@ -15,7 +15,7 @@ struct NoMaximum {
   __device__ void exponentiate(Scores& /*s*/) {}
   [[nodiscard]] __device__ bool must_move() const { return false; }
   __device__ Factors move(int /*r*/) { return {1, 1}; }
-  [[nodiscard]] __device__ float reference(int /*r*/) const { return 0; }
+  [[nodiscard]] __device__ float offset(int /*r*/) const { return 0; }
 };
 
 template <class T, int kWidth>
@@ -24,6 +24,7 @@ struct NoSum {
   static constexpr bool kSeparate = false;
 
   __device__ void add(const auto& /*p*/) {}
+  __device__ void next_tile() {}
   __device__ void collect(Output& /*o*/) {}
   __device__ void scale(int /*r*/, Factors /*factors*/) {}
   [[nodiscard]] __device__ float total(const Output& /*o*/, int /*r*/) const { return 1; }

@@ -2,9 +2,14 @@
 #include "launch.cuh"
 #include "maximum_deferred.cuh"
 #include "sum_tensor.cuh"
+#include "sum_vector.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-void launch_tensorized(const Call& call) { launch_attention<DeferredMaximum, TensorSum>(call); }
+/// In 16 bits TMA fills whole panels of 64 columns. So a V of 96 cannot have ones beside it, and keeps the vector sum.
+template <class T, int kWidth>
+using Sum = std::conditional_t<kIsFp8<T> || kWidth % 64 == 0, TensorSum<T, kWidth>, VectorSum<T, kWidth>>;
+
+void launch_tensorized(const Call& call) { launch_attention<DeferredMaximum, Sum>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

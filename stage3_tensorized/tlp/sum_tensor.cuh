@@ -15,6 +15,8 @@ class TensorSum {
   using Output = Accumulator<kWarpRows, kWidth + 8>;
   static constexpr bool kSeparate = false;
 
+  __device__ void next_tile() {}
+
   template <int kKeys>
   __device__ void add(const Accumulator<kWarpRows, kKeys>& /*p*/) {}
 

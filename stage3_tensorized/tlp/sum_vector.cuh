@@ -11,13 +11,14 @@ class VectorSum {
   using Output = Accumulator<kWarpRows, kWidth>;
   static constexpr bool kSeparate = false;
 
+  __device__ void next_tile() {
+    for (int r = 0; r < kLaneRows; ++r) earlier_[r] += latest_[r];
+  }
+
   template <int kKeys>
   __device__ void add(const Accumulator<kWarpRows, kKeys>& p) {
 #pragma unroll
-    for (int r = 0; r < kLaneRows; ++r) {
-      earlier_[r] += latest_[r];
-      latest_[r] = p.lane_sum(r);
-    }
+    for (int r = 0; r < kLaneRows; ++r) latest_[r] = p.lane_sum(r);
   }
 
   __device__ void collect(Output& /*o*/) {}

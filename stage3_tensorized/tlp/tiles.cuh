@@ -66,6 +66,7 @@ struct TileSizes {
   //                                    width  consumers  keys  Q slots  K and V slots
   using Narrow      = WarpgroupTiles<T,      64,     4,      64,     2,        4>;  // 160 KiB
   using NarrowSmall = WarpgroupTiles<T,      64,     2,     128,     2,        2>;  // 128 KiB
+  using Between     = WarpgroupTiles<T,      96,     3,      96,     2,        2>;  // 216 KiB
   using Medium      = WarpgroupTiles<T,     128,     2,     128,     2,        2>;  // 224 KiB
   using MediumShort = WarpgroupTiles<T,     128,     2,      64,     2,        4>;  // 224 KiB
   using Wide        = WarpgroupTiles<T,     256,     2,      64,     1,        2>;  // 208 KiB
@@ -74,6 +75,7 @@ struct TileSizes {
 template <>
 struct TileSizes<E4M3> {
   using Narrow      = WarpgroupTiles<E4M3,   64,     3,     128,     2,        4>;  // 180 KiB
+  using Between     = WarpgroupTiles<E4M3,   96,     2,     128,     2,        4>;  // 180 KiB
   using Medium      = WarpgroupTiles<E4M3,  128,     2,     128,     2,        4>;  // 196 KiB
   using Wide        = WarpgroupTiles<E4M3,  256,     2,     128,     2,        2>;  // 194 KiB
   using NarrowSmall = Narrow;

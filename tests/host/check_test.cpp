@@ -39,22 +39,22 @@ TEST(Checker, PassesASoundKernelAndRejectsWrongArithmetic) {
   }
 }
 
-// One key, so O is V, and the allowance is (2⁻⁵ + 2⁻¹² s) ‖O‖ with no rounding to add. LSE gets twice the bracket.
+// One key, so O is V, and the allowance is (2⁻⁵ + √dim 2⁻¹³ s) ‖O‖ with no rounding to add. LSE gets twice the bracket.
 TEST(Checker, HoldsFp8ToItsOwnBracket) {
   Inputs in = normal_inputs({.dim = 16, .dtype = DType::fp8, .scale = 1});
   for (Tensor* tensor : {&in.q, &in.k, &in.v}) {
     tensor->descales.clear();
     tensor->fill(4);
   }
-  const reference::Answer answer = reference::attend(in);  // s = 256, so the bracket is 3/32
+  const reference::Answer answer = reference::attend(in);  // s = 256, so the bracket is 5/32
   const auto reason = [&](float o, float lse) {
     Output output{Tensor::zeros(in.q.shape, DType::bf16), std::vector{lse}};
     output.o.fill(o);
     return check(output, answer, Rule::exact).reason.substr(0, 3);
   };
-  EXPECT_EQ(reason(4 + 11.0F / 32, 256.18F), "");
-  EXPECT_EQ(reason(4 + 13.0F / 32, 256), "O i");
-  EXPECT_EQ(reason(4, 256.19F), "LSE");
+  EXPECT_EQ(reason(4 + 19.0F / 32, 256.31F), "");
+  EXPECT_EQ(reason(4 + 21.0F / 32, 256), "O i");
+  EXPECT_EQ(reason(4, 256.32F), "LSE");
 }
 
 TEST(Checker, RejectsOneBadRowThatTheHeadsNormHides) {

@@ -1,5 +1,5 @@
-add_executable(kernel_tests backward_fixture.cpp backward_test.cpp closed_form_test.cpp fixture.cpp fp8_test.cpp
-                            layout_test.cpp main.cpp numerics_test.cpp quantizer_test.cpp shapes_test.cpp
+add_executable(kernel_tests backward_fixture.cpp backward_test.cpp closed_form_test.cpp extremes_test.cpp fixture.cpp
+                            fp8_test.cpp layout_test.cpp main.cpp numerics_test.cpp quantizer_test.cpp shapes_test.cpp
                             threads_test.cpp $<$<BOOL:${FLASHLADDER_GPU}>:graph_test.cpp>)
 flashladder_compile_as_one(kernel_tests)
 target_link_libraries(kernel_tests PRIVATE flashladder_test_support)

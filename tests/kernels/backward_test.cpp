@@ -129,6 +129,24 @@ TEST_P(Backward, LargeScores) {
   expect_right({.workload = {.seq_q = 8}, .edit = far_below_zero});
 }
 
+// LSE is 8·10⁸, where floats are 64 apart. Stage 0 does not use it.
+TEST_P(Backward, HugeScoresGiveTheRightGradientOrNan) {
+  Inputs inputs = normal_inputs({.seq_q = 50});
+  Tensor d_o = normal_d_o(inputs);
+  for (Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) tensor->fill(10'000);
+  d_o.fill(1);
+  Trial forward(machine(), std::move(inputs));
+  BackwardTrial trial(machine(), forward, std::move(d_o));
+  for (const bool deterministic : {false, true}) {
+    const BackwardOutput output = trial.run(GetParam(), deterministic);
+    if (GetParam() == "stage0") {
+      EXPECT_NEAR(output.dv[{}], 1, 1e-3);
+    } else {
+      EXPECT_TRUE(std::isnan(output.dq[{}]) && std::isnan(output.dk[{}]) && std::isnan(output.dv[{}]));
+    }
+  }
+}
+
 // Rows whose softmax is nearly one key have gradients that nearly cancel, beside rows whose softmax is flat.
 TEST_P(Backward, RowsOnDifferentScales) {
   const auto edit = [](Inputs& in) {

@@ -94,7 +94,7 @@ TEST_P(EveryKernel, MoreRowTilesThanMultiprocessors) {
   if (!on_gpu() && !kernel().hopper_only) GTEST_SKIP() << "too large for the emulator";
   const std::int64_t heads = multiprocessors + 1;
   // The narrowest heads that reach each compiled width cost the least to check.
-  for (const auto [dim, dtype] : one_of_each_width({56, 72, 136})) {
+  for (const auto [dim, dtype] : one_of_each_width({56, 72, 104, 136})) {
     const Workload base{.heads = heads, .kv_heads = 1, .seq_q = 530, .dim = dim, .dtype = dtype};
     for (const auto& [seq_k, mask] :
          {std::pair{130, Mask::none}, std::pair{530, Mask::causal}, std::pair{200, Mask::causal}}) {
@@ -106,7 +106,7 @@ TEST_P(EveryKernel, MoreRowTilesThanMultiprocessors) {
   }
 }
 
-// The slow path of one row tile must leave the block's next ones alone.
+// A redone tile in one row tile must leave the block's next ones alone.
 TEST_P(ExactKernel, LateLargeScoresAmongManyRowTiles) {
   const auto edit = [](Inputs& in) {
     for (std::int64_t head = 0; head < in.q.shape.heads; ++head) {
@@ -128,7 +128,7 @@ TEST_P(ExactKernel, EveryPathOfTheTilesForLargeProblems) {
     raise_key(in, {.head = 2, .row = 300}, -300);  // the large one under a negative scale
   };
   const std::int64_t heads = machine().backend().device().multiprocessors / 2 + 1;
-  for (const auto [dim, dtype] : formats({64, 128})) {
+  for (const auto [dim, dtype] : formats({64, 96, 128})) {
     const Workload workload{
         .heads = heads, .seq_q = 270, .seq_k = 600, .dim = dim, .dtype = dtype, .mask = Mask::causal};
     Workload negative = workload;

@@ -13,7 +13,7 @@ from support import LABS, ROOT, LabTest, check, lab
 # also find a copy of an answer that no edit knows of.
 GIVEAWAYS = {
     1: [r"expf\(.* - maximum\)", r"maximum \+ logf", r"e\^\(s. − m\)", "walks its row three times"],
-    2: [r"exp2\([\w.\[\] *]+ - (maximum|m\[r\])", r"\bshrink\b", r"2\^\((old )?m − (new m|m′)\)", r"\.scale_row\("],
+    2: [r"exp2\([\w.\[\] *(]+ - (maximum\b|m\[r\])", r"\bshrink\b", r"2\^\((old )?m − (new m|m′)\)", r"\.scale_row\("],
     3: [
         r"row \+ diagonal",
         r">= (rule\.)?visible",

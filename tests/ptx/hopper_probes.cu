@@ -22,6 +22,12 @@ __global__ void matrix_stores(const Buffers io) {
   Results(io).put(load_as<Chunk<E4M3>>(to + 16 * thread()));
 }
 
+/// Which lane is elected is not promised, so this only counts them.
+__global__ void election(const Buffers io) {
+  const uint32_t elected = ballot(elect_one());
+  Results(io).put(elected != 0 && (elected & (elected - 1)) == 0 ? 1 : 0);
+}
+
 struct Copy {
   TensorMap map;
   Buffers io;
@@ -205,10 +211,14 @@ void add_wgmmas(std::vector<test::Probe>& all, const std::string& type, Operands
   add("wgmma_a_bt_n128_", a_bt<128, T>);
   add("wgmma_registers_n64_", a_b<64, T>);
   add("wgmma_registers_n72_", a_b<72, T>);
+  add("wgmma_registers_n96_", a_b<96, T>);
   add("wgmma_registers_n128_", a_b<128, T>);
   add("wgmma_registers_n136_", a_b<136, T>);
   if constexpr (kIsFp8<T>) {
     add("wgmma_registers_n8_", a_b<8, T>);
+    add("wgmma_registers_n104_", a_b<104, T>);
+  } else {
+    add("wgmma_a_bt_n96_", a_bt<96, T>);
   }
 }
 
@@ -222,6 +232,7 @@ std::vector<test::Probe> hopper_probes() {
   add_wgmmas<E4M3>(all, "fp8", Operands::fp8_matrices);
   all.push_back({"adder_fp8", Operands::fp8_sums, one_block(fp8_sums, kWarpgroup, kKiB), 90});
   all.push_back({"stmatrix", Operands::any_bits, one_block(matrix_stores, kWarpgroup, 4 * kKiB), 90});
+  all.push_back({"elect", Operands::any_bits, one_block(election, kWarpgroup, kKiB), 90});
 
   // These come last, because only a kernel that waits at an mbarrier or for registers can hang.
   all.push_back({"tma_contiguous", Operands::any_bits, copy_boxes(64, {21'600, 7'200, 72}), 90});

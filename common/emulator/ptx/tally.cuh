@@ -18,12 +18,14 @@ inline void tally_fallback(bool taken) {
   tally(this_block().counts.softmax_tiles, this_block().counts.fallbacks, taken);
 }
 
-inline void tally_safe_path(bool taken) {
-  tally(this_block().counts.warp_row_tiles, this_block().counts.safe_paths, taken);
+inline void tally_redo() {
+  if (threadIdx.x % kLanes == 0) ++this_block().counts.redone_tiles;
 }
+
+inline void tally_safe_path(bool /*taken*/) {}  // only lab folders of format 1 call this
 
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::tally_fallback, emulation::tally_rescale, emulation::tally_safe_path;
+using emulation::tally_fallback, emulation::tally_redo, emulation::tally_rescale, emulation::tally_safe_path;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -38,6 +38,11 @@ inline uint32_t ballot(bool condition, Where where = Where::current()) {
 
 inline bool any_lane(bool condition, Where where = Where::current()) { return ballot(condition, where) != 0; }
 
+inline bool elect_one(Where where = Where::current()) {
+  require_sm(90, {"elect_one", where});
+  return this_thread().lane() == 0;
+}
+
 inline int redux_max(int value, Where where = Where::current()) {
   warp_wide({"redux_max", where}, value, [](auto lanes) {
     int largest = lanes[0];
@@ -50,5 +55,6 @@ inline int redux_max(int value, Where where = Where::current()) {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::any_lane, emulation::ballot, emulation::redux_max, emulation::shuffle, emulation::shuffle_xor;
+using emulation::any_lane, emulation::ballot, emulation::elect_one, emulation::redux_max, emulation::shuffle,
+    emulation::shuffle_xor;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

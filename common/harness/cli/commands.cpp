@@ -67,7 +67,7 @@ int run_apply(const Options& options) {
   if (const std::string note = tuned_note(*opened.machine); !note.empty()) std::cerr << note << '\n';
 
   Trial trial(*opened.machine, std::move(request.inputs));
-  check_score_range(trial.answer());
+  check_score_range(trial.inputs(), trial.answer());
   Output output;
   try {
     output = trial.run(rung.runs);

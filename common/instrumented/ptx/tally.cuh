@@ -11,6 +11,6 @@ __device__ inline void tally_fallback(bool taken) {
 }
 
 __device__ inline void tally_rescale(bool /*taken*/) {}
-__device__ inline void tally_safe_path(bool /*taken*/) {}
+__device__ inline void tally_redo() {}
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

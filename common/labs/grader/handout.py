@@ -18,7 +18,7 @@ from grader.folder import paths_of, require_empty
 from grader.pages import pages_for
 from grader.rubric import Lab
 
-STAGE_3 = ("stage3/ilp-paper", "stage3/ilp", "stage3/tlp-vector", "stage3/tlp-deferred", "stage3/tlp")
+STAGE_3 = [f"stage3/{name}" for name in ("ilp-published", "ilp-paper", "ilp", "tlp-vector", "tlp-deferred", "tlp")]
 KERNELS = ("stage0", "stage1", "stage2", *STAGE_3)
 WHOLE = (
     *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE"),

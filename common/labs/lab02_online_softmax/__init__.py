@@ -31,7 +31,7 @@ def likely_cause(result: Result) -> str:
             return "the 16 threads of a row do not use the same m, or m is not stored in maximum_."
         if wrong.due_lse < 0:
             return "every term underflowed to 0. What is m before the first tile?"
-        return "m is far from the largest c·s, so 2^(c·s − m) left a float's range. Is m a scaled score?"
+        return "m is far from the largest c·s, so 2^(c·s − m) left a float's range. Is it scaled exactly once?"
     if not wrong.o_is_finite:
         return "something overflowed when m moved. m must never fall, and the factor for the old terms is at most 1."
     if wrong.lse_is_right:
@@ -55,5 +55,5 @@ LAB = Lab(
     ),
     likely_cause=likely_cause,
     tile=(64, 64),
-    left_out=("stage3/ilp-paper", "stage3/tlp-deferred", "stage3/tlp"),
+    left_out=("stage3/ilp-published", "stage3/ilp-paper", "stage3/tlp-deferred", "stage3/tlp"),
 )

@@ -9,42 +9,36 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class Tiles, class Softmax>
+template <class Tiles, class Output>
 class LongSum {
-  using Output = typename Softmax::Output;
   static constexpr int kTilesAtOnce = 512 / Tiles::kKeys;
 
  public:
   /// Every kTilesAtOnce tiles, takes over what O holds and returns true. The next product must then overwrite O.
-  __device__ bool collect(const Output& o, const Softmax& softmax, int tile) {
+  __device__ bool collect(const Output& o, int tile) {
     if (tile % kTilesAtOnce != 0) return false;
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float shrink = catch_up(softmax, r);
-      for (int c = 0; c < total_.kLaneCols; ++c) total_(r, c) = fmaf(total_(r, c), shrink, o(r, c));
+      for (int c = 0; c < total_.kLaneCols; ++c) total_(r, c) = fmaf(total_(r, c), factor_[r], o(r, c));
+      factor_[r] = 1;
     }
     return true;
   }
 
+  /// The factor waits for the next addition, which applies it for free.
+  __device__ void scale_row(int r, float factor) { factor_[r] *= factor; }
+
   /// Adds everything that was collected back into O.
-  __device__ void give_back(Output& o, const Softmax& softmax) {
+  __device__ void give_back(Output& o) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float shrink = catch_up(softmax, r);
-      for (int c = 0; c < total_.kLaneCols; ++c) o(r, c) = fmaf(total_(r, c), shrink, o(r, c));
+      for (int c = 0; c < total_.kLaneCols; ++c) o(r, c) = fmaf(total_(r, c), factor_[r], o(r, c));
     }
   }
 
  private:
-  /// The total keeps a reference of its own, so that a rescale need not touch it. Returns the factor that it missed.
-  __device__ float catch_up(const Softmax& softmax, int r) {
-    const float shrink = fast_exp2(reference_[r] - softmax.reference(r));
-    reference_[r] = softmax.reference(r);
-    return shrink;
-  }
-
   Accumulator<kWarpRows, Tiles::kValueWidth> total_{};
-  float reference_[kLaneRows] = {kNoMaximum, kNoMaximum};
+  float factor_[kLaneRows] = {1, 1};
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
