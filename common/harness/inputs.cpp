@@ -37,6 +37,19 @@ std::vector<std::uint16_t> normal_quantiles(DType dtype) {
   return table;
 }
 
+/// Each element is one of the quantiles, all equally likely.
+Tensor drawn_from(const std::vector<std::uint16_t>& quantiles, const Shape& shape, DType dtype, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::uint64_t draw = 0;
+  Tensor tensor = Tensor::zeros(shape, dtype);
+  for (std::size_t i = 0; i < tensor.bits.size(); ++i) {
+    draw = i % 4 == 0 ? random() : draw >> kQuantileBits;
+    tensor.bits[i] = quantiles[draw % kQuantiles];
+  }
+  if (dtype == DType::fp8) tensor.descales.assign(shape.batch * shape.heads, kFp8Descale);
+  return tensor;
+}
+
 }  // namespace
 
 Problem Workload::problem() const {
@@ -97,16 +110,7 @@ Tensor normal_tensor(const Shape& shape, DType dtype, std::uint64_t seed) {
   static const std::map<DType, std::vector<std::uint16_t>> tables{{DType::fp16, normal_quantiles(DType::fp16)},
                                                                   {DType::bf16, normal_quantiles(DType::bf16)},
                                                                   {DType::fp8, normal_quantiles(DType::fp8)}};
-  const std::vector<std::uint16_t>& quantiles = tables.at(dtype);
-  std::mt19937_64 random(seed);
-  std::uint64_t draw = 0;
-  Tensor tensor = Tensor::zeros(shape, dtype);
-  for (std::size_t i = 0; i < tensor.bits.size(); ++i) {
-    draw = i % 4 == 0 ? random() : draw >> kQuantileBits;
-    tensor.bits[i] = quantiles[draw % kQuantiles];
-  }
-  if (dtype == DType::fp8) tensor.descales.assign(shape.batch * shape.heads, kFp8Descale);
-  return tensor;
+  return drawn_from(tables.at(dtype), shape, dtype, seed);
 }
 
 Inputs normal_inputs(const Workload& workload, std::uint64_t seed) {
@@ -115,6 +119,19 @@ Inputs normal_inputs(const Workload& workload, std::uint64_t seed) {
   return {.q = normal_tensor(workload.q_shape(), workload.dtype, 3 * seed),
           .k = k.get(),
           .v = v.get(),
+          .scale = workload.scale,
+          .mask = workload.mask};
+}
+
+Inputs uniform_inputs(const Workload& workload) {
+  const float descale = workload.dtype == DType::fp8 ? kFp8Descale : 1;
+  std::vector<std::uint16_t> quantiles(kQuantiles);
+  for (int i = 0; i < kQuantiles; ++i) {
+    quantiles[i] = reference::encode(static_cast<float>(i) / kQuantiles / descale, workload.dtype);
+  }
+  return {.q = drawn_from(quantiles, workload.q_shape(), workload.dtype, 0),
+          .k = drawn_from(quantiles, workload.k_shape(), workload.dtype, 1),
+          .v = drawn_from(quantiles, workload.k_shape(), workload.dtype, 2),
           .scale = workload.scale,
           .mask = workload.mask};
 }

@@ -58,4 +58,7 @@ Workload workload_of(const Inputs& inputs);
 Tensor normal_tensor(const Shape& shape, DType dtype, std::uint64_t seed);
 Inputs normal_inputs(const Workload& workload, std::uint64_t seed = 0);
 
+/// Independent values from 0 to 1, on which the paper's artifact times its kernels.
+Inputs uniform_inputs(const Workload& workload);
+
 }  // namespace flashladder::harness

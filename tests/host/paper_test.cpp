@@ -2,6 +2,7 @@
 #include <deque>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <sstream>
 
 #include <gtest/gtest.h>
@@ -48,8 +49,8 @@ class Paper : public testing::Test {
       add(name, hopper ? nullptr : name == "stage3/ilp" ? uneven : plain<100>);
       add(name + ":stamped", hopper ? nullptr : stamped<600>);
     }
-    for (const char* split : {"columns-1/4", "columns-3/4", "rows-1/4", "rows-2/4", "rows-3/4", "all"}) {
-      add(std::string("stage3/ilp-paper:") + split, plain<125>);
+    for (const char* variant : {"none", "columns-2/4", "rows-2/4", "all", "offset"}) {
+      add(std::string("stage3/ilp-published:") + variant, plain<125>);
     }
     add("stage3/ilp:none:stamped", stamped<100>);
   }
@@ -70,8 +71,8 @@ class Paper : public testing::Test {
     const PretendGpu gpu(backend);
     const Workload small{.seq_q = 8, .dim = 8}, large{.seq_q = 16, .dim = 8};
     const paper::Load load = [](const Device&, paper::LoadMemory) { return (clock_seconds += 0.5, 8e12); };
-    const paper::Bench bench{gpu,   {.fma = load, .mma_fp16 = load}, 1024, {small, large}, {large},
-                             large, [](const std::string&) {}};
+    const paper::Bench bench{gpu,   {.fma = load, .mma_fp16 = load}, 1024,    {small, large}, {large},
+                             large, [](const std::string&) {},       artifact};
     std::ostringstream out;
     EXPECT_EQ(paper::run_experiments({.experiments = {experiment}, .json = path_}, bench, out), exit_code);
     text = out.str();
@@ -83,6 +84,7 @@ class Paper : public testing::Test {
 
   std::vector<Kernel> kernels;
   std::string text;
+  bool artifact = false;
 
  private:
   std::deque<std::string> names_;
@@ -91,19 +93,33 @@ class Paper : public testing::Test {
 
 TEST_F(Paper, ThroughputIsAGeometricMeanOverTheBaseline) {
   const Json comparisons = run("throughput").at("comparisons");
-  ASSERT_EQ(comparisons.size(), 3);  // none for Hopper
-  EXPECT_EQ(comparisons[2].at("kernel"), "stage3/ilp");
-  EXPECT_NEAR(comparisons[2].at("speedup"), 2, 1e-9);
-  EXPECT_NEAR(comparisons[2].at("speedup_max"), 4, 1e-9);
+  ASSERT_EQ(comparisons.size(), 4);  // none for Hopper
+  EXPECT_EQ(comparisons[3].at("kernel"), "stage3/ilp");
+  EXPECT_NEAR(comparisons[3].at("speedup"), 2, 1e-9);
+  EXPECT_NEAR(comparisons[3].at("speedup_max"), 4, 1e-9);
   expect_contains(text, {"Figure 8", "2.000×", "Left out: stage3/tlp "});
 }
 
 TEST_F(Paper, AblationHasEverySplit) {
   const Json rows = run("ablation").at("cells").at(0).at("kernels");
-  ASSERT_EQ(rows.size(), 15);
-  EXPECT_EQ(rows[3].at("name"), "stage3/ilp-paper:columns-1/4");
-  EXPECT_EQ(rows[14].at("check"), "skipped");
+  ASSERT_EQ(rows.size(), 16);
+  EXPECT_EQ(rows[5].at("name"), "stage3/ilp-published:none");
+  EXPECT_EQ(rows[15].at("check"), "skipped");
   expect_contains(text, {"0.800×", "4.000×", "† from third-party notes"});
+}
+
+TEST_F(Paper, EachEffectHasItsOwnPair) {
+  run("ablation");
+  for (const char* line : {"shared maximum, as a tree +0.800", "tensor share +1.250", "our fallback +1.000"}) {
+    EXPECT_TRUE(std::regex_search(text, std::regex(line))) << line << '\n' << text;
+  }
+}
+
+TEST_F(Paper, TheArtifactsSettingsAreRecorded) {
+  artifact = true;
+  const Json results = run("all");
+  EXPECT_EQ(results.at("throughput").at("cells").at(0).at("problem").at("input"), "uniform");
+  EXPECT_EQ(results.at("accuracy").at("outliers").back().at("sigma"), 10);
 }
 
 TEST_F(Paper, TheIntervalIsWhatTheSoftmaxAdds) {
@@ -125,15 +141,15 @@ TEST_F(Paper, AWrongInstrumentedBuildGetsNoFigures) {
 }
 
 TEST_F(Paper, AWrongBaselineGivesNoSpeedup) {
-  spoil("stage2");
+  spoil("stage3/ilp-vector");
   EXPECT_TRUE(run("throughput", 1).at("comparisons").empty());
   run("ablation", 1);
-  EXPECT_EQ(text.find("×"), std::string::npos) << text;
+  EXPECT_FALSE(std::regex_search(text, std::regex("×.*ilp-vector"))) << text;
 }
 
 TEST_F(Paper, AllRunsEveryExperiment) {
   const Json results = run("all");
-  EXPECT_DOUBLE_EQ(results.at("accuracy").at("inputs").at(0).at("kernels").at(3).at("fallback_share"), 0.25);
+  EXPECT_DOUBLE_EQ(results.at("accuracy").at("inputs").at(0).at("kernels").at(5).at("fallback_share"), 0.25);
   EXPECT_DOUBLE_EQ(results.at("ceilings").at("fp32_flops"), 16e12);
   EXPECT_TRUE(results.at("ceilings").at("wgmma_fp8_flops").is_null());
   expect_contains(text, {"== throughput", "== ablation", "== interval"});

@@ -139,13 +139,18 @@ class AnyBackend(ProgramTest):
         self.assertEqual(load_output("out.safetensors", "lse"), [-math.inf] * 3)
         self.expect_refusal("ladder --input empty.safetensors", "no keys")
 
-    def test_refuses_scores_beyond_the_supported_range(self) -> None:
+    def test_takes_any_score_that_fp32_can_hold(self) -> None:
         save_inputs("loud.safetensors", level=1024)
-        for command in ("ladder", "apply --output out.npz"):
-            for scale, score in (("-1", "8.38861e+06"), ("1e38", "8.38861e+44")):
-                result = run(f"{command} --kernel stage2 --input loud.safetensors --scale {scale}")
-                self.assertEqual(result.returncode, 2, result.stderr)
-                self.assertIn(f"a scaled score reaches {score}", result.stderr)
+        self.succeed("apply --output o.safetensors --kernel stage3 --input loud.safetensors --scale=-1e30")
+        self.assertEqual(load_output("o.safetensors", "o"), [63.5] * 24)
+        for command, cause in (
+            ("ladder --scale 1e38", "a scaled score reaches 8.38861e+44"),
+            ("apply --output out.npz --scale 1e38", "a scaled score reaches 8.38861e+44"),
+            ("ladder --backward --scale -1", "LSE reaches 8.3886e+06"),
+        ):
+            result = run(f"{command} --kernel stage2 --input loud.safetensors")
+            self.assertEqual(result.returncode, 2, result.stderr)
+            self.assertIn(cause, result.stderr)
         self.assertFalse(Path("out.npz").exists())
 
     def test_refusals_take_one_line_and_leave_files_alone(self) -> None:
@@ -236,10 +241,12 @@ class Emulator(ProgramTest):
     def test_paper_accuracy_shows_what_a_shared_maximum_and_tf32_lose(self) -> None:
         text, results = self.results_of("paper accuracy --backend emulator")
         self.assertIn("Figure 11", text)
+        self.assertIn("The emulator takes 1 head", text)
         inputs = {row["input"]: {k["name"]: k for k in row["kernels"]} for row in results["accuracy"]["inputs"]}
         exact = [k["relative_error"] for row in inputs.values() for k in row.values() if k["exact"]]
         self.assertLess(max(exact), 5e-4)
         self.assertGreater(inputs["key_offset"]["stage3/ilp-max16"]["relative_error"], 0.1)
+        self.assertGreater(inputs["key_offset"]["stage3/ilp-published"]["relative_error"], 0.1)
         self.assertLess(inputs["key_offset"]["stage3/ilp-paper"]["relative_error"], 1e-2)
         self.assertGreater(inputs["score_offset"]["stage3/ilp-paper"]["relative_error"], 1e-2)
         self.assertGreater(inputs["normal"]["stage3/ilp-all-tensor"]["relative_error"], 3e-3)

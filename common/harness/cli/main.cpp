@@ -119,6 +119,8 @@ int run(std::vector<std::string> words) {
   CLI::App& paper = *app.add_subcommand("paper", "Repeat the paper's experiments, and print its figures beside ours");
   paper.add_option("experiment", options.experiments, "By default all that this machine can run")
       ->check(CLI::IsMember({"throughput", "ablation", "interval", "accuracy", "ceilings", "all"}));
+  paper.add_flag("--artifact", options.artifact,
+                 "The artifact's settings: uniform inputs, lengths from 128, outliers of variance up to 100");
   add_machine_flags(paper, options);
   add_path(paper, "--json", options.json, "Also write the results as JSON, after each experiment");
 

@@ -33,6 +33,7 @@ struct Options {
   std::string json, csv, baseline;
   bool list_as_json = false;
   bool reset = false;
+  bool artifact = false;
 };
 
 // Each returns the program's exit code, or throws Error.

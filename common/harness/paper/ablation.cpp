@@ -11,14 +11,46 @@ namespace {
 
 using namespace harness;
 
-/// stage3/ilp-paper itself gives the tensor cores two quarters of the columns.
-std::vector<std::string> with_splits(std::vector<std::string> names) {
-  const std::string kernel = "stage3/ilp-paper";
-  if (const auto place = std::ranges::find(names, kernel); place != names.end()) {
-    names.insert(names.erase(place), {kernel + ":columns-1/4", kernel, kernel + ":columns-3/4", kernel + ":rows-1/4",
-                                      kernel + ":rows-2/4", kernel + ":rows-3/4", kernel + ":all"});
+const std::string kControl = "stage3/ilp-vector", kPublished = "stage3/ilp-published";
+
+std::vector<std::string> with_variants_of_published(std::vector<std::string> names) {
+  if (const auto place = std::ranges::find(names, kPublished); place != names.end()) {
+    names.insert(place + 1, {kPublished + ":none", kPublished + ":columns-2/4", kPublished + ":rows-2/4",
+                             kPublished + ":all", kPublished + ":offset"});
   }
   return names;
+}
+
+/// Two kernels that differ in one part of the Ampere method.
+struct Effect {
+  std::string what, with, without;
+};
+
+const Effect kEffects[] = {{"the shared maximum, as a tree", kPublished + ":none", kControl},
+                           {"the tensor share", kPublished, kPublished + ":none"},
+                           {"the offset of the accuracy build", kPublished + ":offset", kPublished},
+                           {"our fallback", "stage3/ilp-paper", kPublished}};
+
+/// Empty unless both have a time.
+std::string speedup_text(const Ladder& cell, const std::string& kernel, const std::string& baseline) {
+  const auto timing_of = [&](const std::string& name) {
+    const auto rung = std::ranges::find(cell.rungs, name, &Rung::name);
+    return rung == cell.rungs.end() ? std::nullopt : rung->timing;
+  };
+  const std::optional<Timing> with = timing_of(kernel), without = timing_of(baseline);
+  return with && without && kernel != baseline ? fmt::format("{:.3f}×", without->median / with->median) : "";
+}
+
+std::string effects_of(const Ladder& cell) {
+  constexpr auto kLeft = cli::Table::Align::left;
+  cli::Table table({{"the effect of", kLeft}, {"speedup"}, {"kernel", kLeft}, {"over", kLeft}});
+  bool any = false;
+  for (const auto& [what, with, without] : kEffects) {
+    const std::string speedup = speedup_text(cell, with, without);
+    if (!speedup.empty()) table.add({what, speedup, with, without});
+    any |= !speedup.empty();
+  }
+  return any ? table.text() + '\n' : "";
 }
 
 std::string table_of(const Ladder& cell) {
@@ -30,10 +62,9 @@ std::string table_of(const Ladder& cell) {
                                  fmt::format("{:.1e}", rung.verdict.value().relative_error),
                                  cli::number_text(cell.workload.flops() / rung.timing->median / 1e12),
                                  fmt::format("{:.1f}%", 100 * rung.timing->spread())};
-    const char* const ordinary = rung.name.starts_with("stage3/tlp") ? "stage3/tlp-vector" : "stage2";
-    const Rung& baseline = *std::ranges::find(cell.rungs, ordinary, &Rung::name);
-    if (baseline.timing && &baseline != &rung) {
-      row.insert(row.end(), {fmt::format("{:.3f}×", baseline.timing->median / rung.timing->median), baseline.name});
+    const std::string baseline = rung.name.starts_with("stage3/tlp") ? "stage3/tlp-vector" : kControl;
+    if (const std::string speedup = speedup_text(cell, rung.name, baseline); !speedup.empty()) {
+      row.insert(row.end(), {speedup, baseline});
     }
     table.add(std::move(row));
   }
@@ -50,12 +81,14 @@ Findings ablation(const Bench& bench) {
   std::vector<Ladder> cells;
   Json records = Json::array();
   for (const Workload& workload : bench.problems) {
-    const Ladder& cell = cells.emplace_back(measure(bench, workload, with_splits(ablation_kernels(workload.dtype))));
-    records.push_back(cli::cell_record(cell));
-    if (!std::ranges::all_of(cell.rungs, &Rung::left_out)) text += table_of(cell);
+    const std::vector<std::string> names = with_variants_of_published(ablation_kernels(workload.dtype));
+    const Ladder& cell = cells.emplace_back(measure(bench, workload, names));
+    records.push_back(record_of(bench, cell));
+    if (!std::ranges::all_of(cell.rungs, &Rung::left_out)) text += table_of(cell) + effects_of(cell);
   }
   text +=
-      "* not exact. After a colon stands the part of S that the tensor cores scale; stage3/ilp-paper is columns-2/4.\n";
+      "* not exact. After a colon stands the part of S that the tensor cores scale, in place of the artifact's.\n"
+      ":offset has the artifact's part, and adds -75 to the shared maximum, as its build for Figure 11 does.\n";
   return {text + exceptions_text(cells), {{"cells", records}}, std::ranges::any_of(cells, &Ladder::failed)};
 }
 

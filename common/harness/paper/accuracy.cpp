@@ -16,12 +16,21 @@ namespace {
 
 using namespace harness;
 
-const std::vector<std::string> kKernels{"stage2",           "stage3/ilp-max16", "stage3/ilp-all-tensor",
-                                        "stage3/ilp-paper", "stage3/ilp-sum",   "stage3/ilp",
-                                        "stage3/tlp"};
 const std::string kFallsBack = "stage3/ilp-paper";
 
-constexpr float kSigmas[] = {0, 1, 2, 5, 10, 20, 50, 100};
+/// The artifact's build for Figure 11 has the offset. Like every variant, ours is compiled only for a GPU.
+std::vector<std::string> kernels_on(const Machine& machine) {
+  std::vector<std::string> names{"stage2", "stage3/ilp-max16", "stage3/ilp-all-tensor", "stage3/ilp-published"};
+  if (as_gpu(machine) != nullptr) names.emplace_back("stage3/ilp-published:offset");
+  names.insert(names.end(), {kFallsBack, "stage3/ilp", "stage3/tlp"});
+  return names;
+}
+
+/// Figure 11 ends at a variance of 100, which is σ = 10.
+std::vector<float> sigmas_of(const Bench& bench) {
+  if (bench.artifact) return {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  return {0, 1, 2, 5, 10, 20, 50, 100};
+}
 
 struct Input {
   const char* name;
@@ -57,7 +66,7 @@ class Errors {
   Errors(const Bench& bench, const char* heading, double Verdict::* measure)
       : bench_(bench),
         measure_(measure),
-        rungs_(rungs_for(bench, bench.accuracy, kKernels)),
+        rungs_(rungs_for(bench, bench.accuracy, kernels_on(bench.machine))),
         table_(columns(heading)) {}
 
   /// Runs every kernel on standard normal inputs after `change`, if any, and returns their records.
@@ -113,7 +122,7 @@ class Errors {
 Findings accuracy(const Bench& bench) {
   Errors rmse(bench, "outliers", &Verdict::rmse), relative(bench, "input", &Verdict::relative_error);
   Json outliers = Json::array(), inputs = Json::array();
-  for (const float sigma : kSigmas) {
+  for (const float sigma : sigmas_of(bench)) {
     std::function<void(Inputs&)> change;
     if (sigma != 0) change = [=](Inputs& in) { add_outliers(in, sigma); };
     outliers.push_back({{"sigma", sigma}, {"kernels", rmse.add(fmt::format("σ = {}", sigma), change)}});
@@ -122,13 +131,17 @@ Findings accuracy(const Bench& bench) {
     inputs.push_back({{"input", name}, {"description", description}, {"kernels", relative.add(description, change)}});
   }
 
+  const char* const smaller =
+      as_gpu(bench.machine) != nullptr
+          ? ""
+          : "The emulator takes 1 head where a GPU and the docs take 4, and has no ilp-published:offset.\n";
   std::vector<Ladder> cells = rmse.cells;
   cells.insert(cells.end(), relative.cells.begin(), relative.cells.end());
-  return {fmt::format("The paper (Figure 11): RMSE against float64 stays below 1e-03 as the outliers' variance grows.\n"
-                      "Here: {}, with N(0, σ²) added to 0.1% of Q, K and V.\n\n{}\n"
+  return {fmt::format("The paper (Figure 11): RMSE against float64 stays below 1e-03 for outliers up to σ = 10.\n"
+                      "Here: {}, with N(0, σ²) added to 0.1% of Q, K and V.\n{}\n{}\n"
                       "Relative L2 error on inputs that are hard for a shared maximum or for TF32:\n\n{}\n"
                       "* not exact. fallback: the share of tiles at which ilp-paper gave up the shared maximum.\n{}",
-                      bench.accuracy.text(), rmse.text(), relative.text(), exceptions_text(cells)),
+                      bench.accuracy.text(), smaller, rmse.text(), relative.text(), exceptions_text(cells)),
           {{"problem", cli::problem_record(cells.front())}, {"outliers", outliers}, {"inputs", inputs}},
           std::ranges::any_of(cells, &Ladder::failed)};
 }

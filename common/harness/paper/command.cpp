@@ -55,15 +55,16 @@ std::vector<Kernel> with_variants(const Backend& backend, std::span<const Varian
   return kernels;
 }
 
-Bench bench_for(const Machine& machine, const Loads& loads, Progress progress) {
+Bench bench_for(const Machine& machine, const Loads& loads, Progress progress, bool artifact) {
   const Gpu* gpu = as_gpu(machine);
   Bench bench{.machine = machine,
               .loads = loads,
               .load_bytes = std::size_t{1} << 30,
               .accuracy = {.heads = gpu != nullptr ? 4 : 1, .seq_q = 256, .seq_k = 4096, .dim = 128},
-              .progress = std::move(progress)};
+              .progress = std::move(progress),
+              .artifact = artifact};
   for (const DType dtype : {DType::fp16, DType::fp8}) {
-    for (const Workload& cell : cli::paper_grid(dtype)) {
+    for (const Workload& cell : cli::paper_grid(dtype, artifact ? 128 : 512)) {
       bench.grid.push_back(cell);
       if (cell.seq_q == 8192 && cell.mask == Mask::none) bench.problems.push_back(cell);
     }
@@ -81,6 +82,7 @@ int run_experiments(const cli::Options& options, const Bench& bench, std::ostrea
   Json results{{"complete", false}};
   bool failed = false, daggers = false;
   out << cli::machine_text(bench.machine) << '\n';
+  if (bench.artifact) out << "With the artifact's settings: throughput and ablation take inputs uniform on [0, 1).\n";
   for (const Experiment& experiment : chosen) {
     const Findings findings = experiment.run(bench);
     bench.progress("");
@@ -117,5 +119,6 @@ int flashladder::cli::run_paper(const Options& options) {
 
   const ProgressLine line;
   const auto progress = [&](const std::string& step) { step.empty() ? line.erase() : line.show(step); };
-  return paper::run_experiments(options, paper::bench_for(*opened.machine, apparatus.loads, progress), std::cout);
+  const paper::Bench bench = paper::bench_for(*opened.machine, apparatus.loads, progress, options.artifact);
+  return paper::run_experiments(options, bench, std::cout);
 }

@@ -13,8 +13,9 @@ using namespace harness;
 
 std::vector<std::string> ablation_kernels(DType dtype) {
   if (dtype == DType::fp8) return {"stage3/tlp-vector", "stage3/tlp-paper", "stage3/tlp-deferred", "stage3/tlp"};
-  return {"stage2",     "stage3/ilp-max16",  "stage3/ilp-all-tensor", "stage3/ilp-paper", "stage3/ilp-sum",
-          "stage3/ilp", "stage3/tlp-vector", "stage3/tlp-deferred",   "stage3/tlp"};
+  return {"stage2",           "stage3/ilp-vector", "stage3/ilp-max16", "stage3/ilp-all-tensor", "stage3/ilp-published",
+          "stage3/ilp-paper", "stage3/ilp-sum",    "stage3/ilp",       "stage3/tlp-vector",     "stage3/tlp-deferred",
+          "stage3/tlp"};
 }
 
 std::vector<Rung> rungs_for(const Bench& bench, const Workload& workload, std::span<const std::string> names) {
@@ -27,7 +28,14 @@ Ladder measure(const Bench& bench, const Workload& workload, std::span<const std
   std::vector<Rung> rungs = rungs_for(bench, workload, names);
   if (std::ranges::all_of(rungs, &Rung::left_out)) return {workload, 0, std::move(rungs)};
   bench.progress(workload.text());
-  return climb(bench.machine, normal_inputs(workload), true, std::move(rungs), [](const std::string&) {}, 0);
+  Inputs inputs = bench.artifact ? uniform_inputs(workload) : normal_inputs(workload);
+  return climb(bench.machine, std::move(inputs), !bench.artifact, std::move(rungs), [](const std::string&) {}, 0);
+}
+
+Json record_of(const Bench& bench, const Ladder& cell) {
+  Json record = cli::cell_record(cell);
+  if (bench.artifact) record["problem"]["input"] = "uniform";
+  return record;
 }
 
 std::string exceptions_text(std::span<const Ladder> cells) {

@@ -24,6 +24,7 @@ struct Bench {
   std::vector<harness::Workload> problems;  ///< for ablation and interval
   harness::Workload accuracy;               ///< small, since the reference computes every row
   harness::Progress progress;
+  bool artifact = false;  ///< with the settings of the paper's artifact
 
   [[nodiscard]] const harness::Gpu& gpu() const { return *harness::as_gpu(machine); }
 };
@@ -50,8 +51,11 @@ std::vector<std::string> ablation_kernels(DType dtype);
 std::vector<harness::Rung> rungs_for(const Bench& bench, const harness::Workload& workload,
                                      std::span<const std::string> names);
 
-/// Checks and times the named kernels on standard normal inputs.
+/// Checks and times the named kernels on standard normal inputs, or on the artifact's uniform ones.
 harness::Ladder measure(const Bench& bench, const harness::Workload& workload, std::span<const std::string> names);
+
+/// The record of what measure() returned.
+Json record_of(const Bench& bench, const harness::Ladder& cell);
 
 /// A line for each kernel that failed, and one for each that was left out.
 std::string exceptions_text(std::span<const harness::Ladder> cells);

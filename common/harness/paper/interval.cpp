@@ -67,7 +67,7 @@ std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); 
 /// What the paper reports for the kernel that this one stands for.
 std::string in_the_paper(const std::string& kernel, DType dtype) {
   if (kernel == "stage2") return "29.8%† on an A100";
-  if (kernel == "stage3/ilp-paper") return "1.17 to 2.18 times lower, on Ampere";
+  if (kernel == "stage3/ilp-published") return "1.17 to 2.18 times lower, on Ampere";
   if (kernel == "stage3/tlp-vector" && dtype == DType::fp8) return "36.3%† on an H100";
   return kernel == "stage3/tlp-paper" ? "2.7% on an H100" : "";
 }
@@ -139,7 +139,7 @@ Findings interval(const Bench& bench) {
   }
   text +=
       "cycles: what a tensor core spends on one tile of one warp; no softmax: the same, with the softmax taken out.\n"
-      "interval: the share of the cycles that the softmax adds. The paper's definition may differ.\n"
+      "interval: the share of the cycles that the softmax adds. The paper's† counts the vector work itself.\n"
       "in softmax: the share of its time that a warp is there, during which other warps may use the tensor core.\n"
       "cost: how much longer the instrumented kernel takes than the normal one.\n";
   return {text + exceptions_text(cells), {{"cells", records}}, std::ranges::any_of(cells, &Ladder::failed)};

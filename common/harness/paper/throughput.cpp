@@ -21,9 +21,10 @@ struct Pair {
   std::string method;
 };
 
-const std::vector<Pair> kPairs{{"stage3/ilp-paper", "stage2", DType::fp16, "the paper's, for Ampere"},
-                               {"stage3/ilp-sum", "stage2", DType::fp16, "the row sum alone"},
-                               {"stage3/ilp", "stage2", DType::fp16, "ours; also a lazy rescale"},
+const std::vector<Pair> kPairs{{"stage3/ilp-published", "stage3/ilp-vector", DType::fp16, "the paper's, for Ampere"},
+                               {"stage3/ilp-paper", "stage3/ilp-vector", DType::fp16, "the same with our fallback"},
+                               {"stage3/ilp-sum", "stage3/ilp-vector", DType::fp16, "the row sum alone"},
+                               {"stage3/ilp", "stage3/ilp-vector", DType::fp16, "ours; also a lazy rescale"},
                                {"stage3/tlp", "stage3/tlp-deferred", DType::fp16, "ours"},
                                {"stage3/tlp-paper", "stage3/tlp-vector", DType::fp8, "the paper's, for Hopper"},
                                {"stage3/tlp", "stage3/tlp-deferred", DType::fp8, "ours"}};
@@ -62,7 +63,7 @@ Findings throughput(const Bench& bench) {
   Json cell_records = Json::array(), comparisons = Json::array();
   for (const Workload& workload : bench.grid) {
     cells.push_back(measure(bench, workload, contenders(workload.dtype)));
-    cell_records.push_back(cli::cell_record(cells.back()));
+    cell_records.push_back(record_of(bench, cells.back()));
   }
 
   constexpr auto kLeft = cli::Table::Align::left;
