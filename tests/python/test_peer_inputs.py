@@ -19,8 +19,8 @@ def made(problem):
 
 def test_the_table_has_the_documented_problems():
     fp16, fp8 = (peer_tables.problems("inputs", dtype, [64, 128], None) for dtype in ("fp16", "fp8"))
-    assert len(set(fp16)) == 9 and {p.seq for p in fp16 if p.inputs == "peaked"} == {4096, 16384}
-    assert fp16[-1] == Problem(2, 16, 8192, 128, False, "fp16", inputs="outlier")
+    assert len(set(fp16)) == 12 and {p.seq for p in fp16 if p.inputs == "peaked"} == {4096, 16384}
+    assert fp16[8] == Problem(2, 16, 8192, 128, False, "fp16", inputs="outlier")
     assert fp8[-1] == Problem(1, 16, 131072, 128, False, "fp8", inputs="shifted")
 
 
@@ -33,11 +33,19 @@ def test_peaked_and_shifted_change_one_tensor():
 
 
 @pytest.mark.parametrize("dtype", ["fp16", "bf16", "fp8"])
-@pytest.mark.parametrize(("inputs", "share"), [("normal", 0), ("outlier", 1)])
-def test_the_outlier_sends_every_row_down_the_safe_path(cpu, dtype, inputs, share):
+@pytest.mark.parametrize("inputs", ["normal", "outlier", "scattered", "rising"])
+def test_each_warp_redoes_one_tile_however_many_overflow(cpu, dtype, inputs):
     q, k, v, descale, _ = made(Problem(1, 1, 768, 128, False, dtype, inputs=inputs))
     _, paths = _native.count_paths(partial(attention, q[:, :, :128], k, v, descale=descale, kernel="stage3/tlp"))
-    assert paths["safe_paths"] / paths["warp_row_tiles"] == share
+    assert paths["redone_tiles"] == (0 if inputs == "normal" else 128 / 16)
+
+
+def test_a_models_shape_may_have_fewer_heads_and_keys():
+    problem = Problem(2, 4, 16, 32, False, "fp8", kv_heads=2, seq_k=5)
+    q, k, v, descale, _ = made(problem)
+    assert (q.shape, k.shape, v.shape, descale[1].shape) == ((2, 4, 16, 32), (2, 2, 5, 32), (2, 2, 5, 32), (2, 2))
+    assert problem.input_bytes == q.nbytes + k.nbytes + v.nbytes and problem.flops == 4 * q.numel() * 5
+    assert all(len(each.unique()) == 1 for each in descale)
 
 
 def test_a_file_keeps_its_groups_of_heads(tmp_path):

@@ -214,7 +214,8 @@ def test_the_inputs_table(compare, capsys):
     passed, rows = compare("--table inputs --seq 32 --dim 64 --kernel stage3 stage3/ilp-paper --peer plain")
     assert passed
     cases = [(row["table"], row["problem"]["inputs"], row["problem"]["causal"]) for row in rows]
-    assert cases == [("inputs", "peaked", False), ("inputs", "peaked", True), ("inputs", "outlier", False)]
+    assert cases[:3] == [("inputs", "peaked", False), ("inputs", "peaked", True), ("inputs", "outlier", False)]
+    assert [inputs for _, inputs, _ in cases[3:]] == ["self", "scattered", "rising"]
     for row in rows:
         assert [contender["status"] for contender in row["contenders"]] == ["passed", "refused", "passed"]
     assert rows[0]["contenders"][1]["relative_error"] > rows[0]["contenders"][0]["relative_error"] > 0
@@ -228,9 +229,16 @@ def test_a_contender_that_loses_a_long_sum_has_its_error_recorded(compare, monke
 
     monkeypatch.setitem(contenders.PEERS, "flash3", lambda name: Contender(name, call, call_fp8=call))
     passed, rows = compare("--table inputs --dtype fp8 --seq 64 --dim 64 --kernel stage3 --peer flash3")
-    assert not passed and [row["problem"]["inputs"] for row in rows] == ["peaked", "peaked", "outlier", "shifted"]
-    assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 7 + ["failed"]
+    assert not passed and rows[-1]["problem"]["inputs"] == "shifted"
+    assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 13 + ["failed"]
     assert rows[-1]["contenders"][1]["relative_error"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_the_models_table(compare, capsys, monkeypatch):
+    monkeypatch.setattr(peer_tables, "MODELS", [Problem(1, 4, 20, 40, False, "", kv_heads=2, seq_k=7, model="Tiny")])
+    passed, [row] = compare("--table models --kernel stage3 --peer plain")
+    assert passed and [contender["status"] for contender in row["contenders"]] == ["passed"] * 2
+    assert "| Tiny" in capsys.readouterr().out
 
 
 def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
@@ -242,7 +250,7 @@ def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
     assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 3
 
     passed, rows = compare(f"--input {path} --backward --table inputs --seq 16 --dim 64 --peer")
-    assert passed and [row["table"] for row in rows] == ["inputs"] * 3 + ["files"]
+    assert passed and [row["table"] for row in rows] == ["inputs"] * 6 + ["files"]
     assert all(row["contenders"][0]["tflops"] for row in rows) and not rows[-1]["problem"]["causal"]
 
 

@@ -90,8 +90,8 @@ def _fill(run: Run, document: object) -> None:
 def _peer_cell(row: PeerRow) -> Cell:
     p = row.problem
     causal = "bottom-right" if p.causal else None
-    problem = Problem(p.batch, p.heads, p.heads, p.seq, p.seq, p.dim, p.dtype, causal)
-    source = p.file or (None if p.inputs == "normal" else p.inputs)
+    problem = Problem(p.batch, p.heads, p.kv_heads or p.heads, p.seq, p.seq_k or p.seq, p.dim, p.dtype, causal)
+    source = p.file or p.model or (None if p.inputs == "normal" else p.inputs)
     problem = replace(problem, input=source, backward=p.backward, deterministic=not p.backward)
     return Cell(problem, [replace(entry, check=entry.status) for entry in row.contenders])
 

@@ -10,15 +10,14 @@ from .columns import COLUMNS, NOTHING, Name, Table, times
 from .pool import Pool, Row, grouped, ratios
 from .timing_charts import card_title, cells, in_order, rate_bars
 
-# Each kernel that tensorizes, and the same schedule without.
-BASELINES = {
-    "stage3/ilp-paper": "stage2",
-    "stage3/ilp-sum": "stage2",
-    "stage3/ilp": "stage2",
-    "stage3/tlp-paper": "stage3/tlp-vector",
-    "stage3/tlp": "stage3/tlp-deferred",
-}
 PAPER_RMSE = 1e-3
+
+
+def baselines(rows: Sequence[Row]) -> dict[str, str]:
+    """Each kernel that tensorizes, and the same schedule without. Older files have no control but stage 2."""
+    control = "stage3/ilp-vector" if any(row.name == "stage3/ilp-vector" for row in rows) else "stage2"
+    on_mma_sync = dict.fromkeys(["stage3/ilp-published", "stage3/ilp-paper", "stage3/ilp-sum", "stage3/ilp"], control)
+    return on_mma_sync | {"stage3/tlp-paper": "stage3/tlp-vector", "stage3/tlp": "stage3/tlp-deferred"}
 
 
 def _short(name: str) -> str:
@@ -26,9 +25,10 @@ def _short(name: str) -> str:
 
 
 def speedups(pool: Pool) -> Iterator[Bars]:
-    for (_, dtype), rows in grouped(pool.select("throughput"), lambda row: (row.card, row.problem.dtype)).items():
+    runs = grouped(pool.select("throughput"), lambda row: (row.card, row.problem.dtype, row.problem.input))
+    for (_, dtype, inputs), rows in runs.items():
         bars: list[Bar | str] = []
-        for name, baseline in BASELINES.items():
+        for name, baseline in baselines(rows).items():
             by_dim = grouped(rows, lambda row: row.problem.dim).items()
             found = {dim: each for dim, its in by_dim if (each := ratios(its, "tflops", name, [baseline]))}
             bars += [f"{_short(name)} over {_short(baseline)}"] * bool(found)
@@ -36,7 +36,9 @@ def speedups(pool: Pool) -> Iterator[Bars]:
                 mean = geometric_mean(each)
                 bars.append(Bar(f"dim {dim}", name, mean, times(mean), (min(each), max(each))))
         if bars:
-            yield Bars(card_title(rows), f"{dtype}, the paper grid", "speedup", bars, mark=1)
+            yield Bars(
+                card_title(rows), f"{dtype}, the paper grid" + f", {inputs}" * bool(inputs), "speedup", bars, mark=1
+            )
 
 
 def ablations(pool: Pool) -> Iterator[Bars]:

@@ -126,6 +126,9 @@ class PeerProblem:
     backward: bool = False
     inputs: str = "normal"
     file: str | None = None
+    kv_heads: Size | None = None
+    seq_k: Size | None = None
+    model: str | None = None
 
 
 @dataclass(frozen=True)

@@ -158,5 +158,5 @@ def _peer_tables(pool: Pool) -> Iterator[Table]:
         for cell in cells(rows):
             rates = {row.name: number(row.tflops) if row.tflops else row.status for row in cell}
             lines.append([cell[0].problem.text(), *(rates.get(name, NOTHING) for name in names)])
-        what = {"grid": "the paper grid", "long": "long context"}.get(experiment, "other inputs")
+        what = {"grid": "the paper grid", "long": "long context"}.get(experiment, "other inputs and shapes")
         yield Table(["Problem", *map(Name, names)], lines, f"{card}: {what}, {kind}, TFLOP/s")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -37,7 +37,7 @@ def ours(kernel: KernelInfo) -> Contender:
 
 
 def _pytorch(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
-    return functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.size(1) != k.size(1))
 
 
 def _drop_in(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
@@ -48,6 +48,15 @@ def _back_end(backend: SDPBackend, is_built: Callable[[], bool], name: str) -> C
     if not is_built():
         raise MissingError("this PyTorch was built without it")
     return Contender(name, _pytorch, partial(sdpa_kernel, backend))
+
+
+def _cudnn(name: str) -> Contender:
+    contender = _back_end(SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available, name)
+    try:
+        from .cudnn_fp8 import call
+    except (ImportError, OSError):
+        return contender
+    return replace(contender, call_fp8=call)
 
 
 def _flash3(name: str) -> Contender:
@@ -67,7 +76,7 @@ def _flash3(name: str) -> Contender:
 
 # Each takes its own name, and raises MissingError if it is not there.
 PEERS: dict[str, Callable[[str], Contender]] = {
-    "cudnn": partial(_back_end, SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available),
+    "cudnn": _cudnn,
     "flash2": partial(_back_end, SDPBackend.FLASH_ATTENTION, torch.backends.cuda.is_flash_attention_available),
     "efficient": partial(_back_end, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built),
     "plain": partial(_back_end, SDPBackend.MATH, lambda: True),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.util import find_spec
+from math import prod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,9 @@ from .._native import Error
 from .report import first_line
 
 PEAKED_FACTOR = 6  # on Q, so that a row's maximum keeps rising by large steps
-OUTLIER_SCORE = 300  # far beyond what a deferred maximum absorbs, so every row takes the safe path
+OUTLIER_SCORE = 300  # so far above the rest that a deferred maximum overflows
+SELF_FACTOR = 3  # on Q = K, so that at dim 128 a row's own key is about 100 above the rest
+RISE = 128  # of the scores, every 64 keys
 SHIFTED_MEAN = 2  # of V, so that a long sum grows until a narrow accumulator drops what is added to it
 NAMES = [("q", "query"), ("k", "key"), ("v", "value")]
 
@@ -28,17 +31,26 @@ class Problem:
     causal: bool
     dtype: str
     backward: bool = False
-    inputs: Literal["normal", "peaked", "outlier", "shifted", "file"] = "normal"
+    inputs: Literal["normal", "peaked", "outlier", "self", "scattered", "rising", "shifted", "file"] = "normal"
     file: str | None = None
+    kv_heads: int | None = None  # if not `heads`
+    seq_k: int | None = None  # if not `seq`
+    model: str | None = None  # that has this shape
+
+    @property
+    def k_shape(self) -> tuple[int, int, int, int]:
+        return self.batch, self.kv_heads or self.heads, self.seq_k or self.seq, self.dim
 
     @property
     def flops(self) -> float:
         products = 5 if self.backward else 2
-        return 2 * products * self.batch * self.heads * self.seq**2 * self.dim / (2 if self.causal else 1)
+        return (
+            2 * products * self.batch * self.heads * self.seq * self.k_shape[2] * self.dim / (2 if self.causal else 1)
+        )
 
     @property
     def input_bytes(self) -> int:
-        return 3 * self.batch * self.heads * self.seq * self.dim * DTYPES[self.dtype].itemsize
+        return (self.batch * self.heads * self.seq * self.dim + 2 * prod(self.k_shape)) * DTYPES[self.dtype].itemsize
 
 
 class Inputs(NamedTuple):
@@ -55,8 +67,14 @@ def make_inputs(problem: Problem, generator: torch.Generator) -> Inputs:
         return Inputs(q, k, v, d_o=torch.empty_like(q).normal_(generator=generator))
     if problem.dtype != "fp8":
         return Inputs(q, k, v)
-    (q, q_descale), (k, k_descale), (v, v_descale) = quantize(q), quantize(k), quantize(v)
+    (q, q_descale), (k, k_descale), (v, v_descale) = map(_quantized, (q, k, v))
     return Inputs(q, k, v, (q_descale, k_descale, v_descale))
+
+
+def _quantized(tensor: Tensor) -> tuple[Tensor, Tensor]:
+    """All heads get the same descale, because cuDNN takes only one."""
+    values, descale = quantize(tensor.reshape(1, 1, -1, tensor.size(-1)))
+    return values.view(tensor.shape), descale.expand(tensor.shape[:2]).contiguous()
 
 
 def _in_16_bits(problem: Problem, generator: torch.Generator) -> list[Tensor]:
@@ -64,9 +82,9 @@ def _in_16_bits(problem: Problem, generator: torch.Generator) -> list[Tensor]:
         saved = read_file(problem.file, problem.dtype)
         return [t.to(generator.device).repeat(problem.batch // len(t), 1, 1, 1) for t in saved]
 
-    shape = (3, problem.batch, problem.heads, problem.seq, problem.dim)
     dtype = DTYPES["bf16" if problem.dtype == "fp8" else problem.dtype]
-    q, k, v = torch.randn(shape, generator=generator, dtype=dtype, device=generator.device)
+    shapes = [(problem.batch, problem.heads, problem.seq, problem.dim), problem.k_shape, problem.k_shape]
+    q, k, v = (torch.randn(shape, generator=generator, dtype=dtype, device=generator.device) for shape in shapes)
     if problem.inputs == "peaked":
         q *= PEAKED_FACTOR
     elif problem.inputs == "shifted":
@@ -74,6 +92,13 @@ def _in_16_bits(problem: Problem, generator: torch.Generator) -> list[Tensor]:
     elif problem.inputs == "outlier":  # through the first channel, which every query has and only the middle key
         k[..., 0] = 0
         q[..., 0] = k[..., problem.seq // 2, 0] = (OUTLIER_SCORE * problem.dim**0.5) ** 0.5
+    elif problem.inputs in ("self", "scattered"):
+        q *= SELF_FACTOR
+        order = torch.randperm(problem.seq, generator=generator, device=generator.device)
+        k = q.clone() if problem.inputs == "self" else q.index_select(2, order)
+    elif problem.inputs == "rising":
+        q[..., 0] = problem.dim**0.5
+        k[..., 0] = torch.arange(problem.seq, device=k.device) // 64 * RISE
     return [q, k, v]
 
 

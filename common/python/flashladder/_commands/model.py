@@ -113,8 +113,7 @@ def _print(model: "LanguageModel", comparisons: list["Comparison"]) -> None:
             "tiles": f"{c.paths['softmax_tiles']:,}",
             "rescales": share(c.paths, "rescales", "softmax_tiles"),
             "fallbacks": share(c.paths, "fallbacks", "softmax_tiles"),
-            "row tiles": f"{c.paths['warp_row_tiles']:,}",
-            "safe paths": share(c.paths, "safe_paths", "warp_row_tiles"),
+            "redone": share(c.paths, "redone_tiles", "softmax_tiles"),
         }
         for c in comparisons
         if c.paths and c.paths["softmax_tiles"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
+from typing import Final
 
 from .inputs import Problem, read_file
 from .report import print_table
@@ -15,6 +16,24 @@ LONG_LENGTHS = [2048, 8192, 32768, 131072]
 PEAKED_LENGTHS = [4096, 16384]
 OUTLIER_LENGTH = 8192
 SHIFTED_LENGTH = 131072
+OVERFLOWING: Final = ("outlier", "self", "scattered", "rising")
+
+# One layer of each. The batch is one that keeps an H100 busy for 0.1 ms or more.
+MODELS = [
+    Problem(1024, 8, 77, 64, True, "", model="CLIP text"),
+    Problem(128, 12, 197, 64, False, "", model="ViT-B/16"),
+    Problem(64, 16, 257, 80, False, "", model="ViT-H/14"),
+    Problem(32, 16, 729, 72, False, "", model="SigLIP so400m"),
+    Problem(16, 20, 1500, 64, False, "", model="Whisper large"),
+    Problem(512, 12, 128, 32, False, "", model="MiniLM"),
+    Problem(64, 12, 512, 64, False, "", model="BERT base"),
+    Problem(128, 16, 256, 72, False, "", model="DiT-XL/2"),
+    Problem(8, 8, 4096, 40, False, "", model="Stable Diffusion 1.5"),
+    Problem(32, 8, 4096, 40, False, "", seq_k=77, model="Stable Diffusion 1.5, to its text"),
+    Problem(1, 24, 4608, 128, False, "", model="FLUX.1"),
+    Problem(4, 32, 2048, 96, True, "", model="Phi-3 mini"),
+    Problem(4, 32, 2048, 128, True, "", kv_heads=8, model="Llama 3 8B"),
+]
 
 
 def problems(table: str, dtype: str, dims: Sequence[int], lengths: Sequence[int] | None) -> list[Problem]:
@@ -24,12 +43,14 @@ def problems(table: str, dtype: str, dims: Sequence[int], lengths: Sequence[int]
         return [Problem(1, 16, seq, 128, True, dtype) for seq in sorted(lengths or LONG_LENGTHS)]
     if table == "grid":
         return _grid(dtype, dims, (False, True), lengths or GRID_LENGTHS)
+    if table == "models":
+        return [replace(problem, dtype=dtype) for problem in MODELS if dtype != "fp8" or problem.dim % 16 == 0]
     peaked = _grid(dtype, dims, (False, True), lengths or PEAKED_LENGTHS)
     outlier = _grid(dtype, [128], [False], lengths or [OUTLIER_LENGTH])
     shifted = _grid(dtype, [128], [False], lengths or [SHIFTED_LENGTH]) if dtype == "fp8" else []
     return [
         *(replace(problem, inputs="peaked") for problem in peaked),
-        *(replace(problem, inputs="outlier") for problem in outlier),
+        *(replace(problem, inputs=kind) for kind in OVERFLOWING for problem in outlier),
         *(replace(problem, inputs="shifted") for problem in shifted),
     ]
 
@@ -81,6 +102,9 @@ def print_results(rows: Sequence[Row]) -> None:
     if table == "grid":
         lines = [_dim_and_mask(row) | _line(row, Row.tflops, ".1f") for row in rows]
         print_table(f"The paper grid, {kind}: TFLOP/s", lines, notes)
+    elif table == "models":
+        lines = [{"model": str(row.problem.model)} | _dim_and_mask(row) | _line(row, Row.tflops, ".1f") for row in rows]
+        print_table(f"The shapes of real models, {kind}: TFLOP/s", lines, notes)
     elif table in ("inputs", "files"):
         title = f"{'Other inputs' if table == 'inputs' else 'Saved inputs'}, {kind}"
         print_table(f"{title}: TFLOP/s", [_source(row) | _line(row, Row.tflops, ".1f") for row in rows], notes)

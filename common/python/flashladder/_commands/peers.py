@@ -25,7 +25,11 @@ def add_flags(flags: ArgumentParser) -> None:
     flags.add_argument("--kernel", nargs="+", action="extend", metavar="NAME", help=f"by default {' '.join(KERNELS)}")
     flags.add_argument("--peer", nargs="*", action="extend", choices=list(PEERS), help="by default all")
     flags.add_argument(
-        "--table", nargs="+", action="extend", choices=[*TABLES, "inputs"], help=f"by default {' '.join(TABLES)}"
+        "--table",
+        nargs="+",
+        action="extend",
+        choices=[*TABLES, "inputs", "models"],
+        help=f"by default {' '.join(TABLES)}",
     )
     flags.add_argument(
         "--input", nargs="+", action="extend", metavar="FILE", help="q, k and v in safetensors; then no default table"
@@ -44,8 +48,8 @@ def add_flags(flags: ArgumentParser) -> None:
 def run(options: Namespace) -> bool:
     if options.backend == "emulator":
         raise Error("peers compares times, which the emulator does not have; it needs a GPU")
-    if options.backward and ("host" in (options.table or []) or "fp8" in (options.dtype or [])):
-        raise Error("--backward has no host table, and does not take fp8")
+    if options.backward and ({"host", "models"} & {*(options.table or [])} or "fp8" in (options.dtype or [])):
+        raise Error("--backward has no host table and no models table, and does not take fp8")
     if options.causal and not options.input:
         raise Error("--causal is for the files of --input; each table has its own masks")
     report.choose_device("gpu")
@@ -68,7 +72,9 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
     tables = _tables(options, list(dtypes))
     in_fp8 = [contender for contender in contenders if contender.call_fp8]
     if "fp8" in dtypes and not (tables and in_fp8):
-        raise Error("fp8 needs a table other than host, and a contender that takes it: stage3, a tlp kernel or flash3")
+        raise Error(
+            "fp8 needs a table other than host, and a contender that takes it: stage3, a tlp kernel, flash3 or cudnn"
+        )
 
     machine = report.describe_machine(gpu.device) | {"cudnn": _cudnn_version()}
     report.print_facts(machine)

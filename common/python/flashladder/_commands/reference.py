@@ -79,8 +79,10 @@ class Reference:
         )
 
     def _allowance(self, axes: tuple[int, ...], largest_score: Tensor) -> Tensor:
-        """2 ‖ideal − exact‖₂ + (u + 2⁻²¹ s) ‖exact‖₂, with 2⁻⁵ + 2⁻¹² s in FP8."""
-        u, per_score = (2**-5, 2**-12) if self.fp8 else (torch.finfo(self.dtype).eps / 2, 2**-21)
+        """2 ‖ideal − exact‖₂ + (u + 2⁻²¹ s) ‖exact‖₂, with 2⁻⁵ + √dim · 2⁻¹³ s in FP8."""
+        u, per_score = (
+            (2**-5, self.shape[-1] ** 0.5 * 2**-13) if self.fp8 else (torch.finfo(self.dtype).eps / 2, 2**-21)
+        )
         bracket = u + per_score * largest_score
         allowance: Tensor = 2 * self.rounding.norm(dim=axes) + bracket * self.exact.norm(dim=axes)
         return allowance

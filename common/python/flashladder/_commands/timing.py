@@ -102,7 +102,9 @@ class Entry:
 
     def errors(self, reference: Reference) -> Errors:
         o = self.call(self.inputs[0])
-        errors = reference.errors(o)
+        descale = self.inputs[0].descale
+        in_fp8 = o.dtype == torch.float8_e4m3fn  # cuDNN's, which is widened only for the check
+        errors = reference.errors((o.float() * descale[2][0, 0]).bfloat16() if descale and in_fp8 else o)
         o.fill_(torch.nan)  # the allocator may hand this memory to the next contender, with the right answer in it
         return errors
 

@@ -20,6 +20,8 @@ KERNELS = {
     "SharedMaximumSoftmax": "stage3/ilp-max16",
     "AllTensorSoftmax": "stage3/ilp-all-tensor",
     "TensorSumSoftmax": "stage3/ilp-sum",
+    "PublishedSoftmax": "stage3/ilp-published",
+    "ilp::VectorSoftmax": "stage3/ilp-vector",
     "PaperSoftmax": "stage3/ilp-paper",
     "LazySoftmax": "stage3/ilp",
     "SeparateTensorSum": "stage3/tlp-paper",

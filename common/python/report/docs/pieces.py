@@ -86,6 +86,7 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "long": tables.long,
     "peer-means": tables.peer_means,
     "other-inputs": tables.other_inputs,
+    "model-shapes": tables.model_shapes,
     "model": tables.model,
     "slow-paths": tables.slow_paths,
     "speedups": tables.speedups,

@@ -1,6 +1,7 @@
 """The tables that one page needs, where a row for each kernel of one problem will not do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from statistics import geometric_mean
 
@@ -58,7 +59,7 @@ def peer_means(store: Store) -> Table:
     comparisons = [
         ("`stage3` over the faster of FlashAttention-3 and cuDNN, fp16", "fp16", "stage3", ["flash3", "cudnn"]),
         ("`stage3` over the faster of FlashAttention-3 and cuDNN, bf16", "bf16", "stage3", ["flash3", "cudnn"]),
-        ("`stage3` over FlashAttention-3, FP8", "fp8", "stage3", ["flash3"]),
+        ("`stage3` over the faster of FlashAttention-3 and cuDNN, FP8", "fp8", "stage3", ["flash3", "cudnn"]),
         ("`stage2` over PyTorch's FlashAttention-2, fp16", "fp16", "stage2", ["flash2"]),
     ]
     lines = []
@@ -71,7 +72,7 @@ def peer_means(store: Store) -> Table:
 def speedups(store: Store) -> Table:
     lines = []
     for dtype, rows in grouped(store.rows("paper/throughput"), lambda row: row.problem.dtype).items():
-        for name, baseline in paper_charts.BASELINES.items():
+        for name, baseline in paper_charts.baselines(rows).items():
             if ratios(rows, "tflops", name, [baseline]):
                 found = _by_dim(rows, name, [baseline])
                 means = [f"{times(geometric_mean(each))} ({min(each):.2f} to {max(each):.2f})" for each in found]
@@ -82,17 +83,29 @@ def speedups(store: Store) -> Table:
 def other_inputs(store: Store, *sources: str) -> Table:
     """A line for each kind of problem, with a figure for each of its lengths or files."""
     words = {"peaked": "Q times 6", "outlier": "One key 300 above the rest", None: "Standard normal"}
+    words |= {"self": "Q = K, σ = 3", "scattered": "The same with K shuffled", "rising": "Every tile overflows"}
+    words |= {"shifted": "V of mean 2"}
     rows = [row for source in sources for row in store.rows(source)]
-    kinds = grouped(rows, lambda r: (words.get(r.problem.input), r.problem.dim, r.problem.causal))
+    kinds = grouped(rows, lambda r: (r.problem.dtype, words.get(r.problem.input), r.problem.dim, r.problem.causal))
     lines = []
-    for (kind, dim, causal), its in kinds.items():
+    for (dtype, kind, dim, causal), its in kinds.items():
         problems = list(dict.fromkeys(row.problem for row in its))
         layers = " / ".join(PurePath(p.input or "").stem.rpartition("layer")[2] for p in problems)
         lengths = " / ".join(dict.fromkeys(f"{p.seq_q:,}" for p in problems))
         rates = grouped(its, lambda row: row.name)
-        label = f"{kind or 'SmolLM2, layers ' + layers}, dim {dim}{', causal' * bool(causal)}"
+        what = kind or f"SmolLM2, layers {layers}"
+        label = f"{dtype.replace('fp8', 'FP8')}: {what}, dim {dim}{', causal' * bool(causal)}"
         lines.append([label, lengths, *(" / ".join(map(_rate, rates[name])) for name in ("stage3", "flash3", "cudnn"))])
     return Table(["Input", "seq", Name("stage3"), "FlashAttention-3", "cuDNN"], lines, labels=2)
+
+
+def model_shapes(store: Store, source: str) -> Table:
+    lines = []
+    for problem, rows in grouped(store.rows(source), lambda row: row.problem).items():
+        rates = {row.name: _rate(row) for row in rows}
+        shape = replace(problem, input=None).text().partition(", ")[2]
+        lines.append([problem.input or "", shape, *(rates[name] for name in ("stage3", "flash3", "cudnn"))])
+    return Table(["Model", "Shape", Name("stage3"), "FlashAttention-3", "cuDNN"], lines, labels=2)
 
 
 def _model(store: Store, source: str) -> Model:
@@ -110,7 +123,6 @@ def slow_paths(store: Store, *sources: str) -> Table:
         ("stage3/ilp-paper", "falls back from its surrogate maximum", "fallbacks", "softmax_tiles"),
         ("stage3/ilp", "rescales O, counting each warp's first tile, where it must", "rescales", "softmax_tiles"),
         ("stage3/tlp", "rescales O, after the first tile", "rescales", "softmax_tiles"),
-        ("stage3/tlp", "takes its safe path", "safe_paths", "warp_row_tiles"),
     ]
     models = [_model(store, source) for source in sources]
     lines = []
