@@ -11,7 +11,7 @@ namespace flashladder::emulation {
 
 class Block;
 
-/// "stage2_flash_v2/kernel.cu:40"
+/// "stage2_flash_v2/library/kernel.cu:40"
 std::string line_of(Where where);
 
 /// Throws a finding about a thread of the running block.

@@ -1,5 +1,5 @@
 // The order in which the Hopper kernel's blocks take their tiles.
-#include "stage3_tensorized/tlp/schedule.cuh"
+#include "stage3_tensorized/library/tlp/schedule.cuh"
 
 #include <set>
 #include <utility>

@@ -1,7 +1,7 @@
 """Edits, which turn a stage's source into a lab's without a marker in it. A file of them reads like a diff:
 
     # A comment.
-    @ stage0_naive/kernel.cuh
+    @ stage0_naive/library/kernel.cuh
     -  float first = …;
     -…
     -  last(…);

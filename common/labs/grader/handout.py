@@ -65,8 +65,8 @@ def export(asked: list[Lab], folder: Path) -> tuple[list[int], list[str]]:
     found = (file for pattern in WHOLE for file in ROOT.glob(pattern) if file.is_file())
     files = {file.relative_to(ROOT).as_posix() for file in found} | {ASSIGNED_FILE.relative_to(ROOT).as_posix()}
     files = {path for path in files if not NEVER.search(path)}
-    for stage in sorted(ROOT.glob("stage*/CMakeLists.txt")):
-        files |= keep_kernels(tree, stage.parent.name, kernels)
+    for stage in sorted(ROOT.glob("stage*/library/CMakeLists.txt")):
+        files |= keep_kernels(tree, stage.parent.relative_to(ROOT).as_posix(), kernels)
     for lab in labs:
         files |= paths_of(lab, tree)
     files |= pages_for(tree, labs, kernels, files)

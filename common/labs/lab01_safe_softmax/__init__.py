@@ -33,8 +33,8 @@ LAB = Lab(
     number=1,
     home=Path(__file__).parent,
     unit="stage0.cu",
-    stage="stage0_naive",
-    edit=("stage0_naive/kernel.cuh",),
+    stage="stage0_naive/library",
+    edit=("stage0_naive/library/kernel.cuh",),
     tasks=(
         task("Large scores", 3, LARGE),
         task("Very negative scores", 3, NEGATIVE),

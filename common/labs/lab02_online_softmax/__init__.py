@@ -45,8 +45,8 @@ LAB = Lab(
     number=2,
     home=Path(__file__).parent,
     unit="stage1.cu",
-    stage="stage1_tiled",
-    edit=("stage1_tiled/softmax.cuh",),
+    stage="stage1_tiled/library",
+    edit=("stage1_tiled/library/softmax.cuh",),
     tasks=(
         task("One tile of large scores", 2, ONE_TILE),
         task("A maximum that rises", 4, RISING, LEAPING),

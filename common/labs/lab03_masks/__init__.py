@@ -49,8 +49,8 @@ LAB = Lab(
     number=3,
     home=Path(__file__).parent,
     unit="stage1.cu",
-    stage="stage1_tiled",
-    edit=("stage1_tiled/kernel.cuh", "common/tile/arguments.cuh"),
+    stage="stage1_tiled/library",
+    edit=("stage1_tiled/library/kernel.cuh", "common/tile/arguments.cuh"),
     tasks=(
         task("Keys that do not fill the last tile", 2, *both(70, 100, causal=False)),
         task("A causal mask", 3, *both(150, 150)),

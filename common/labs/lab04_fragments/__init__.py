@@ -47,7 +47,7 @@ LAB = Lab(
     number=4,
     home=Path(__file__).parent,
     unit="stage2.cu",
-    stage="stage2_flash_v2",
+    stage="stage2_flash_v2/library",
     edit=("common/tile/warp_products.cuh",),
     tasks=(
         task("S comes from the tensor cores", 5, BY_KEY, BY_ROW, counted(NORMAL, MMAS)),

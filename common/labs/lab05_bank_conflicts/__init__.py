@@ -24,7 +24,7 @@ LAB = Lab(
     number=5,
     home=Path(__file__).parent,
     unit="stage2.cu",
-    stage="stage2_flash_v2",
+    stage="stage2_flash_v2/library",
     edit=("common/tile/swizzled_tile.cuh",),
     tasks=(
         task(

@@ -47,8 +47,8 @@ LAB = Lab(
     number=6,
     home=Path(__file__).parent,
     unit="stage2.cu",
-    stage="stage2_flash_v2",
-    edit=("stage2_flash_v2/kernel.cuh",),
+    stage="stage2_flash_v2/library",
+    edit=("stage2_flash_v2/library/kernel.cuh",),
     tasks=(
         task("One copy runs beside a product", 4, ONE_TILE, counted(NORMAL, SOME_HIDDEN)),
         task("Both do", 4, ONE_TILE, counted(NORMAL, ALL_HIDDEN)),

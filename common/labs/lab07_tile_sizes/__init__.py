@@ -39,8 +39,8 @@ LAB = Lab(
     number=7,
     home=Path(__file__).parent,
     unit="tile_table.cu",
-    stage="stage2_flash_v2",
-    edit=("stage2_flash_v2/launch.cu",),
+    stage="stage2_flash_v2/library",
+    edit=("stage2_flash_v2/library/launch.cu",),
     tasks=(
         sizes("Heads of 64 on an H100", 3, 64, "sm_90", bytes_read=81_920, barriers=20),
         sizes("Heads of 128 on an H100", 3, 128, "sm_90", bytes_read=163_840, barriers=36),

@@ -54,8 +54,8 @@ LAB = Lab(
     number=8,
     home=Path(__file__).parent,
     unit="repurposed.cu",
-    stage="stage3_tensorized/ilp",
-    edit=("stage3_tensorized/ilp/repurposed_mma.cuh",),
+    stage="stage3_tensorized/library/ilp",
+    edit=("stage3_tensorized/library/ilp/repurposed_mma.cuh",),
     tasks=(
         task("The row sum by MMA", 4, counted(SUMS, mmas("it takes one for each fragment of P."), SHUFFLES)),
         task("Scaling by MMA", 6, BY_LANE, counted(SCALING, mmas("tensor_fma must be one mma_tf32."), THROUGH_TF32)),

@@ -42,8 +42,8 @@ LAB = Lab(
     number=9,
     home=Path(__file__).parent,
     unit="surrogate.cu",
-    stage="stage3_tensorized/ilp",
-    edit=("stage3_tensorized/ilp/surrogate_maximum.cuh", "common/labs/units/inputs.cuh"),
+    stage="stage3_tensorized/library/ilp",
+    edit=("stage3_tensorized/library/ilp/surrogate_maximum.cuh", "common/labs/units/inputs.cuh"),
     tasks=(
         task("A surrogate for negative scores", 2, NEGATIVE),
         task(

@@ -35,7 +35,7 @@ void splice(std::string& page, std::string_view name, const std::string& trace) 
 }
 
 std::map<fs::path, std::string> generate(const fs::path& root) {
-  const fs::path folder = root / "docs/diagrams", lesson = root / "stage3_tensorized/ilp/README.md";
+  const fs::path folder = root / "docs/diagrams", lesson = root / "stage3_tensorized/library/ilp/README.md";
   std::string page = read(lesson);
   splice(page, "lanes", lanes_trace());
   splice(page, "rounding", rounding_trace());

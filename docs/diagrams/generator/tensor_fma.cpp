@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "diagrams.h"
-#include "stage3_tensorized/ilp/repurposed_mma.cuh"
+#include "stage3_tensorized/library/ilp/repurposed_mma.cuh"
 #include "svg.h"
 
 namespace flashladder::diagrams {

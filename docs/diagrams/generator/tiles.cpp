@@ -1,9 +1,9 @@
 // Who works on which part of a matrix: a warp of stage 0, a block and a thread of stage 1, and Hopper's warpgroups.
-#include "stage1_tiled/tiles.cuh"
+#include "stage1_tiled/library/tiles.cuh"
 
 #include "diagrams.h"
 #include "ptx/barrier.cuh"
-#include "stage3_tensorized/tlp/tiles.cuh"
+#include "stage3_tensorized/library/tlp/tiles.cuh"
 #include "svg.h"
 #include "tile/arguments.cuh"
 
