@@ -1,0 +1,250 @@
+// The one header that the steps use: a thin function for each PTX instruction that CUDA has no intrinsic for.
+// It needs nothing else from this project, so you can copy it into your own.
+//
+// The tensor cores keep a matrix spread over the 32 lanes of a warp. One lane's registers are called a fragment.
+// With g = lane / 4 and t = lane % 4, and two __halfs in each uint32_t:
+//
+//   A, 16 × 16     cols 2t, 2t+1   cols 2t+8, 2t+9       B, 16 × 8         col g      D, 16 × 8    col 2t  2t+1
+//   row g               a[0]            a[2]             rows 2t, 2t+1       b0       row g          d[0]   d[1]
+//   row g + 8           a[1]            a[3]             rows 2t+8, 2t+9     b1       row g + 8      d[2]   d[3]
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+#include <cuda.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+/// Instructions take a place in shared memory as a 32-bit address.
+__device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+/// 2^x in one instruction. exp2f() takes several, to get results below 2^−126 right. Here those are 0.
+__device__ inline float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// ---- Tensor cores. All 32 lanes of a warp must make these calls together. ----
+
+/// Loads four 8 × 8 matrices from shared memory. Lane 8i + r passes the address of row r of matrix i.
+/// Each lane gets in m[i] the columns 2t and 2t + 1 of row g of matrix i.
+__device__ inline void ldmatrix(uint32_t (&m)[4], const __half* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+               : "r"(shared_address(row)));
+}
+
+/// The same, but each matrix is transposed: m[i] gets the rows 2t and 2t + 1 of column g.
+__device__ inline void ldmatrix_trans(uint32_t (&m)[4], const __half* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+               : "r"(shared_address(row)));
+}
+
+/// D += A·B, [16 × 16]·[16 × 8].
+__device__ inline void mma_m16n8k16(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+#else  // a T4 takes two instructions of half the depth
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
+#endif
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+/// D += A·B, [16 × 8]·[8 × 8], from sm_80 on. A and B are TF32: floats of which only 10 mantissa bits count.
+///
+///   A           col t   col t + 4       B           col g
+///   row g        a[0]     a[2]          row t         b0
+///   row g + 8    a[1]     a[3]          row t + 4     b1
+__device__ inline void mma_m16n8k8_tf32(float (&d)[4], const float (&a)[4], float b0, float b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[3])),
+        "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+}
+
+// ---- Copies that do not stall the thread. A T4 has none, so there each is a load and a store. ----
+
+/// Starts copying 16 bytes from global to shared memory. Unless `in_bounds`, it reads nothing and writes zeros.
+__device__ inline void cp_async(void* to, const void* from, bool in_bounds = true) {
+#if __CUDA_ARCH__ >= 800
+  const int bytes_to_read = in_bounds ? 16 : 0;
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes_to_read));
+#else
+  *static_cast<uint4*>(to) = in_bounds ? *static_cast<const uint4*>(from) : uint4{};
+#endif
+}
+
+/// Closes a group: the copies that this thread has started since the last commit.
+__device__ inline void cp_async_commit() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;");
+#endif
+}
+
+/// Waits for all but the newest kPending groups of this thread. Other threads may read the data only after a barrier.
+template <int kPending>
+__device__ void cp_async_wait() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+// ---- Named barriers: like __syncthreads(), but for some of a block's warps. `id` is from 1 to 15. ----
+
+/// Waits until `threads` threads, these included, have synced or arrived at the barrier.
+__device__ inline void bar_sync(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+/// Counts towards the barrier, and does not wait.
+__device__ inline void bar_arrive(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+// ---- Hopper (sm_90a): an mbarrier lies in shared memory, and counts bytes as well as threads. ----
+//
+// A phase ends when `arrivals` threads have arrived and all expected bytes have landed. The next phase then starts.
+
+__device__ inline void mbarrier_init(uint64_t* barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+
+__device__ inline void mbarrier_arrive(uint64_t* barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
+/// Arrives, and makes this phase wait for `bytes` of TMA copies too.
+__device__ inline void mbarrier_arrive_expect_tx(uint64_t* barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+               : "memory");
+}
+
+/// Waits until phase n has ended, given n % 2. Phases count from 0.
+__device__ inline void mbarrier_wait(uint64_t* barrier, int parity) {
+  asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }"
+               :
+               : "r"(shared_address(barrier)), "r"(parity)
+               : "memory");
+}
+
+/// TMA and wgmma reach shared memory by a path of their own. This makes the thread's earlier stores visible on it.
+__device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// ---- Hopper: the Tensor Memory Accelerator (TMA) copies a box of a tensor when one thread asks for it. ----
+
+/// Describes a tensor [matrices, rows, cols] to TMA. Its box is `box_rows` rows of 64 columns, which is 128 bytes.
+/// The kernel must take the result as a `const __grid_constant__` parameter.
+inline CUtensorMap make_tensor_map(const __half* data, int matrices, int rows, int cols, int box_rows) {
+  static const auto encode = [] {  // a function of the driver, looked up so that the program need not link the driver
+    void* function = nullptr;
+#if CUDART_VERSION >= 12050
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
+#else
+    cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
+#endif
+    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+  }();
+
+  const cuuint64_t extents[] = {cuuint64_t(cols), cuuint64_t(rows), cuuint64_t(matrices)};
+  const cuuint64_t strides[] = {cols * sizeof(__half), cols * sizeof(__half) * rows};
+  const cuuint32_t box[] = {64, cuuint32_t(box_rows), 1}, every_element[] = {1, 1, 1};
+  CUtensorMap map;
+  if (encode == nullptr || encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 3, const_cast<__half*>(data), extents, strides,
+                                  box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != 0) {
+    std::fprintf(stderr, "The driver cannot make a tensor map for %d x %d x %d\n", matrices, rows, cols);
+    std::abort();
+  }
+  return map;
+}
+
+/// Starts copying the box whose corner is [matrix, row, col]. `to` must be aligned to 1,024 bytes. The box lands
+/// swizzled, with zeros where it reaches past the tensor. All its bytes, those zeros too, count towards `barrier`.
+__device__ inline void tma_load(__half* to, const CUtensorMap* map, int matrix, int row, int col, uint64_t* barrier) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
+               :
+               : "r"(shared_address(to)), "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
+               : "memory");
+}
+
+// ---- Hopper: wgmma. The 128 threads of a warpgroup, which is four warps, must make these calls together. ----
+//
+// A wgmma multiplies [64 × 16]·[16 × N]. Warp w holds the rows 16w to 16w + 15 of D, as N / 8 fragments. The product
+// runs in the background: until wgmma_wait(), nothing may touch D or change A or B.
+
+/// Must come between other code that uses a register and a wgmma that uses it.
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+/// Closes a group: the wgmmas that were started since the last commit.
+__device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits for all but the newest kPending groups.
+template <int kPending>
+__device__ void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Emits no instruction. The compiler does not know that a fence or a wait concerns these registers. This stops it
+/// from moving their reads and writes across one.
+template <int kFragments>
+__device__ void pin_registers(float (&d)[kFragments][4]) {
+  for (auto& x : d) asm volatile("" : "+f"(x[0]), "+f"(x[1]), "+f"(x[2]), "+f"(x[3])::"memory");
+}
+
+template <int kFragments>
+__device__ void pin_registers(uint32_t (&a)[kFragments][4]) {
+  for (auto& x : a) asm volatile("" : "+r"(x[0]), "+r"(x[1]), "+r"(x[2]), "+r"(x[3])::"memory");
+}
+
+/// Lowers each thread's registers to kRegisters, so that another warpgroup can take the rest.
+template <int kRegisters>
+__device__ void setmaxnreg_dec() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+/// Raises each thread's registers to kRegisters. It waits until that many are free.
+template <int kRegisters>
+__device__ void setmaxnreg_inc() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// Inline PTX must name each register of D. These macros do it for 8 fragments, for 16, and for a single one.
+// clang-format off
+#define WGMMA_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, " \
+                      "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define WGMMA_NAMES_16 WGMMA_NAMES_8 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, " \
+                       "%47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WGMMA_1(i) "+f"(d[i][0]), "+f"(d[i][1]), "+f"(d[i][2]), "+f"(d[i][3])
+#define WGMMA_8(i) WGMMA_1(i), WGMMA_1((i) + 1), WGMMA_1((i) + 2), WGMMA_1((i) + 3), \
+                   WGMMA_1((i) + 4), WGMMA_1((i) + 5), WGMMA_1((i) + 6), WGMMA_1((i) + 7)
+#define WGMMA_RS(n, operands, ...)                                                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" operands ", 1, 1, 1, 1;" \
+               : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+
+/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is 64 × 16 and B is 128 × 16. Both are descriptors of shared memory.
+__device__ inline void wgmma_ss(float (&d)[16][4], uint64_t a, uint64_t b, bool accumulate) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0;\n"
+               "  wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" WGMMA_NAMES_16 "}, %64, %65, p, 1, 1, 0, 0; }"
+               : WGMMA_8(0), WGMMA_8(8) : "l"(a), "l"(b), "r"(int{accumulate}));
+}
+
+/// D += A·B. A is a fragment in registers. B is 16 × N, as a descriptor of shared memory. N is 64, 72, 128 or 136.
+template <int kFragments>
+__device__ void wgmma_rs(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b) {
+  constexpr int N = 8 * kFragments;
+  static_assert(N == 64 || N == 72 || N == 128 || N == 136);
+  if constexpr (N == 64) WGMMA_RS(64, WGMMA_NAMES_8 "}, {%32, %33, %34, %35}, %36", WGMMA_8(0));
+  if constexpr (N == 72) WGMMA_RS(72, WGMMA_NAMES_8 ", %32, %33, %34, %35}, {%36, %37, %38, %39}, %40",
+                                  WGMMA_8(0), WGMMA_1(8));
+  if constexpr (N == 128) WGMMA_RS(128, WGMMA_NAMES_16 "}, {%64, %65, %66, %67}, %68", WGMMA_8(0), WGMMA_8(8));
+  if constexpr (N == 136) WGMMA_RS(136, WGMMA_NAMES_16 ", %64, %65, %66, %67}, {%68, %69, %70, %71}, %72",
+                                   WGMMA_8(0), WGMMA_8(8), WGMMA_1(16));
+}
+// clang-format on

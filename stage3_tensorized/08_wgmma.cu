@@ -1,0 +1,205 @@
+// Step 08: Hopper's TMA and wgmma. Starts from 05_async.cu. Needs sm_90a.
+//
+// One thread asks TMA for a whole tile, and the hardware copies and swizzles it. Four warps, called a warpgroup, start
+// one wgmma together, and the tensor cores read Q, K and V straight from shared memory. The softmax does not change.
+//
+//     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/08_wgmma.cu
+#include <cmath>
+
+#include "ptx/instructions.cuh"
+
+constexpr int kWarps = 8;  // two warpgroups, with one strip of 16 rows in each warp
+constexpr int kThreads = 32 * kWarps;
+constexpr int kBlockRows = kWarps * 16;
+constexpr int kTileKeys = 128;
+constexpr int kSlots = 2;  // for K and for V: one is in use while the other is filled
+constexpr unsigned kAllLanes = 0xFFFFFFFF;
+
+// A warp holds S and O as fragments of 16 × 8. With g = lane / 4 and t = lane % 4, a lane's s[n][i] is in
+//
+//     row g + 8 · (i / 2)        column 8 · n + 2 · t + i % 2
+//
+// So a lane has two rows, r = 0 and r = 1. It shares them with the three lanes that have the same g.
+
+/// 64 columns of a tile: one box of TMA. Its rows are 128 bytes long, and have the swizzle of step 04.
+using Panel = __half[kTileKeys][64];
+static_assert(kBlockRows == kTileKeys, "a tile of Q has the same panels");
+
+template <int kHeadDim>
+struct alignas(1024) SharedMemory {
+  Panel q[kHeadDim / 64];
+  Panel k[kSlots][kHeadDim / 64];
+  Panel v[kSlots][kHeadDim / 64];
+  uint64_t q_full, k_full[kSlots], v_full[kSlots];  // mbarriers: a phase ends when a tile has landed
+};
+
+/// One thread starts the copy of a tile. Rows past the end of the head are zeros.
+template <int kHeadDim>
+__device__ void load_tile(Panel* tile, const CUtensorMap* map, int head, int first_row, uint64_t* full) {
+  mbarrier_arrive_expect_tx(full, kHeadDim / 64 * sizeof(Panel));
+  for (int col = 0; col < kHeadDim; col += 64) tma_load(tile[col / 64][0], map, head, first_row, col, full);
+}
+
+/// Tells wgmma where a matrix lies: the part of a tile that starts at (row, col). Distances are in units of 16 bytes.
+__device__ uint64_t descriptor(const Panel* tile, int row, int col) {
+  const uint32_t to_next_panel = sizeof(Panel) / 16, to_next_8_rows = 8 * 128 / 16, swizzle_128_bytes = 1;
+  const uint32_t into_tile = (col / 64 * sizeof(Panel) + row * 128 + col % 64 * sizeof(__half)) / 16;
+  const uint32_t low = (shared_address(tile) / 16 % (1 << 14) | to_next_panel << 16) + into_tile;
+  const uint32_t high = to_next_8_rows | swizzle_128_bytes << 30;
+  return uint64_t{high} << 32 | low;
+}
+
+/// Rounds two floats to fp16, and puts them in one register.
+__device__ uint32_t pack(float first, float second) {
+  const __half2 pair = __floats2half2_rn(first, second);
+  return *reinterpret_cast<const uint32_t*>(&pair);
+}
+
+/// Starts S = Q Kᵀ for the warpgroup's 64 rows.
+template <int kHeadDim>
+__device__ void q_times_kt(float (&s)[kTileKeys / 8][4], const Panel* q_tile, int group_row, const Panel* k_tile) {
+  wgmma_fence();
+#pragma unroll
+  for (int col = 0; col < kHeadDim; col += 16) {
+    wgmma_ss(s, descriptor(q_tile, group_row, col), descriptor(k_tile, 0, col), /*accumulate=*/col > 0);
+  }
+  wgmma_commit();
+}
+
+/// Starts O += P V, with P in registers.
+template <int kFragments>
+__device__ void p_times_v(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 16][4], const Panel* v_tile) {
+  pin_registers(o);
+  pin_registers(p);
+  wgmma_fence();
+#pragma unroll
+  for (int key = 0; key < kTileKeys; key += 16) wgmma_rs(o, p[key / 16], descriptor(v_tile, key, 0));
+  wgmma_commit();
+}
+
+/// The online softmax for one strip: turns a tile of S into P, and brings O and the row sums to the new maximum.
+template <int kHeadDim>
+__device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys / 8][4], float (&o)[kHeadDim / 8][4],
+                        float (&row_max)[2], float (&row_sum)[2]) {
+  const float scale = 1.44269504F / sqrtf(kHeadDim);  // times log₂ e, because the hardware computes 2^x and not e^x
+
+  float rescale[2];
+  for (int r = 0; r < 2; ++r) {
+    float new_max = row_max[r];
+    for (int n = 0; n < kTileKeys / 8; ++n) new_max = fmaxf(new_max, fmaxf(s[n][2 * r], s[n][2 * r + 1]));
+    new_max = fmaxf(new_max, __shfl_xor_sync(kAllLanes, new_max, 1));
+    new_max = fmaxf(new_max, __shfl_xor_sync(kAllLanes, new_max, 2));
+    rescale[r] = fast_exp2(scale * (row_max[r] - new_max));
+    row_max[r] = new_max;
+    row_sum[r] *= rescale[r];
+  }
+  for (int n = 0; n < kHeadDim / 8; ++n) {
+    for (int i = 0; i < 4; ++i) o[n][i] *= rescale[i / 2];
+  }
+
+#pragma unroll
+  for (int n = 0; n < kTileKeys / 8; ++n) {
+    for (int i = 0; i < 4; ++i) s[n][i] = fast_exp2(scale * (s[n][i] - row_max[i / 2]));
+    for (int i = 0; i < 4; ++i) row_sum[i / 2] += s[n][i];
+
+    // Two fragments of a result, side by side, have the layout of one A fragment. So P stays in its lane.
+    for (int r = 0; r < 2; ++r) p[n / 2][n % 2 * 2 + r] = pack(s[n][2 * r], s[n][2 * r + 1]);
+  }
+}
+
+template <int kHeadDim>
+__global__ void __launch_bounds__(kThreads)
+    attention_kernel(const __grid_constant__ CUtensorMap q, const __grid_constant__ CUtensorMap k,
+                     const __grid_constant__ CUtensorMap v, __half* out, int seq, bool causal) {
+  extern __shared__ __align__(1024) char shared_bytes[];
+  auto& shared = *reinterpret_cast<SharedMemory<kHeadDim>*>(shared_bytes);
+
+  const int head = blockIdx.z * gridDim.y + blockIdx.y;
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);     // shows the compiler that the lanes agree on it
+  const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  const auto row_of = [&](int r) { return first_row + 16 * warp + g + 8 * r; };
+  const auto keys_seen_by = [&](int row) { return causal ? min(row + 1, seq) : seq; };
+  const int tiles = (keys_seen_by(first_row + kBlockRows - 1) + kTileKeys - 1) / kTileKeys;
+
+  if (threadIdx.x == 0) {
+    mbarrier_init(&shared.q_full, 1);
+    for (int slot = 0; slot < kSlots; ++slot) {
+      mbarrier_init(&shared.k_full[slot], 1);
+      mbarrier_init(&shared.v_full[slot], 1);
+    }
+  }
+  fence_proxy_async();
+  __syncthreads();  // the mbarriers are ready, for the threads and for TMA
+
+  const auto load_k_and_v = [&](int tile) {
+    const int slot = tile % kSlots;
+    load_tile<kHeadDim>(shared.k[slot], &k, head, tile * kTileKeys, &shared.k_full[slot]);
+    load_tile<kHeadDim>(shared.v[slot], &v, head, tile * kTileKeys, &shared.v_full[slot]);
+  };
+  if (threadIdx.x == 0) {
+    load_tile<kHeadDim>(shared.q, &q, head, first_row, &shared.q_full);
+    load_k_and_v(0);
+  }
+
+  const int group = warp / 4;
+  float o[kHeadDim / 8][4] = {};
+  float row_max[2] = {-INFINITY, -INFINITY}, row_sum[2] = {};
+  uint32_t p[kTileKeys / 16][4];
+
+  mbarrier_wait(&shared.q_full, 0);
+  for (int tile = 0; tile < tiles; ++tile) {
+    const int first_key = tile * kTileKeys;
+    const int slot = tile % kSlots, parity = tile / kSlots % 2;  // a slot's nth tile ends its mbarrier's nth phase
+    if (threadIdx.x == 0 && tile + 1 < tiles) load_k_and_v(tile + 1);
+
+    float s[kTileKeys / 8][4];
+    mbarrier_wait(&shared.k_full[slot], parity);
+    q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[slot]);
+    wgmma_wait<0>();
+    pin_registers(s);
+
+    if (first_key + kTileKeys > keys_seen_by(first_row)) {  // only the last tile has keys that some row must not see
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int seen = keys_seen_by(row_of(i / 2)) - (first_key + 2 * t + i % 2);
+        for (int n = 0; n < kTileKeys / 8; ++n) {
+          if (8 * n >= seen) s[n][i] = -INFINITY;
+        }
+      }
+    }
+
+    softmax<kHeadDim>(p, s, o, row_max, row_sum);
+
+    mbarrier_wait(&shared.v_full[slot], parity);
+    p_times_v(o, p, shared.v[slot]);
+    wgmma_wait<0>();
+    pin_registers(o);
+    __syncthreads();  // every warp is done with this slot, so it may be overwritten
+  }
+
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    float sum = row_sum[r];  // so far, each of the row's four lanes has summed only its own columns
+    sum += __shfl_xor_sync(kAllLanes, sum, 1);
+    sum += __shfl_xor_sync(kAllLanes, sum, 2);
+    if (row_of(r) >= seq) continue;
+    const float inverse = 1 / sum;
+    __half* out_row = out + (size_t(head) * seq + row_of(r)) * kHeadDim;
+    for (int n = 0; n < kHeadDim / 8; ++n) {
+      *reinterpret_cast<__half2*>(out_row + 8 * n + 2 * t) =
+          __floats2half2_rn(o[n][2 * r] * inverse, o[n][2 * r + 1] * inverse);
+    }
+  }
+}
+
+/// q, k, v and o are [batch, heads, seq, dim] in GPU memory. The caller finds any error with cudaGetLastError().
+void attention(const __half* q, const __half* k, const __half* v, __half* o, int batch, int heads, int seq, int dim,
+               bool causal) {
+  const auto kernel = dim == 64 ? attention_kernel<64> : attention_kernel<128>;
+  const int shared_bytes = dim == 64 ? sizeof(SharedMemory<64>) : sizeof(SharedMemory<128>);
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);  // needed above 48 KiB
+  const auto map = [&](const __half* tensor) { return make_tensor_map(tensor, batch * heads, seq, dim, kTileKeys); };
+  const dim3 grid((seq + kBlockRows - 1) / kBlockRows, heads, batch);
+  kernel<<<grid, kThreads, shared_bytes>>>(map(q), map(k), map(v), o, seq, causal);
+}
