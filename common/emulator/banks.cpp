@@ -26,10 +26,8 @@ int conflicts(std::span<uint32_t> addresses) {
 }  // namespace
 
 void BankCounter::record(int lane, uint32_t address, int bytes, Where where) {
-  auto place = std::ranges::find_if(places_, [&](const Place& known) {
-    return known.where.line() == where.line() && known.where.column() == where.column() &&
-           known.where.file_name() == where.file_name() && known.bytes == bytes;
-  });
+  auto place =
+      std::ranges::find_if(places_, [&](const Place& known) { return known.where == where && known.bytes == bytes; });
   if (place == places_.end()) place = places_.insert(place, {where, bytes});
 
   const std::size_t visit = place->visits[lane]++;

@@ -4,9 +4,10 @@
 #include <random>
 #include <utility>
 
-namespace flashladder::inline emulator {
-constinit thread_local OneDimension threadIdx{}, blockIdx{}, blockDim{}, gridDim{};
-}
+namespace flashladder::cuda {
+constinit thread_local uint3 threadIdx{}, blockIdx{};
+constinit thread_local dim3 blockDim, gridDim;
+}  // namespace flashladder::cuda
 
 namespace flashladder::emulation {
 
@@ -19,11 +20,18 @@ constinit thread_local Thread* running_thread = nullptr;
        others.instruction, " at ", line_of(others.where));
 }
 
+static void make_ready(Sleepers& sleepers) {
+  for (const Thread* sleeper : sleepers) sleeper->warp->ready |= sleeper->lane_bit();
+  sleepers.clear();
+}
+
 void Block::run(const Job& job, int index) {
   reset(job, index);
   host_.switch_to(pick_lane(*first_ready_warp()));
+  running_thread = nullptr;
 
   if (finding_) std::rethrow_exception(std::exchange(finding_, nullptr));
+  shared.check_unwritten_reads();
   if (live_warps > 0) fail_stuck(*this);
   for (const Barrier& barrier : barriers) {
     if (barrier.passers == 0) continue;
@@ -39,16 +47,16 @@ void Block::run(const Job& job, int index) {
 
 void Block::reset(const Job& job, int index) {
   running_block = this;
-  blockIdx.x = index;
-  blockDim.x = job.threads;
-  gridDim.x = job.blocks;
+  blockIdx = index_in(job.grid, index);
+  blockDim = job.block;
+  gridDim = job.grid;
 
   job_ = &job;
   counting_ = job.settings.counts != nullptr;
   live_warps = (job.threads + kLanes - 1) / kLanes;
   sm = job.settings.sm;
   counts = {};
-  shared.reset(job.shared_bytes, live_warps);
+  shared.reset(job.shared_bytes, live_warps, job.ordinary_cuda);
   barriers = {};
   mbarriers.clear();
   waiting_for_warpgroup.clear();
@@ -65,10 +73,12 @@ void Block::reset(const Job& job, int index) {
   for (int t = 0; t < job.threads; ++t) {
     Thread& thread = threads_[t];
     thread.index = t;
+    thread.coordinates = index_in(job.block, t);
     thread.warp = &warps_[t / kLanes];
     thread.warp->ready = thread.warp->alive |= thread.lane_bit();
     thread.exited = false;
     thread.copies.clear();
+    thread.copy_groups = 0;
     thread.fiber.restart(thread_main, t);
   }
 
@@ -91,12 +101,19 @@ void Block::thread_main() {
   thread.fiber.switch_to(block.finding_ ? block.host_ : block.suspend(thread));
 }
 
+void Block::abandon(std::exception_ptr& finding) {
+  finding_ = std::exchange(finding, nullptr);
+  this_thread().fiber.switch_to(host_);
+  std::terminate();  // the fiber is restarted, and never resumed
+}
+
 void Block::exit_thread() {
   Thread& thread = this_thread();
   Warp& warp = *thread.warp;
   warp.wgmmas.check_idle();
   thread.exited = true;
   warp.alive &= ~thread.lane_bit();
+  make_ready(warp.waiting_for_lanes);  // they may have been waiting for this one
   if (warp.alive != 0) return;
 
   warp.banks.flush(counts);
@@ -108,7 +125,7 @@ Fiber* Block::gather(Thread& thread, Site site) {
   Warp& warp = *thread.warp;
   if (warp.gathered == 0) {
     warp.site = site;
-  } else if (site.instruction != warp.site.instruction || site.where.line() != warp.site.where.line()) {
+  } else if (site.instruction != warp.site.instruction || !site.where.same_line(warp.site.where)) {
     fail_diverged(site);
   }
   warp.gathered |= thread.lane_bit();
@@ -128,11 +145,6 @@ void Block::sleep(Site site, Sleepers& sleepers) {
   thread.site = site;
   sleepers.push_back(&thread);
   thread.fiber.switch_to(suspend(thread));
-}
-
-static void make_ready(Sleepers& sleepers) {
-  for (const Thread* sleeper : sleepers) sleeper->warp->ready |= sleeper->lane_bit();
-  sleepers.clear();
 }
 
 void Block::wake(Sleepers& sleepers) {
@@ -169,7 +181,7 @@ inline Fiber& Block::pick_lane(Warp& warp) {
   const int lane = lanes_descend_ ? kLanes - 1 - std::countl_zero(warp.ready) : std::countr_zero(warp.ready);
   Thread& next = threads_[warp.index * kLanes + lane];
   running_thread = &next;
-  threadIdx.x = next.index;
+  threadIdx = next.coordinates;
   return next.fiber;
 }
 

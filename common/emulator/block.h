@@ -34,7 +34,16 @@ struct Job {
   int threads = 0;
   int shared_bytes = 0;
   Settings settings;
+
+  // Ordinary CUDA arranges its blocks and threads in three dimensions, and its shared memory is checked more finely.
+  bool ordinary_cuda = false;
+  cuda::dim3 grid = blocks, block = threads;
 };
+
+/// The coordinates of the nth thread of a block, or the nth block of a grid.
+constexpr cuda::uint3 index_in(cuda::dim3 extent, unsigned n) {
+  return {n % extent.x, n / extent.x % extent.y, n / extent.x / extent.y};
+}
 
 /// Runs the job's blocks on the host's cores. Throws the finding of the first block that has one.
 void run_grid(const Job& job);
@@ -53,6 +62,11 @@ struct Warp {
   Site site;
   std::array<void*, kLanes> operands{};
 
+  // At an instruction of ordinary CUDA that takes a mask, several groups of lanes can wait at the same time.
+  uint32_t meeting = 0;
+  std::array<uint32_t, kLanes> masks{};
+  Sleepers waiting_for_lanes;
+
   Time now = 1;
   Time met = 0;  // when the lanes were last together
   Clock clock;
@@ -69,11 +83,13 @@ struct Warp {
 
 struct Thread {
   int index = 0;
+  cuda::uint3 coordinates{};
   Warp* warp = nullptr;
   Fiber fiber;
   Site site;  // where it last slept
   bool exited = false;
   std::vector<AsyncCopy> copies;
+  int copy_groups = 0;  // that it has committed
 
   [[nodiscard]] int lane() const { return index & (kLanes - 1); }
   [[nodiscard]] uint32_t lane_bit() const { return 1U << lane(); }
@@ -101,6 +117,9 @@ class Block {
   /// Gives way to a warp of higher priority, if one can run.
   void yield();
 
+  /// Ends the block with a finding. This is for a caller that no exception may pass through.
+  [[noreturn]] void abandon(std::exception_ptr& finding);
+
   /// Lets the warps that sleep at `barrier` go on, and starts its next round.
   static void end_round(Barrier& barrier);
 
@@ -116,6 +135,7 @@ class Block {
     ++(thread.copies.empty() ? counts.exposed_reads : counts.overlapped_reads);
   }
 
+  [[nodiscard]] const Job& job() const { return *job_; }
   [[nodiscard]] std::span<const Thread> threads() const { return std::span(threads_).first(job_->threads); }
   [[nodiscard]] std::span<const Warp> warps() const { return warps_; }
 
@@ -149,7 +169,7 @@ class Block {
 
 // Not inline, so that a lab's shared library has no copies of its own.
 extern constinit thread_local Block* running_block;
-extern constinit thread_local Thread* running_thread;
+extern constinit thread_local Thread* running_thread;  // null outside a kernel
 
 inline Block& this_block() { return *running_block; }
 inline Thread& this_thread() { return *running_thread; }

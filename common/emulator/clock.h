@@ -31,12 +31,13 @@ constexpr int kFirstTma = kFirstTensorCores + kMaxWarpgroups;
 using Time = uint32_t;
 constexpr Time kInFlight = std::numeric_limits<Time>::max();  // of a copy that has not landed: nobody has seen it
 
-/// One access to one 16-byte chunk of shared memory.
+/// One access to one cell of shared memory.
 struct Stamp {
   Where where;
   Time time = 0;
-  uint16_t actor = 0;
-  uint16_t bytes = 0;  // bit i is byte i of the chunk
+  uint16_t actor : 15 = 0;
+  bool atomic : 1 = false;
+  uint16_t bytes = 0;  // bit i is byte i of the 16-byte chunk that the cell is in
 };
 
 class Clock {

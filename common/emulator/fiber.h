@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include <boost/context/detail/fcontext.hpp>
 #include <boost/context/stack_context.hpp>
@@ -34,6 +35,10 @@ class Fiber {
   /// in `colour`, which keeps the tops of their stacks out of each other's cache sets.
   void restart(void (*entry)(), int colour);
 
+  [[nodiscard]] bool stack_holds(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(bottom_) < size_;
+  }
+
   /// Suspends this fiber, which must be the running one, until another switches to it.
   [[gnu::always_inline]] void switch_to(Fiber& next) {
     successor_ = &next;
@@ -57,10 +62,9 @@ class Fiber {
   void (*entry_)() = nullptr;
   Fiber* successor_ = nullptr;
 
-  // What AddressSanitizer knows of the stack.
   const void* bottom_ = nullptr;
   std::size_t size_ = 0;
-  void* fake_stack_ = nullptr;
+  void* fake_stack_ = nullptr;  // AddressSanitizer's
 };
 
 }  // namespace flashladder::emulation

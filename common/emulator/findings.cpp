@@ -8,6 +8,10 @@
 namespace flashladder::emulation {
 namespace {
 
+std::string index_text(cuda::uint3 index, cuda::dim3 extent) {
+  return extent.y * extent.z == 1 ? sentence(index.x) : sentence('(', index.x, ", ", index.y, ", ", index.z, ')');
+}
+
 Site site_of(const Thread& thread) {
   return (thread.warp->gathered & thread.lane_bit()) != 0 ? thread.warp->site : thread.site;
 }
@@ -24,8 +28,8 @@ std::string states_of(std::span<const Thread> threads) {
     const std::string state = state_of(*first);
     const auto end = std::find_if(first, threads.end(), [&](const Thread& next) { return state_of(next) != state; });
     const int last = (end - 1)->index;
-    text += last == first->index ? sentence("\n  thread ", last) : sentence("\n  threads ", first->index, " to ", last);
-    text += ": " + state;
+    text += last == first->index ? "\n  thread " : sentence("\n  threads ", thread_text(first->index), " to ");
+    text += sentence(thread_text(last), ": ", state);
     first = end;
   }
   return text;
@@ -33,10 +37,10 @@ std::string states_of(std::span<const Thread> threads) {
 
 }  // namespace
 
-std::string line_of(Where where) { return sentence(where.file_name(), ":", where.line()); }
+std::string thread_text(int thread) { return index_text(index_in(blockDim, thread), blockDim); }
 
 void fail_thread(int thread, Where where, const std::string& what) {
-  refuse(line_of(where), ": block ", blockIdx.x, ", thread ", thread, ": ", what);
+  refuse(line_of(where), ": block ", index_text(blockIdx, gridDim), ", thread ", thread_text(thread), ": ", what);
 }
 
 void fail_stuck(const Block& block) {

@@ -11,8 +11,11 @@ namespace flashladder::emulation {
 
 class Block;
 
-/// "stage2_flash_v2/library/kernel.cu:40"
-std::string line_of(Where where);
+/// The running thread's number in its block.
+inline int thread_number() { return static_cast<int>((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x); }
+
+/// "37", or "(5, 2, 0)" if the block has more than one dimension.
+std::string thread_text(int thread);
 
 /// Throws a finding about a thread of the running block.
 [[noreturn]] void fail_thread(int thread, Where where, const std::string& what);
@@ -21,7 +24,7 @@ std::string line_of(Where where);
 template <class... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a reference would keep the caller's variable out of a register
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Where where, Parts... parts) {
-  fail_thread(static_cast<int>(threadIdx.x), where, sentence(parts...));
+  fail_thread(thread_number(), where, sentence(parts...));
 }
 
 /// Says why no thread of `block` can go on, and where each is.

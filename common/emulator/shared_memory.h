@@ -1,10 +1,13 @@
 // A block's shared memory, which checks every access: in range, aligned, and in no race with an earlier one.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "api/device.h"
 #include "emulator/clock.h"
 
 namespace flashladder::emulation {
@@ -21,9 +24,11 @@ struct Accessor {
   Where where;
   int thread = -1;  // whose earlier accesses come first by program order
   Time met = 0;     // when that thread's warp was last together
+  bool atomic = false;
 
   /// TMA and wgmma see a thread's store only through a proxy fence.
   [[nodiscard]] bool sees_write(const Stamp& write) const {
+    if (atomic && write.atomic) return true;
     const bool needs_fence = actor >= kMaxThreads && write.actor < kMaxThreads;
     return needs_fence ? write.time <= clock.fenced(write.actor) : follows(write);
   }
@@ -39,26 +44,35 @@ struct Accessor {
 
   [[nodiscard]] Stamp stamp(uint32_t address, int bytes) const {
     const uint32_t mask = ((1U << bytes) - 1) << address % kChunkBytes;
-    return {where, time, static_cast<uint16_t>(actor), static_cast<uint16_t>(mask)};
+    return {where, time, static_cast<uint16_t>(actor), atomic, static_cast<uint16_t>(mask)};
   }
 };
 
-/// Each 16-byte chunk remembers its last write, and its last read by each warp and by each warpgroup's tensor cores.
+/// Each cell remembers its last write, and a last read by each warp and by each warpgroup's tensor cores.
 class SharedMemory {
  public:
-  /// Poisons it and forgets all accesses.
-  void reset(int bytes, int warps);
+  /// Poisons it and forgets all accesses. A cell is 16 bytes, as most accesses of the library's kernels are.
+  /// If `strict`, a cell is 4 bytes, and to read a byte that nobody has written is a finding.
+  void reset(int bytes, int warps, bool strict);
+
+  /// Adds room for a __shared__ variable. Returns its address.
+  uint32_t append(std::size_t bytes, std::size_t alignment);
 
   /// Where to read `bytes` bytes: 1, 2, 4, 8 or 16.
   const std::byte* read(const Accessor& reader, uint32_t address, int bytes) {
-    const std::size_t chunk = chunk_of(address, bytes, reader.where);
+    const Cells cells = cells_of(address, bytes, reader.where);
     const Stamp read = reader.stamp(address, bytes);
-    const Stamp& write = writes_[chunk];
-    if ((write.bytes & read.bytes) != 0 && !reader.sees_write(write)) race(reader, "reads", address, write, "wrote");
-
     const int slot = reader.actor < kMaxThreads ? reader.actor / kLanes : warps_ + reader.actor - kFirstTensorCores;
-    Stamp& last_read = reads_[chunk * readers_ + slot];
-    if (read.time >= last_read.time) last_read = read;  // the warps of a warpgroup may be at different wgmmas
+    for (std::size_t cell = cells.first; cell <= cells.last; ++cell) {
+      const Stamp& write = writes_[cell];
+      if ((write.bytes & read.bytes) != 0 && !reader.sees_write(write)) race(reader, "reads", address, write, "wrote");
+
+      // Of lanes that read together, the first is kept: if that lane writes next, the others will read after it.
+      // The warps of a warpgroup may be at different wgmmas.
+      Stamp& last = reads_[cell * readers_ + slot];
+      if (read.time > last.time || (read.time == last.time && read.bytes != last.bytes)) last = read;
+    }
+    if (strict_) note_if_unwritten(address, bytes, reader.where);
     return &data_[address - kSharedBase];
   }
 
@@ -73,25 +87,50 @@ class SharedMemory {
 
   /// The bytes themselves, with no check for races.
   std::byte* peek(uint32_t address, int bytes, Where where) {
-    chunk_of(address, bytes, where);
+    cells_of(address, bytes, where);
     return &data_[address - kSharedBase];
   }
+
+  [[nodiscard]] std::byte* data() { return data_.data(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// Notes a read of bytes that nobody has written yet. If a write follows, that is a race, which explains more.
+  void note_if_unwritten(uint32_t address, int bytes, Where where);
+
+  /// So the first such read is reported here, when the block has ended.
+  void check_unwritten_reads() const;
 
   [[noreturn]] static void race(const Accessor& later, const char* does, uint32_t address, const Stamp& earlier,
                                 const char* did);
 
  private:
-  std::size_t chunk_of(uint32_t address, int bytes, Where where) const {
+  struct Cells {
+    std::size_t first, last;
+  };
+
+  struct UnwrittenRead {
+    int thread;
+    uint32_t address;
+    Where where;
+  };
+
+  Cells cells_of(uint32_t address, int bytes, Where where) const {
     const std::size_t offset = address - kSharedBase;
-    if (offset + bytes > data_.size() || address % bytes != 0) bad_address(address, bytes, where);
-    return offset / kChunkBytes;
+    if (offset + bytes > size_ || address % bytes != 0) bad_address(address, bytes, where);
+    return {offset >> cell_shift_, (offset + bytes - 1) >> cell_shift_};
   }
 
+  void set_time_of_chunk(uint32_t address, Time time);
   [[noreturn]] void bad_address(uint32_t address, int bytes, Where where) const;
 
-  std::vector<std::byte> data_;
-  std::vector<Stamp> writes_;  // [chunks]
-  std::vector<Stamp> reads_;   // [chunks × readers_]
+  alignas(1024) std::array<std::byte, shared_bytes_of(90)> data_;  // it never moves: ordinary CUDA points into it
+  std::size_t size_ = 0;
+  std::vector<Stamp> writes_;     // [cells]
+  std::vector<Stamp> reads_;      // [cells × readers_]
+  std::vector<uint8_t> written_;  // [bytes]
+  std::optional<UnwrittenRead> unwritten_read_;
+  bool strict_ = false;
+  int cell_shift_ = 0;
   int warps_ = 0;
   int readers_ = 0;
 };

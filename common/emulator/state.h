@@ -17,6 +17,7 @@ using Sleepers = std::vector<Thread*>;
 struct AsyncCopy {
   uint32_t to = 0;
   const void* from = nullptr;  // null for zeros
+  int group = 0;
 };
 
 /// One of the block's 16 hardware barriers.

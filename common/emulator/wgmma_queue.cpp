@@ -1,7 +1,6 @@
 #include "emulator/wgmma_queue.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "emulator/findings.h"
@@ -15,14 +14,14 @@ constexpr uint32_t kRegisterPoison = 0x7FA0'DEAD;
 constexpr std::array<uint32_t, 4> kFragmentPoison = {kRegisterPoison, kRegisterPoison, kRegisterPoison,
                                                      kRegisterPoison};
 
-int thread_of(int lane) { return static_cast<int>(threadIdx.x) / kLanes * kLanes + lane; }
+int thread_of(int lane) { return thread_number() / kLanes * kLanes + lane; }
 
 }  // namespace
 
-float* WgmmaQueue::issue(const PerLane<FragmentC*>& registers, int columns, bool accumulate, Where where) {
+float* WgmmaQueue::issue(const PerLane<float*>& registers, int columns, bool accumulate, Where where) {
   const int fragments = columns / 8;
   auto accumulator = std::ranges::find_if(accumulators_, [&](const Accumulator& busy) {
-    return registers[0] < busy.registers[0] + busy.columns / 8 && busy.registers[0] < registers[0] + fragments;
+    return registers[0] < busy.registers[0] + busy.columns / 2 && busy.registers[0] < registers[0] + columns / 2;
   });
 
   if (accumulator == accumulators_.end()) {
@@ -31,9 +30,9 @@ float* WgmmaQueue::issue(const PerLane<FragmentC*>& registers, int columns, bool
         accumulators_.insert(accumulator, {registers, columns, std::vector<float>(kRows * std::size_t(columns))});
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int f = 0; f < fragments; ++f) {
-        FragmentC& fragment = registers[lane][f];
+        float* const fragment = registers[lane] + 4 * f;
         for (int i = 0; i < 4; ++i) accumulator->values[8 * f + accumulator_index(lane, i, columns)] = fragment[i];
-        std::memcpy(&fragment, &kFragmentPoison, sizeof(fragment));
+        std::memcpy(fragment, &kFragmentPoison, sizeof(kFragmentPoison));
       }
     }
   } else if (accumulator->registers != registers || accumulator->columns != columns) {
@@ -68,8 +67,8 @@ Time WgmmaQueue::wait(std::size_t pending, Where where) {
 void WgmmaQueue::land(const Accumulator& accumulator, Where where) {
   for (int lane = 0; lane < kLanes; ++lane) {
     for (int f = 0; f < accumulator.columns / 8; ++f) {
-      FragmentC& fragment = accumulator.registers[lane][f];
-      if (std::bit_cast<std::array<uint32_t, 4>>(fragment) != kFragmentPoison) {
+      float* const fragment = accumulator.registers[lane] + 4 * f;
+      if (std::memcmp(static_cast<void*>(fragment), &kFragmentPoison, sizeof(kFragmentPoison)) != 0) {
         fail_thread(
             thread_of(lane), where,
             "race: the accumulator of the wgmma at " + line_of(accumulator.where) + " changed before this wait");

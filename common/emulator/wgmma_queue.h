@@ -21,7 +21,7 @@ class WgmmaQueue {
   void fence() { fenced_ = true; }
 
   /// Issues a wgmma on the accumulator in `registers`. Returns its values, [16 × columns], for the product to add to.
-  float* issue(const PerLane<FragmentC*>& registers, int columns, bool accumulate, Where where);
+  float* issue(const PerLane<float*>& registers, int columns, bool accumulate, Where where);
 
   /// Notes that the newest wgmma reads A from these registers.
   void watch(const PerLane<const void*>& registers, Where where);
@@ -40,7 +40,7 @@ class WgmmaQueue {
 
  private:
   struct Accumulator {
-    PerLane<FragmentC*> registers;
+    PerLane<float*> registers;
     int columns;
     std::vector<float> values;
     Time wgmma;  // the last that writes it

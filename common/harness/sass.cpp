@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/execute.h"
 #include "api/refuse.h"
 
 namespace flashladder::harness {
@@ -146,18 +147,10 @@ std::optional<MainLoop> find_main_loop(std::string_view sass) {
 
 std::string disassemble(const void* emulated_kernel, int sm) {
   const std::string arch = sentence("sm_", sm, sm == 90 ? "a" : "");
-  const std::string command =
-      sentence(R"(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" cuobjdump -sass -arch )", arch, " -fun ",
-               gpu_symbol_of(emulated_kernel), " /proc/", getpid(), "/exe 2>/dev/null");
-  FILE* pipe = popen(command.c_str(), "r");
-  if (pipe == nullptr) refuse("could not start cuobjdump");
-  std::string sass;
-  std::array<char, 4096> block{};
-  while (const std::size_t bytes = std::fread(block.data(), 1, block.size(), pipe)) sass.append(block.data(), bytes);
-
-  constexpr int kNotFound = 127;  // by the shell
-  const int status = pclose(pipe);
-  if (WEXITSTATUS(status) == kNotFound) refuse("cuobjdump is not on the PATH");
+  const auto [status, sass] =
+      execute({"sh", "-c", R"(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" cuobjdump "$@" 2>/dev/null)", "sh", "-sass",
+               "-arch", arch, "-fun", gpu_symbol_of(emulated_kernel), sentence("/proc/", getpid(), "/exe")});
+  if (status == kNoSuchProgram) refuse("cuobjdump is not on the PATH");
   if (sass.find("Function :") != std::string::npos) return sass;
   refuse(status == 0 ? "this build has no machine code for " + arch : "cuobjdump failed; it needs nvdisasm beside it");
 }

@@ -16,7 +16,7 @@ void cp_async(Shared<T> to, const T* from, bool in_bounds = true, Where where = 
   }
   block.shared.start_copy(this_thread().accessor(where), to.address);
   block.count_shared(this_thread(), to.address, kChunkBytes, where);
-  this_thread().copies.push_back({to.address, in_bounds ? from : nullptr});
+  this_thread().copies.push_back({to.address, in_bounds ? from : nullptr, this_thread().copy_groups});
 }
 
 inline void cp_async_wait_all() {

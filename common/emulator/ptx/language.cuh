@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <cstdint>
-#include <source_location>
 #include <type_traits>
+
+#include "emulator/cuda/include/emulator/indices.h"
+#include "emulator/where.h"
 
 #define __global__
 #define __device__
@@ -15,15 +17,10 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
-struct OneDimension {
-  unsigned x;
-};
-
-// The emulator sets these whenever it switches threads.
-extern constinit thread_local OneDimension threadIdx, blockIdx, blockDim, gridDim;
+using cuda::blockDim, cuda::blockIdx, cuda::gridDim, cuda::threadIdx;
 
 /// Each twin that can find a fault takes one more argument than its wrapper: by default, the line that called it.
-using Where = std::source_location;
+using emulation::Where;
 
 // Of a number and a NaN these return the number.
 template <class A, class B, class Common = std::common_type_t<A, B>>

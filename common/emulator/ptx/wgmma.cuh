@@ -51,7 +51,7 @@ Matrix<T, kHeight, kWidth> read_matrix(uint64_t descriptor, Where where) {
 }
 
 struct WgmmaOperands {
-  FragmentC* d;
+  void* d;
   const void* a_registers;
   uint64_t a, b;
   bool accumulate;
@@ -60,12 +60,12 @@ struct WgmmaOperands {
 /// Issues and counts a wgmma of `columns` columns, and returns the values of D.
 inline float* issue_wgmma(Lanes<WgmmaOperands> lanes, int columns, int depth, Where where) {
   require_warpgroup({"wgmma", where});
-  PerLane<FragmentC*> registers;
+  PerLane<float*> registers;
   for (int lane = 0; lane < kLanes; ++lane) {
     if (lanes[lane].a != lanes[0].a || lanes[lane].b != lanes[0].b || lanes[lane].accumulate != lanes[0].accumulate) {
       fail(where, "bad operand: lanes 0 and ", lane, " give this wgmma different descriptors or flags");
     }
-    registers[lane] = lanes[lane].d;
+    registers[lane] = static_cast<float*>(lanes[lane].d);
   }
   Block& block = this_block();
   if (this_warp().index % kWarpsPerGroup == 0) ++block.counts.mmas;
@@ -80,7 +80,9 @@ Matrix<T, kRows, kDepth<T>> gather_a(Lanes<WgmmaOperands> lanes, Where where) {
   PerLane<const void*> registers;
   for (int lane = 0; lane < kLanes; ++lane) {
     registers[lane] = lanes[lane].a_registers;
-    place_a(a, lane, *static_cast<const FragmentA<T>*>(registers[lane]));
+    FragmentA<T> fragment;
+    std::memcpy(&fragment, registers[lane], sizeof(fragment));
+    place_a(a, lane, fragment);
   }
   this_warp().wgmmas.watch(registers, where);
   return a;
@@ -125,19 +127,23 @@ inline void wgmma_commit(Where where = Where::current()) {
 
 /// A wgmma has ended only when all four warps have done their part. So after the wait, one thread can release its
 /// operands in shared memory for the whole warpgroup.
-template <int kPending>
-void wgmma_wait(Where where = Where::current()) {
+inline void wait_for_wgmmas(int pending, Where where) {
   const Site site{"wgmma_wait", where};
   warp_wide(site, [&] {
     require_warpgroup(site);
     Block& block = this_block();
-    const Time landed = this_warp().wgmmas.wait(kPending, where);
+    const Time landed = this_warp().wgmmas.wait(pending, where);
     for (const Warp& warp : block.warps().subspan(this_warpgroup() * std::size_t{kWarpsPerGroup}, kWarpsPerGroup)) {
       while (warp.wgmmas.issued() < landed) block.sleep(site, block.waiting_for_warpgroup);
     }
     Time& seen = this_warp().clock.seen(kFirstTensorCores + this_warpgroup());
     seen = max(seen, landed);
   });
+}
+
+template <int kPending>
+void wgmma_wait(Where where = Where::current()) {
+  wait_for_wgmmas(kPending, where);
 }
 
 // The host's compiler knows that a wait can change these registers, because their addresses have escaped.
@@ -157,9 +163,9 @@ void take_registers(Where where = Where::current()) {
 }
 
 template <int N, class T>
-void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate, Where where = Where::current()) {
-  WgmmaOperands mine{d, nullptr, a.bits(), b.bits(), accumulate};
-  warp_wide({"wgmma_a_bt", where}, mine, [&](auto lanes) {
+void wgmma_from_shared(WgmmaOperands mine, Site site) {
+  const Where where = site.where;
+  warp_wide(site, mine, [&](auto lanes) {
     float* const values = issue_wgmma(lanes, N, kDepth<T>, where);
     // PTX does not say which warp reads which rows of A, so each must be able to see all 64.
     using Quarters = std::array<Matrix<T, kRows, kDepth<T>>, kWarpsPerGroup>;
@@ -167,6 +173,11 @@ void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate,
     const auto& whole_a = quarters[this_warp().index % kWarpsPerGroup];
     add_product(values, whole_a, transposed(read_matrix<T, N, kDepth<T>>(mine.b, where)));
   });
+}
+
+template <int N, class T>
+void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate, Where where = Where::current()) {
+  wgmma_from_shared<N, T>({d, nullptr, a.bits(), b.bits(), accumulate}, {"wgmma_a_bt", where});
 }
 
 /// Here and below, `a` must outlive the wait, as its registers must on a GPU.
@@ -180,13 +191,17 @@ void wgmma_a_bt(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accum
 }
 
 template <int N, class T>
-void wgmma_a_b(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumulate, Where where = Where::current()) {
+void wgmma_from_registers(WgmmaOperands mine, Site site) {
   static_assert(!kIsFp8<T>);
-  WgmmaOperands mine{d, &a, 0, b.bits(), accumulate};
-  warp_wide({"wgmma_a_b", where}, mine, [&](auto lanes) {
-    float* const values = issue_wgmma(lanes, N, kDepth<T>, where);
-    add_product(values, gather_a<T>(lanes, where), read_matrix<T, kDepth<T>, N>(mine.b, where));
+  warp_wide(site, mine, [&](auto lanes) {
+    float* const values = issue_wgmma(lanes, N, kDepth<T>, site.where);
+    add_product(values, gather_a<T>(lanes, site.where), read_matrix<T, kDepth<T>, N>(mine.b, site.where));
   });
+}
+
+template <int N, class T>
+void wgmma_a_b(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumulate, Where where = Where::current()) {
+  wgmma_from_registers<N, T>({d, &a, 0, b.bits(), accumulate}, {"wgmma_a_b", where});
 }
 
 }  // namespace flashladder::emulation
