@@ -26,3 +26,5 @@ add_library(flashladder_emulator STATIC banks.cpp block.cpp fiber.cpp findings.c
 target_link_libraries(flashladder_emulator PRIVATE flashladder_emulator_options Threads::Threads ${CMAKE_DL_LIBS}
                                            PUBLIC flashladder_api)
 flashladder_compile_as_one(flashladder_emulator)
+
+add_subdirectory(cuda)

@@ -59,6 +59,7 @@ void Block::reset(const Job& job, int index) {
   shared.reset(job.shared_bytes, live_warps, job.ordinary_cuda);
   barriers = {};
   mbarriers.clear();
+  shared_variables.clear();
   waiting_for_warpgroup.clear();
   waiting_for_registers.clear();
   free_registers = 0;
@@ -113,7 +114,7 @@ void Block::exit_thread() {
   warp.wgmmas.check_idle();
   thread.exited = true;
   warp.alive &= ~thread.lane_bit();
-  make_ready(warp.waiting_for_lanes);  // they may have been waiting for this one
+  warp.ready |= warp.meeting;  // they may have been waiting for this one
   if (warp.alive != 0) return;
 
   warp.banks.flush(counts);
@@ -140,11 +141,15 @@ void Block::scatter() {
   warp.ready = kEveryLane;
 }
 
-void Block::sleep(Site site, Sleepers& sleepers) {
+void Block::pause(Site site) {
   Thread& thread = this_thread();
   thread.site = site;
-  sleepers.push_back(&thread);
   thread.fiber.switch_to(suspend(thread));
+}
+
+void Block::sleep(Site site, Sleepers& sleepers) {
+  sleepers.push_back(&this_thread());
+  pause(site);
 }
 
 void Block::wake(Sleepers& sleepers) {

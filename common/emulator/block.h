@@ -11,6 +11,7 @@
 #include <deque>
 #include <exception>
 #include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -65,7 +66,6 @@ struct Warp {
   // At an instruction of ordinary CUDA that takes a mask, several groups of lanes can wait at the same time.
   uint32_t meeting = 0;
   std::array<uint32_t, kLanes> masks{};
-  Sleepers waiting_for_lanes;
 
   Time now = 1;
   Time met = 0;  // when the lanes were last together
@@ -108,7 +108,10 @@ class Block {
   Fiber* gather(Thread& thread, Site site);
   void scatter();
 
-  /// Suspends the running thread until wake(sleepers).
+  /// Suspends the running thread until its bit in Warp::ready is set again.
+  void pause(Site site);
+
+  /// Suspends it until wake(sleepers).
   void sleep(Site site, Sleepers& sleepers);
 
   /// Lets the sleepers run: at once, if they have priority.
@@ -143,6 +146,7 @@ class Block {
   int live_warps = 0;
   Counts counts;
   SharedMemory shared;
+  std::map<const void*, uint32_t> shared_variables;  // where those of ordinary CUDA lie
   std::array<Barrier, 16> barriers;
   std::deque<MBarrierState> mbarriers;
   Sleepers waiting_for_warpgroup;

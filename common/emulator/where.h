@@ -31,7 +31,6 @@ class Where {
     return bits_ == other.bits_ || (((bits_ | other.bits_) & kIsCode) == 0 && source().line() == other.source().line());
   }
 
-  /// "stage2_flash_v2/03_mma.cu:40"
   friend std::string line_of(Where where);
 
  private:
@@ -42,5 +41,8 @@ class Where {
 
   uintptr_t bits_ = 0;
 };
+
+/// "stage2_flash_v2/03_mma.cu:40"
+std::string line_of(Where where);
 
 }  // namespace flashladder::emulation

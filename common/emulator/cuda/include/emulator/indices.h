@@ -1,6 +1,7 @@
 // A thread's place in its block and its grid.
 #pragma once
 
+#pragma GCC visibility push(default)
 namespace flashladder::cuda {
 
 struct uint3 {
@@ -19,3 +20,4 @@ extern constinit thread_local uint3 threadIdx, blockIdx;
 extern constinit thread_local dim3 blockDim, gridDim;
 
 }  // namespace flashladder::cuda
+#pragma GCC visibility pop

@@ -1,0 +1,220 @@
+// Checks and counts the loads and stores that ordinary CUDA makes through plain pointers.
+//
+// The file is compiled with -fsanitize=thread, so the compiler calls a function such as __tsan_read4() before each of
+// them. It is linked without the sanitizer's own library, and gets the functions below instead.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <mutex>
+#include <set>
+
+#include <dlfcn.h>
+
+#include "emulator/block.h"
+#include "emulator/cuda/program.h"
+
+namespace flashladder::cuda {
+namespace {
+
+using namespace emulation;
+
+enum class Does { read, write, atomic };
+
+const char* verb(Does does) { return does == Does::read ? "reads" : "writes"; }
+
+std::int64_t shared_offset(const void* pointer) { return GlobalBuffer{this_block().shared.data()}.offset_of(pointer); }
+
+/// Also for a pointer that has run off either end, so that the finding speaks of shared memory.
+bool near_shared(const void* pointer) {
+  const std::int64_t offset = shared_offset(pointer), size = shared_bytes_of(90);
+  return offset > -size && offset < 2 * size;
+}
+
+bool is_index(const void* address) {
+  const auto in = [&](const auto& index) { return address >= &index && address < &index + 1; };
+  return in(threadIdx) || in(blockIdx) || in(blockDim) || in(gridDim);
+}
+
+/// A __device__ or __constant__ variable, or a constant of the compiler's.
+bool is_static_data(const void* address) {
+  thread_local std::set<std::uintptr_t> known_pages;  // dladdr() is slow
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / 4096;
+  Dl_info library{};
+  return known_pages.contains(page) || (dladdr(address, &library) != 0 && known_pages.insert(page).second);
+}
+
+void access_shared(Does does, const void* pointer, int bytes, Where where) {
+  Block& block = this_block();
+  const auto address = static_cast<std::uint32_t>(kSharedBase + shared_offset(pointer));
+  Accessor accessor = this_thread().accessor(where);
+  accessor.atomic = does == Does::atomic;
+  if (does == Does::read) {
+    block.shared.read(accessor, address, bytes);
+    block.count_read(this_thread(), address, bytes, where);
+    return;
+  }
+  block.shared.peek(address, bytes, where);
+  if (does == Does::atomic) block.shared.note_if_unwritten(address, bytes, where);
+  block.shared.write(accessor, address, bytes);
+  block.count_shared(this_thread(), address, bytes, where);
+}
+
+void access_global(Does does, const GlobalBuffer& buffer, const void* address, int bytes, Where where) {
+  if (buffer.offset_of(address) % bytes != 0) {
+    fail(where, "misaligned: ", bytes, " bytes at byte ", buffer.offset_of(address), " of ", buffer.name);
+  }
+  if (does != Does::read && buffer.read_only) fail(where, "read-only: writes to ", buffer.name);
+  (does == Does::read ? this_block().counts.global_bytes_read : this_block().counts.global_bytes_written) += bytes;
+}
+
+/// One instruction of a kernel, on 1, 2, 4, 8 or 16 bytes.
+void access(Does does, const void* address, int bytes, Where where) {
+  if (is_shared(address)) return access_shared(does, address, bytes, where);
+  if (const GlobalBuffer* buffer = program.find(address, bytes)) return access_global(does, *buffer, address, bytes, where);
+  if (this_thread().fiber.stack_holds(address) || is_index(address) || program.arguments.holds(address, 1)) return;
+  if (is_static_data(address)) return;
+  if (near_shared(address)) return access_shared(does, address, bytes, where);
+  fail(where, "out of range: ", verb(does), " ", program.stray_text(address, bytes));
+}
+
+void access_on_host(Does does, const void* address, Where where) {
+  const GlobalBuffer* const buffer = program.find(address, 1);
+  if (buffer == nullptr || buffer->host_may_use || program.host_finding) return;
+  program.host_finding = std::make_exception_ptr(Error(sentence(
+      line_of(where), ": on the host: ", verb(does), " ", buffer->name, ", which is in the GPU's memory; use cudaMemcpy")));
+}
+
+/// Takes `bytes` in instructions of `width` bytes. The compiler allows no exception to leave a hook.
+[[gnu::noinline]] void checked(Does does, const void* address, std::size_t bytes, int width, Where where) {
+  if (running_thread == nullptr) return access_on_host(does, address, where);
+  std::exception_ptr finding;
+  try {
+    for (std::size_t done = 0; done < bytes; done += width) {
+      access(does, static_cast<const std::byte*>(address) + done, width, where);
+    }
+    return;
+  } catch (...) {
+    finding = std::current_exception();
+  }
+  this_block().abandon(finding);
+}
+
+/// Most accesses are to a thread's own variables, which a GPU keeps in registers.
+[[gnu::always_inline]] inline void hook(Does does, const void* address, std::size_t bytes, int width, Where where) {
+  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address)) checked(does, address, bytes, width, where);
+}
+
+/// For a copy of a struct or an array, which needs no alignment: the widest instruction that fits, up to a word.
+void hook_range(Does does, const void* address, std::size_t bytes, Where where) {
+  hook(does, address, bytes, 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(address) | bytes | 4), where);
+}
+
+}  // namespace
+
+bool is_shared(const void* pointer) { return static_cast<std::size_t>(shared_offset(pointer)) < this_block().shared.size(); }
+
+std::uint32_t shared_address(const void* pointer, Where where) {
+  if (!is_shared(pointer) && (!near_shared(pointer) || program.find(pointer, 1) != nullptr)) {
+    fail(where, "bad operand: this needs a pointer into shared memory");
+  }
+  return static_cast<std::uint32_t>(kSharedBase + shared_offset(pointer));
+}
+
+std::uint32_t shared_address(const void* pointer) { return shared_address(pointer, CALLER); }
+
+void check_global_read(const void* address, std::size_t bytes, Where where) {
+  if (program.find(address, bytes) == nullptr) fail(where, "out of range: reads ", program.stray_text(address, bytes));
+}
+
+void* dynamic_shared() { return this_block().shared.data(); }
+
+void* static_shared(const void* key, std::size_t bytes, std::size_t alignment) {
+  Block& block = this_block();
+  std::uint32_t& address = block.shared_variables[key];
+  if (address == 0) {
+    const std::size_t all = block.shared.size() + bytes, declared = all - block.job().shared_bytes;
+    if (declared > kSharedBytesUnasked) {
+      fail(CALLER, "bad launch: ", declared, " bytes of __shared__ variables; above ", kSharedBytesUnasked,
+           ", use extern __shared__");
+    }
+    const int most = program.allowed_shared_bytes > kSharedBytesUnasked ? shared_bytes_of(block.sm) : kSharedBytesUnasked;
+    if (std::cmp_greater(all, most)) {
+      fail(CALLER, "bad launch: with the launch's, these are ", all, " bytes of shared memory; the limit is ", most);
+    }
+    address = block.shared.append(bytes, std::max<std::size_t>(alignment, kChunkBytes));
+  }
+  return block.shared.data() + (address - kSharedBase);
+}
+
+bool swap_if_equal(void* address, void* expected, const void* changed, int bytes) {
+  static std::mutex mutex;  // blocks run on several host threads
+  const std::scoped_lock lock(mutex);
+  const bool in_range = is_shared(address) || program.find(address, bytes) != nullptr || is_static_data(address);
+  if (in_range && std::memcmp(address, expected, bytes) != 0) {
+    std::memcpy(expected, address, bytes);
+    return false;
+  }
+  access(Does::atomic, address, bytes, CALLER);
+  std::memcpy(address, changed, bytes);
+  return true;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the compilers choose these names
+extern "C" {
+
+#define FLASHLADDER_HOOKS(bytes)                                                                           \
+  void __tsan_read##bytes(const void* at) { hook(Does::read, at, bytes, bytes, CALLER); }                  \
+  void __tsan_write##bytes(const void* at) { hook(Does::write, at, bytes, bytes, CALLER); }                \
+  void __tsan_unaligned_read##bytes(const void* at) { hook_range(Does::read, at, bytes, CALLER); }         \
+  void __tsan_unaligned_write##bytes(const void* at) { hook_range(Does::write, at, bytes, CALLER); }
+
+FLASHLADDER_HOOKS(1)
+FLASHLADDER_HOOKS(2)
+FLASHLADDER_HOOKS(4)
+FLASHLADDER_HOOKS(8)
+FLASHLADDER_HOOKS(16)
+
+void __tsan_read_range(const void* at, std::size_t bytes) { hook_range(Does::read, at, bytes, CALLER); }
+void __tsan_write_range(const void* at, std::size_t bytes) { hook_range(Does::write, at, bytes, CALLER); }
+
+// rewrite.cpp renames memcpy and memset, which g++ would otherwise leave unchecked.
+void* flashladder_memcpy(void* to, const void* from, std::size_t bytes) {
+  hook_range(Does::read, from, bytes, CALLER);
+  hook_range(Does::write, to, bytes, CALLER);
+  return std::memmove(to, from, bytes);
+}
+
+void* flashladder_memset(void* to, int byte, std::size_t bytes) {
+  hook_range(Does::write, to, bytes, CALLER);
+  return std::memset(to, byte, bytes);
+}
+
+/// clang copies every struct this way, so here a float4 must count as one instruction.
+void* __tsan_memcpy(void* to, const void* from, std::size_t bytes) {
+  for (const auto& [does, at] : {std::pair{Does::read, from}, {Does::write, to}}) {
+    if (bytes <= kChunkBytes && std::has_single_bit(bytes)) {
+      hook(does, at, bytes, static_cast<int>(bytes), CALLER);
+    } else {
+      hook_range(does, at, bytes, CALLER);
+    }
+  }
+  return std::memmove(to, from, bytes);
+}
+
+void* __tsan_memset(void* to, int byte, std::size_t bytes) {
+  hook_range(Does::write, to, bytes, CALLER);
+  return std::memset(to, byte, bytes);
+}
+
+void* __tsan_memmove(void* to, const void* from, std::size_t bytes) { return std::memmove(to, from, bytes); }
+void __tsan_init() {}
+void __tsan_func_entry(void* /*caller*/) {}
+void __tsan_func_exit() {}
+void __tsan_ignore_thread_begin() {}
+void __tsan_ignore_thread_end() {}
+void __tsan_vptr_read(void** /*at*/) {}
+void __tsan_vptr_update(void** /*at*/, void* /*value*/) {}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+}  // namespace flashladder::cuda

@@ -1,0 +1,178 @@
+// The CUDA runtime. All work is done when a call returns, so streams and events have nothing to do.
+// A call that is wrong on every GPU is a finding. Only what a program may want to try returns an error.
+#pragma once
+
+#define CUDART_VERSION 12000
+
+enum cudaError { cudaSuccess = 0, cudaErrorInvalidValue = 1, cudaErrorMemoryAllocation = 2 };
+using cudaError_t = cudaError;
+using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = struct CUevent_st*;
+
+namespace flashladder::cuda {
+
+inline cudaError_t last_error = cudaSuccess;
+
+inline cudaError_t error_unless(bool good, cudaError_t error) { return good ? cudaSuccess : last_error = error; }
+
+/// rewrite.cpp turns kernel<<<grid, block>>>(a, b) into launch(a lambda that calls the kernel, grid, block)(a, b).
+template <class Kernel>
+struct Launch {
+  Kernel kernel;
+  dim3 grid, block;
+  size_t shared_bytes;
+
+  template <class... Arguments>
+  FLASHLADDER_INLINE void operator()(Arguments... arguments) const {
+    const auto call = [copy = kernel, arguments...] { copy(arguments...); };
+    const auto run = [](const void* erased) { (*static_cast<decltype(&call)>(erased))(); };
+    run_kernel(grid, block, shared_bytes, run, &call, sizeof(call));
+  }
+};
+
+template <class Kernel>
+Launch<Kernel> launch(Kernel kernel, dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t = nullptr) {
+  return {kernel, grid, block, shared_bytes};
+}
+
+}  // namespace flashladder::cuda
+
+// ---- Errors ----
+
+inline cudaError_t cudaPeekAtLastError() { return flashladder::cuda::last_error; }
+
+inline cudaError_t cudaGetLastError() {
+  const cudaError_t error = cudaPeekAtLastError();
+  flashladder::cuda::last_error = cudaSuccess;
+  return error;
+}
+
+inline const char* cudaGetErrorName(cudaError_t error) {
+  const char* const names[] = {"cudaSuccess", "cudaErrorInvalidValue", "cudaErrorMemoryAllocation"};
+  return names[error];
+}
+
+inline const char* cudaGetErrorString(cudaError_t error) {
+  const char* const texts[] = {"no error", "invalid argument", "out of memory"};
+  return texts[error];
+}
+
+// ---- Memory ----
+
+enum cudaMemcpyKind {
+  cudaMemcpyHostToHost,
+  cudaMemcpyHostToDevice,
+  cudaMemcpyDeviceToHost,
+  cudaMemcpyDeviceToDevice,
+  cudaMemcpyDefault
+};
+
+template <class T>
+cudaError_t cudaMalloc(T** buffer, size_t bytes) {
+  *buffer = static_cast<T*>(flashladder::cuda::allocate(bytes, false));
+  return flashladder::cuda::error_unless(*buffer != nullptr, cudaErrorMemoryAllocation);
+}
+
+template <class T>
+cudaError_t cudaMallocManaged(T** buffer, size_t bytes) {
+  *buffer = static_cast<T*>(flashladder::cuda::allocate(bytes, true));
+  return flashladder::cuda::error_unless(*buffer != nullptr, cudaErrorMemoryAllocation);
+}
+
+FLASHLADDER_INLINE cudaError_t cudaFree(void* buffer) {
+  flashladder::cuda::release(buffer);
+  return cudaSuccess;
+}
+
+FLASHLADDER_INLINE cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t = nullptr) {
+  flashladder::cuda::fill(to, byte, bytes);
+  return cudaSuccess;
+}
+
+FLASHLADDER_INLINE cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                                               cudaStream_t = nullptr) {
+  using enum flashladder::cuda::Memory;
+  const auto memory = [&](bool on_gpu) { return kind == cudaMemcpyDefault ? either : on_gpu ? gpu : host; };
+  flashladder::cuda::copy(to, memory(kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice), from,
+                          memory(kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice), bytes);
+  return cudaSuccess;
+}
+
+template <class T>
+FLASHLADDER_INLINE cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, size_t bytes, size_t offset = 0,
+                                                  cudaMemcpyKind = cudaMemcpyHostToDevice) {
+  if (offset + bytes > sizeof(T)) return flashladder::cuda::last_error = cudaErrorInvalidValue;
+  return cudaMemcpyAsync(reinterpret_cast<char*>(&symbol) + offset, from, bytes, cudaMemcpyDefault);
+}
+
+#define cudaMemset cudaMemsetAsync
+#define cudaMemcpy cudaMemcpyAsync
+#define cudaMallocHost cudaMallocManaged
+#define cudaFreeHost cudaFree
+#define cudaMallocAsync(buffer, bytes, stream) cudaMalloc(buffer, bytes)
+#define cudaFreeAsync(buffer, stream) cudaFree(buffer)
+
+// ---- The card and its kernels ----
+
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributePreferredSharedMemoryCarveout };
+constexpr int cudaSharedmemCarveoutMaxShared = 100;
+
+/// The limit holds for every kernel of the file: a launch does not show the emulator which kernel it starts.
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute attribute, int value) {
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
+  const bool fits = value <= flashladder::cuda::card().shared_bytes;
+  if (fits) flashladder::cuda::allow_shared_bytes(value);
+  return flashladder::cuda::error_unless(fits, cudaErrorInvalidValue);
+}
+
+struct cudaDeviceProp {
+  char name[256] = "the flashladder emulator";
+  int major = flashladder::cuda::card().sm / 10, minor = flashladder::cuda::card().sm % 10;
+  int multiProcessorCount = flashladder::cuda::card().multiprocessors;
+  int warpSize = 32, maxThreadsPerBlock = 1024;
+  size_t sharedMemPerBlock = flashladder::cuda::kSharedBytesUnasked;
+  size_t sharedMemPerBlockOptin = flashladder::cuda::card().shared_bytes;
+};
+
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrWarpSize,
+  cudaDevAttrMaxThreadsPerBlock,
+  cudaDevAttrMaxSharedMemoryPerBlock,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin
+};
+
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) { return *properties = {}, cudaSuccess; }
+
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+  const cudaDeviceProp card;
+  const int values[] = {card.major,
+                        card.minor,
+                        card.multiProcessorCount,
+                        card.warpSize,
+                        card.maxThreadsPerBlock,
+                        static_cast<int>(card.sharedMemPerBlock),
+                        static_cast<int>(card.sharedMemPerBlockOptin)};
+  return *value = values[attribute], cudaSuccess;
+}
+
+inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
+inline cudaError_t cudaSetDevice(int device) { return flashladder::cuda::error_unless(device == 0, cudaErrorInvalidValue); }
+inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+
+// ---- Streams and events ----
+
+inline cudaError_t cudaStreamCreate(cudaStream_t* stream) { return *stream = nullptr, cudaSuccess; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaEventCreate(cudaEvent_t* event) { return *event = nullptr, cudaSuccess; }
+inline cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t = nullptr) { return cudaSuccess; }
+inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
+inline cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
+
+/// The emulator has no times to give.
+inline cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) { return *time = NAN, cudaSuccess; }

@@ -1,0 +1,43 @@
+// What the emulator knows of the running file of ordinary CUDA. Its host code changes this, and its kernels read it.
+#pragma once
+
+#include <exception>
+#include <vector>
+
+#include "emulator/cuda/buffers.h"
+#include "emulator/cuda/include/emulator/calls.h"
+#include "emulator/where.h"
+
+/// The line of ordinary CUDA that called this function.
+#define CALLER ::flashladder::emulation::Where::before(__builtin_return_address(0))
+
+namespace flashladder::cuda {
+
+using emulation::Where;
+
+struct Program {
+  std::vector<GlobalBuffer> buffers;
+  GlobalBuffer arguments;  ///< of the running kernel
+  int allowed_shared_bytes = kSharedBytesUnasked;
+  std::exception_ptr host_finding;  ///< one that could not be thrown where it happened
+
+  [[nodiscard]] const GlobalBuffer* find(const void* address, std::size_t bytes) const {
+    for (const GlobalBuffer& buffer : buffers) {
+      if (buffer.holds(address, bytes)) return &buffer;
+    }
+    return nullptr;
+  }
+
+  /// "16 bytes at byte 4096 of k, which has 4096", for an access that no buffer holds.
+  [[nodiscard]] std::string stray_text(const void* address, std::size_t bytes) const;
+};
+
+extern Program program;
+
+/// Checks that a kernel may read these bytes of global memory.
+void check_global_read(const void* address, std::size_t bytes, Where where);
+
+/// Checks that a kernel's pointer is into shared memory.
+std::uint32_t shared_address(const void* pointer, Where where);
+
+}  // namespace flashladder::cuda

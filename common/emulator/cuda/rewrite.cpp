@@ -1,0 +1,211 @@
+//     kernel<<<grid, block>>>(a, b)     launch([=](auto... x) { kernel(x...); }, grid, block)(a, b)
+//     __shared__ float a[8], b;         struct S { float a[8], b; }; auto& a = shared<S>().a; auto& b = shared<S>().b;
+//
+// The compiler does the rest: it finds the kernel's overload, and the size of each variable.
+#include "emulator/cuda/rewrite.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "api/refuse.h"
+#include "emulator/cuda/tokens.h"
+
+namespace flashladder::cuda {
+namespace {
+
+/// These must be checked or counted, so they get the emulator's functions, in the system's headers too.
+const std::map<std::string_view, std::string_view> kRenamed = {
+    {"memcpy", "flashladder_memcpy"},
+    {"memset", "flashladder_memset"},
+    {"expf", "flashladder_expf"},
+    {"exp2f", "flashladder_exp2f"},
+    {"__builtin_expf", "flashladder_expf"},
+    {"__builtin_exp2f", "flashladder_exp2f"},
+};
+
+/// What to use for the PTX that contains a word. The first match counts.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kInsteadOfPtx = {{
+    {"wgmma", "wgmma_ss(), wgmma_rs() and the other wgmma functions"},
+    {"cp.async.bulk", "tma_load()"},
+    {"cp.async.commit", "cp_async_commit()"},
+    {"cp.async.wait", "cp_async_wait()"},
+    {"cp.async", "cp_async()"},
+    {"ldmatrix", "ldmatrix() or ldmatrix_trans()"},
+    {"tf32", "mma_m16n8k8_tf32()"},
+    {"mma.", "mma_m16n8k16()"},
+    {"mbarrier", "mbarrier_wait() and the other mbarrier functions"},
+    {"bar.arrive", "bar_arrive()"},
+    {"bar.sync", "bar_sync()"},
+    {"setmaxnreg", "setmaxnreg_inc() or setmaxnreg_dec()"},
+    {"fence.proxy", "fence_proxy_async()"},
+    {"ex2", "fast_exp2()"},
+    {"cvta", "shared_address()"},
+    {"", "a CUDA intrinsic, or a function"},
+}};
+
+class Rewriter {
+ public:
+  explicit Rewriter(std::string_view preprocessed) : tokens_(tokens_of(preprocessed)), end_(std::ssize(tokens_) - 1) {}
+
+  std::string text() {
+    for (Index i = 0; i < end_; ++i) {
+      if (const auto name = kRenamed.find(at(i).text); name != kRenamed.end()) edits_[i] = name->second;
+      if (at(i).users) visit(i);
+    }
+    std::string text;
+    for (Index i = 0; i <= end_; ++i) {
+      const auto edit = edits_.find(i);
+      text.append(at(i).before).append(edit != edits_.end() ? edit->second : at(i).text);
+    }
+    return text;
+  }
+
+ private:
+  using Index = std::ptrdiff_t;
+
+  void visit(Index i) {
+    if (at(i) == "{" && i > end_of_function_ && starts_function(i)) enter_function(i);
+    if (at(i) == "__shared__") declare_shared(i);
+    if (three(i, "<") && at(i - 1) != "operator") launch(i);
+    if (at(i) == "asm" || at(i) == "__asm__" || at(i) == "__asm") refuse_ptx(i);
+    if (at(i) == "__noinline__") edits_[i] = "";    // the system's headers use this word too
+    if (at(i) == "__null") edits_[i] = "nullptr";  // NULL, which would reach a kernel as an integer
+  }
+
+  [[nodiscard]] const Token& at(Index i) const { return tokens_[i < 0 || i > end_ ? end_ : i]; }
+  [[nodiscard]] bool three(Index i, std::string_view of) const { return at(i) == of && at(i + 1) == of && at(i + 2) == of; }
+  std::string& edit(Index i) { return edits_.try_emplace(i, at(i).text).first->second; }
+
+  [[noreturn]] void fail(Index i, const std::string& what) const { refuse(at(i).file, ":", at(i).line, ": ", what); }
+
+  /// The bracket that matches the one at i. Any other token matches itself.
+  [[nodiscard]] Index partner(Index i, std::string_view pairs = "()[]{}") const {
+    const std::size_t kind = at(i).text.size() == 1 ? pairs.find(at(i).text) : pairs.npos;
+    if (kind == pairs.npos) return i;
+    const Index step = kind % 2 == 0 ? 1 : -1;
+    for (Index j = i, depth = 0; j >= 0 && j < end_; j += step) {
+      if (at(j) == at(i).text) ++depth;
+      if (at(j) == pairs.substr(kind ^ 1, 1) && --depth == 0) return j;
+    }
+    fail(i, sentence("this ", at(i).text, " has no partner"));
+  }
+
+  [[nodiscard]] Index start_of_statement(Index i) const {
+    while (i > 0 && at(i - 1) != ";" && at(i - 1) != "{" && at(i - 1) != "}") --i;
+    return i;
+  }
+
+  [[nodiscard]] bool mentions(Index first, Index last, std::string_view name) const {
+    return std::any_of(&at(first), &at(last), [&](const Token& token) { return token == name; });
+  }
+
+  [[nodiscard]] bool starts_function(Index brace) const {
+    for (Index i = start_of_statement(brace); i < brace; ++i) {
+      if (at(i) == ")" && (i + 1 == brace || at(i + 1) == "const" || at(i + 1) == "noexcept" || at(i + 1) == "-")) return true;
+    }
+    return false;
+  }
+
+  /// A function gets its own references to the shared variables of the file, unless a parameter hides them.
+  void enter_function(Index brace) {
+    end_of_function_ = partner(brace);
+    for (const auto& [name, reference] : of_the_file_) {
+      if (!mentions(brace, end_of_function_, name) || mentions(start_of_statement(brace), brace, name)) continue;
+      edit(brace) += reference;
+      capture_by_reference(brace, name);
+    }
+  }
+
+  /// In CUDA a lambda does not capture a shared variable, so [=] must not copy it.
+  void capture_by_reference(Index from, std::string_view name) {
+    for (Index i = from + 1, depth = 0; i < end_ && depth >= 0; ++i) {
+      depth += at(i) == "{" ? 1 : at(i) == "}" ? -1 : 0;
+      if (at(i) == "[" && at(i + 1) == "=") edit(i + 1) += sentence(", &", name);
+    }
+  }
+
+  /// The names that a declaration declares: each is the last name before its `[`, `,` or `;`, attributes aside.
+  [[nodiscard]] std::vector<Index> declared_names(Index i, Index semicolon) const {
+    std::vector<Index> names{i};
+    for (; i < semicolon; i = partner(i, "<>()[]{}") + 1) {
+      if (at(i) == ",") names.push_back(i);
+      if (at(i) == "=") fail(i, "a __shared__ variable cannot have an initial value");
+      if (at(i).is_name() && at(i + 1) != "(") names.back() = i;
+    }
+    return names;
+  }
+
+  void declare_shared(Index keyword) {
+    const Index first = start_of_statement(keyword);
+    Index semicolon = keyword;
+    while (semicolon < end_ && at(semicolon) != ";") semicolon = std::max(semicolon, partner(semicolon)) + 1;
+
+    const bool is_extern = mentions(first, semicolon, "extern");
+    for (Index i = first; i < semicolon; ++i) {
+      if (at(i) == "__shared__" || at(i) == "extern" || at(i) == "static") edits_[i] = "";
+      if (at(i) == "[" && at(i + 1) == "]") edit(i) += "0";
+    }
+    const std::string type = sentence("flashladder_shared_", keyword);
+    edit(first).insert(0, "struct " + type + " { ");
+    edit(semicolon) += " };";
+
+    for (const Index i : declared_names(first, semicolon)) {
+      const std::string_view name = at(i).text;
+      const std::string reference =
+          sentence(" auto& ", name, " = ::flashladder::cuda::shared<", type, ", ", is_extern, ">().", name, ";");
+      if (keyword > end_of_function_) {
+        of_the_file_[name] = reference;
+      } else {
+        edit(semicolon) += reference;
+        capture_by_reference(semicolon, name);
+      }
+    }
+  }
+
+  /// Where the expression that ends at i starts: kernel, space::kernel<64>, table[i].kernel or (*pointer).
+  [[nodiscard]] Index start_of_kernel(Index i) const {
+    if (at(i) == ">" || at(i) == "]") return start_of_kernel(partner(i, "<>[]") - 1);
+    if (at(i) == ")") return partner(i);
+    if (at(i - 1) == ".") return start_of_kernel(i - 2);
+    if (at(i - 1) == ">" && at(i - 2) == "-") return start_of_kernel(i - 3);
+    if (at(i - 1) == ":" && at(i - 2) == ":") return at(i - 3).is_name() ? start_of_kernel(i - 3) : i - 2;
+    return i;
+  }
+
+  void launch(Index open) {
+    Index close = open + 3;
+    for (; !three(close, ">") || at(close + 3) != "("; ++close) {
+      if (close >= end_ || at(close) == ";") fail(open, "this <<< needs a >>>, and then the kernel's arguments");
+    }
+    for (int i = 0; i < 3; ++i) edits_[open + i] = edits_[close + i] = "";
+    edit(start_of_kernel(open - 1)).insert(0, "::flashladder::cuda::launch([=](auto... flashladder_arguments) { ");
+    edits_[open] = "(flashladder_arguments...); }, ";
+    edits_[close] = ")";
+  }
+
+  /// An empty asm, which only steers the compiler, may stay.
+  void refuse_ptx(Index keyword) const {
+    std::string ptx;
+    for (Index i = keyword; i < end_ && at(i) != ":" && at(i) != ";"; ++i) {
+      if (at(i).text.ends_with('"') && at(i) != "\"\"") ptx += at(i).text;
+    }
+    if (ptx.empty()) return;
+    const auto advice = std::ranges::find_if(kInsteadOfPtx, [&](const auto& row) { return ptx.find(row.first) != ptx.npos; });
+    fail(keyword, sentence("the emulator has no inline PTX; use ", advice->second, " from \"ptx/instructions.cuh\""));
+  }
+
+  std::vector<Token> tokens_;
+  Index end_;
+  Index end_of_function_ = -1;
+  std::map<Index, std::string> edits_;                    // what stands in a token's place
+  std::map<std::string_view, std::string> of_the_file_;  // shared variables outside any function, and their references
+};
+
+}  // namespace
+
+std::string rewrite(std::string_view preprocessed) { return Rewriter(preprocessed).text(); }
+
+}  // namespace flashladder::cuda
