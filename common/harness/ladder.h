@@ -29,6 +29,9 @@ struct Rung {
   std::size_t workspace_bytes = 0;
   std::string skipped;  ///< why it did not run
 
+  bool is_step = false;     ///< a file of ./run steps, which allocates for itself what it needs
+  std::string starts_from;  ///< a step's previous rung
+
   std::optional<Verdict> verdict;
   std::optional<emulation::Counts> counts;
   std::optional<Timing> timing;                      ///< never for a kernel that failed its check

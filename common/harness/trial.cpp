@@ -39,20 +39,24 @@ Output Trial::run(std::string_view kernel, const Caller& caller) {
   Launch launch{.kernel = kernel, .workspace_bytes = machine_.backend().workspace_bytes(problem(), kernel)};
   std::optional<GuardedBuffer> workspace;
   if (launch.workspace_bytes != 0) launch.workspace = workspace.emplace(machine_, launch.workspace_bytes).data();
+
+  Output output = observe([&](const Problem& placed) {
+    if (caller) return caller(placed, launch);
+    machine_.backend().attention(placed, launch);
+  });
+  if (output.trespass.empty() && workspace && !workspace->guards_intact()) output.trespass = "outside the workspace";
+  return output;
+}
+
+Output Trial::observe(const std::function<void(const Problem&)>& attention) {
   o_.poison();
   if (lse_) lse_->poison();
-
-  if (caller) {
-    caller(problem(), launch);
-  } else {
-    machine_.backend().attention(problem(), launch);
-  }
+  attention(problem());
   machine_.wait();
 
   PlacedTensor::Contents o = o_.read();
   Output output{.o = std::move(o.tensor)};
   if (lse_) output.lse = lse_->read<float>();
-  if (workspace && !workspace->guards_intact()) output.trespass = "outside the workspace";
   if (lse_ && !lse_->guards_intact()) output.trespass = "outside LSE";
   if (!o.surroundings_intact) output.trespass = "outside the rows of O";
   return output;

@@ -35,6 +35,9 @@ class Trial {
   /// Throws OutOfMemory if the workspace does not fit, and Error if the kernel refuses or fails.
   Output run(std::string_view kernel, const Caller& caller = {});
 
+  /// The same for anything else that solves the problem, with no workspace.
+  Output observe(const std::function<void(const Problem&)>& attention);
+
  private:
   const Machine& machine_;
   Inputs inputs_;

@@ -4,8 +4,8 @@ target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_fil
                                       PRIVATE fmt::fmt-header-only)
 flashladder_compile_as_one(flashladder_cli)
 
-add_library(flashladder_absent STATIC ../paper/no_apparatus.cpp ../tune/no_candidates.cpp)
-target_link_libraries(flashladder_absent PRIVATE flashladder_api)
+add_library(flashladder_absent STATIC ../paper/no_apparatus.cpp ../steps/absent.cpp ../tune/no_candidates.cpp)
+target_link_libraries(flashladder_absent PRIVATE flashladder_harness)
 target_link_libraries(flashladder_cli PRIVATE flashladder_absent)
 
 add_library(flashladder_main OBJECT main.cpp)

@@ -42,15 +42,27 @@ void add_dtype(CLI::App& command, Options& options, const std::string& help) {
                     {{"fp16", DType::fp16}, {"bf16", DType::bf16}, {"fp8", DType::fp8}}, help);
 }
 
-/// The flags of every command that runs a kernel on one problem.
+CLI::Option* add_size(CLI::App& command, const char* flag, std::int64_t& size, const char* help) {
+  return command.add_option(flag, size, help)->check(CLI::Range(std::int64_t{1}, kMaxLength).description(""));
+}
+
+void add_force(CLI::App& command, Options& options) {
+  command.add_flag("--force", options.force, "Run on the emulator even if that will take minutes");
+}
+
+CLI::Option* add_causal(CLI::App& command, Options& options) {
+  const auto set_causal = [&] { options.mask = std::max(options.mask, Mask::causal); };  // keeps an alignment
+  return command.add_flag_callback("--causal", set_causal, "Hide from each query the keys after it");
+}
+
+/// The flags of every command that runs a library kernel on one problem.
 void add_run_flags(CLI::App& command, Options& options) {
   add_machine_flags(command, options);
-  command.add_flag("--force", options.force, "Run on the emulator even if that will take minutes");
+  add_force(command, options);
   add_dtype(command, options, "The element type; by default fp16, or bf16 for a file that holds it");
   command.add_option_function<float>("--scale", [&](float scale) { options.scale = scale; }, "By default 1/sqrt(dim)");
 
-  const auto set_causal = [&] { options.mask = std::max(options.mask, Mask::causal); };  // keeps an alignment
-  CLI::Option* causal = command.add_flag_callback("--causal", set_causal, "Hide from each query the keys after it");
+  CLI::Option* causal = add_causal(command, options);
   add_choice<Mask>(command, "--causal-align", options.mask,
                    {{"bottom-right", Mask::causal}, {"top-left", Mask::causal_top_left}},
                    "The corner that the diagonal meets; by default bottom-right")
@@ -71,19 +83,29 @@ CLI::Option* add_input_flags(CLI::App& command, Options& options) {
 void add_comparison_flags(CLI::App& command, Options& options) {
   command.add_option("--kernel", options.kernels, "The rows, in order; by default the whole ladder")->type_name("NAME");
   CLI::Option* input = add_input_flags(command, options);
-  const auto add_size = [&](const char* flag, std::int64_t& size, const char* help) {
-    command.add_option(flag, size, help)
-        ->check(CLI::Range(std::int64_t{1}, kMaxLength).description(""))
-        ->excludes(input);
-  };
-  add_size("--batch", options.batch, "Sequences");
-  add_size("--heads", options.heads, "Heads of Q");
-  add_size("--kv-heads", options.kv_heads, "Heads of K and V; by default as many");
-  add_size("--seq", options.seq, "Queries");
-  add_size("--seq-k", options.seq_k, "Keys; by default as many");
-  add_size("--dim", options.dim, "The head dimension: a multiple of 8 (in fp8, of 16) up to 256");
+  add_size(command, "--batch", options.batch, "Sequences")->excludes(input);
+  add_size(command, "--heads", options.heads, "Heads of Q")->excludes(input);
+  add_size(command, "--kv-heads", options.kv_heads, "Heads of K and V; by default as many")->excludes(input);
+  add_size(command, "--seq", options.seq, "Queries")->excludes(input);
+  add_size(command, "--seq-k", options.seq_k, "Keys; by default as many")->excludes(input);
+  add_size(command, "--dim", options.dim, "The head dimension: a multiple of 8 (in fp8, of 16) up to 256")->excludes(input);
   add_run_flags(command, options);
   add_path(command, "--json", options.json, "Also write the results as JSON");
+}
+
+void add_steps_flags(CLI::App& command, Options& options) {
+  command.add_option("file", options.sources, "Files that define attention(); by default the ten steps")->type_name("FILE.cu");
+  add_size(command, "--batch", options.batch, "Sequences");
+  add_size(command, "--heads", options.heads, "Heads");
+  add_size(command, "--seq", options.seq, "Queries, and keys");
+  command.add_option("--dim", options.dim, "The head dimension")->check(CLI::IsMember({64, 128}));
+  add_causal(command, options);
+  add_machine_flags(command, options);
+  add_force(command, options);
+  command.add_option("--timeout", options.timeout, "The seconds after which a file counts as hanging")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+  add_path(command, "--json", options.json, "Also write the results as JSON");
+  add_path(command, "--csv", options.csv, "Also write the results as CSV");
 }
 
 int run(std::vector<std::string> words) {
@@ -103,6 +125,9 @@ int run(std::vector<std::string> words) {
   };
   CLI::Option* backward = add_pass("--backward", harness::Pass::backward, "Check and time the backward pass instead");
   add_pass("--deterministic", harness::Pass::deterministic_backward, "Use its deterministic mode")->needs(backward);
+
+  CLI::App& steps = *app.add_subcommand("steps", "Compile, check and time the ten steps, or your own kernels");
+  add_steps_flags(steps, options);
 
   CLI::App& explain = *app.add_subcommand("explain", "Show why each stage is faster than the one before");
   add_comparison_flags(explain, options);
@@ -142,7 +167,7 @@ int run(std::vector<std::string> words) {
   if (first.starts_with('-') && !about_the_program) words.insert(words.begin(), "ladder");
   if (!first.starts_with('-') && app.get_subcommands([&](CLI::App* sub) { return sub->check_name(first); }).empty()) {
     throw Error("unknown command '" + first +
-                "'; ./run takes ladder, sweep, explain, paper, tune, report, lab, list, apply, peers, model and test");
+                "'; ./run takes steps, ladder, sweep, explain, paper, tune, report, lab, list, apply, peers, model and test");
   }
   try {
     std::reverse(words.begin(), words.end());  // as CLI11 takes them
@@ -151,6 +176,7 @@ int run(std::vector<std::string> words) {
     return app.exit(help_or_version);
   }
 
+  if (steps.parsed()) return run_steps(options);
   if (explain.parsed()) return run_explain(options);
   if (sweep.parsed()) return run_sweep(options);
   if (paper.parsed()) return run_paper(options);

@@ -20,7 +20,8 @@ constexpr int kSuccess = 0, kFailedCheck = 1, kRefused = 2, kInterrupted = 130;
 struct Options {
   harness::MachineChoice machine;
   bool force = false;
-  std::vector<std::string> kernels, experiments;
+  std::vector<std::string> kernels, experiments, sources;
+  unsigned timeout = 0;
 
   std::int64_t batch = 0, heads = 0, kv_heads = 0, seq = 0, seq_k = 0, dim = 0;
   std::optional<DType> dtype;
@@ -43,6 +44,7 @@ int run_list(const Options& options);
 int run_apply(const Options& options);
 int run_explain(const Options& options);
 int run_paper(const Options& options);
+int run_steps(const Options& options);
 int run_tune(const Options& options);
 
 }  // namespace flashladder::cli

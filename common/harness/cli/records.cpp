@@ -64,7 +64,7 @@ Json ladder_record(const Rung& rung, const Ladder& ladder) {
                  {"speedup_over_previous", or_null(rung.over_previous)},
                  {"speedup_over_stage0", or_null(rung.over_stage0)}});
   record.update(counts_record(rung));
-  record["peak_bytes"] = rung.left_out() ? Json() : Json(std::llround(ladder.peak_bytes(rung)));
+  record["peak_bytes"] = rung.left_out() || rung.is_step ? Json() : Json(std::llround(ladder.peak_bytes(rung)));
   return record;
 }
 
@@ -146,7 +146,7 @@ Json check_record(const Rung& rung) {
           {"reason", or_null(rung.verdict ? rung.verdict->reason : rung.skipped)},
           {"relative_error", or_null(rung.verdict, &Verdict::relative_error)},
           {"rmse", or_null(rung.verdict, &Verdict::rmse)},
-          {"workspace_bytes", rung.left_out() ? Json() : Json(rung.workspace_bytes)}};
+          {"workspace_bytes", rung.left_out() || rung.is_step ? Json() : Json(rung.workspace_bytes)}};
 }
 
 std::string document(const char* command, const Machine& machine, const Json& contents) {

@@ -13,7 +13,6 @@ namespace flashladder::cli {
 namespace {
 
 using namespace harness;
-using Cells = std::vector<std::string>;
 
 constexpr auto kLeft = Table::Align::left;
 constexpr int kBarWidth = 14;
@@ -21,8 +20,6 @@ constexpr int kBarWidth = 14;
 std::string label_of(const Rung& rung) {
   return rung.name + (rung.runs == rung.name ? "" : " = " + rung.runs) + (rung.exact ? "" : " *");
 }
-
-std::string speedup_text(const std::optional<double>& speedup) { return speedup ? number_text(*speedup) + "×" : ""; }
 
 bool is_backward(const Ladder& ladder) { return ladder.workload.pass != Pass::forward; }
 
@@ -32,7 +29,10 @@ std::string memory_text(const Ladder& ladder, const Rung& rung) {
   return bytes_text(is_backward(ladder) ? ladder.peak_bytes(rung) : static_cast<double>(rung.workspace_bytes));
 }
 
-/// A table whose rows start with the kernel and its check. `cells_of` gives the rest, for a rung that did not fail.
+}  // namespace
+
+std::string speedup_text(const std::optional<double>& speedup) { return speedup ? number_text(*speedup) + "×" : ""; }
+
 std::string checked_table(const Ladder& ladder, std::vector<Table::Column> columns,
                           const std::function<Cells(const Rung&)>& cells_of) {
   columns.insert(columns.begin(), {{"kernel", kLeft}, {"check", kLeft}, {"error"}});
@@ -41,18 +41,18 @@ std::string checked_table(const Ladder& ladder, std::vector<Table::Column> colum
     if (rung.left_out()) continue;
     if (!rung.verdict) {
       const std::string needed = bytes_text(static_cast<double>(rung.workspace_bytes));
-      table.add({label_of(rung)}, "not run: needs " + needed + " of extra memory, which is not free");
+      table.add({label_of(rung)},
+                "not run: " + (rung.is_step ? rung.skipped : "needs " + needed + " of extra memory, which is not free"));
       continue;
     }
     const char* verdict = rung.failed() ? "FAILED" : rung.verdict->outcome == Outcome::passed ? "pass" : "-";
-    Cells cells{label_of(rung), verdict, fmt::format("{:.1e}", rung.verdict->relative_error)};
+    const double error = rung.verdict->relative_error;
+    Cells cells{label_of(rung), verdict, std::isnan(error) ? "" : fmt::format("{:.1e}", error)};
     if (!rung.failed()) std::ranges::move(cells_of(rung), std::back_inserter(cells));
     table.add(std::move(cells));
   }
   return table.text();
 }
-
-}  // namespace
 
 std::string tuned_note(const Machine& machine) {
   const std::string_view tiles = machine.backend().tuned_tiles();
@@ -72,24 +72,26 @@ std::string heading(const Machine& machine, const Workload& workload, const std:
                      input.empty() ? "standard normal inputs" : "from " + input);
 }
 
-std::string timing_table(const Ladder& ladder) {
+std::vector<Table::Column> time_columns() { return {{"time"}, {"spread"}, {"TFLOP/s"}, {"", kLeft}}; }
+
+Cells time_cells(const Ladder& ladder, const Rung& rung) {
   double fastest = INFINITY;
-  for (const Rung& rung : ladder.rungs) {
-    if (rung.timing) fastest = std::min(fastest, rung.timing->median);
+  for (const Rung& other : ladder.rungs) {
+    if (other.timing) fastest = std::min(fastest, other.timing->median);
   }
-  const auto cells_of = [&](const Rung& rung) -> Cells {
-    const Timing& time = rung.timing.value();
-    return {duration_text(time.median),
-            fmt::format("{:.1f}%", 100 * time.spread()),
-            number_text(ladder.workload.flops() / time.median / 1e12),
-            bar(fastest / time.median, kBarWidth),
-            speedup_text(rung.over_previous),
-            speedup_text(rung.over_stage0),
-            memory_text(ladder, rung)};
-  };
-  return checked_table(
-      ladder, {{"time"}, {"spread"}, {"TFLOP/s"}, {"", kLeft}, {"vs above"}, {"vs stage0"}, {memory_title(ladder)}},
-      cells_of);
+  const Timing& time = rung.timing.value();
+  return {duration_text(time.median), fmt::format("{:.1f}%", 100 * time.spread()),
+          number_text(ladder.workload.flops() / time.median / 1e12), bar(fastest / time.median, kBarWidth)};
+}
+
+std::string timing_table(const Ladder& ladder) {
+  std::vector<Table::Column> columns = time_columns();
+  columns.insert(columns.end(), {{"vs above"}, {"vs stage0"}, {memory_title(ladder)}});
+  return checked_table(ladder, columns, [&](const Rung& rung) {
+    Cells cells = time_cells(ladder, rung);
+    cells.insert(cells.end(), {speedup_text(rung.over_previous), speedup_text(rung.over_stage0), memory_text(ladder, rung)});
+    return cells;
+  });
 }
 
 std::string counts_table(const Ladder& ladder, const std::vector<Anatomy>& anatomies) {

@@ -1,10 +1,12 @@
 // Results as text for the terminal.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "harness/cli/table.h"
 #include "harness/ladder.h"
 #include "harness/sass.h"
 
@@ -24,6 +26,16 @@ std::string machine_text(const harness::Machine& machine);
 
 /// The machine and the problem. `input` is the file's name, or empty for seeded inputs.
 std::string heading(const harness::Machine& machine, const harness::Workload& workload, const std::string& input);
+
+using Cells = std::vector<std::string>;
+
+/// A table whose rows start with the kernel and its check. `cells_of` gives the rest, for a rung that did not fail.
+std::string checked_table(const harness::Ladder& ladder, std::vector<Table::Column> columns,
+                          const std::function<Cells(const harness::Rung&)>& cells_of);
+
+std::vector<Table::Column> time_columns();
+Cells time_cells(const harness::Ladder& ladder, const harness::Rung& rung);
+std::string speedup_text(const std::optional<double>& speedup);
 
 /// Times on a GPU.
 std::string timing_table(const harness::Ladder& ladder);

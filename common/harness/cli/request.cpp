@@ -21,24 +21,7 @@ namespace {
 
 using namespace harness;
 
-// Large enough to fill any card, and small enough for stage 0's 2 GiB of scores to fit on one of 8 GB.
-const Workload kGpuDefault{.batch = 2, .heads = 16, .seq_q = 4096, .dim = 128};
 const Workload kEmulatorDefault{.batch = 1, .heads = 2, .seq_q = 512, .dim = 128};
-
-Workload workload_from(const Options& options, const Workload& usual) {
-  const auto given_or = [](std::int64_t given, std::int64_t otherwise) { return given != 0 ? given : otherwise; };
-  const std::int64_t heads = given_or(options.heads, std::max(usual.heads, options.kv_heads));
-  const std::int64_t seq = given_or(options.seq, usual.seq_q);
-  return {.batch = given_or(options.batch, usual.batch),
-          .heads = heads,
-          .kv_heads = given_or(options.kv_heads, heads),
-          .seq_q = seq,
-          .seq_k = given_or(options.seq_k, seq),
-          .dim = given_or(options.dim, usual.dim),
-          .dtype = options.dtype.value_or(DType::fp16),
-          .mask = options.mask,
-          .scale = options.scale};
-}
 
 bool same_file(const std::string& a, const std::string& b) {
   namespace fs = std::filesystem;
@@ -83,7 +66,23 @@ void refuse_if_slow(const Backend& backend, const Workload& workload, const std:
          from_file ? "tensors of " + small.text() : flags, ", or insist with --force");
 }
 
-/// Finds out before the host spends its time and memory on making them.
+}  // namespace
+
+Workload workload_from(const Options& options, const Workload& usual) {
+  const auto given_or = [](std::int64_t given, std::int64_t otherwise) { return given != 0 ? given : otherwise; };
+  const std::int64_t heads = given_or(options.heads, std::max(usual.heads, options.kv_heads));
+  const std::int64_t seq = given_or(options.seq, usual.seq_q);
+  return {.batch = given_or(options.batch, usual.batch),
+          .heads = heads,
+          .kv_heads = given_or(options.kv_heads, heads),
+          .seq_q = seq,
+          .seq_k = given_or(options.seq_k, seq),
+          .dim = given_or(options.dim, usual.dim),
+          .dtype = options.dtype.value_or(DType::fp16),
+          .mask = options.mask,
+          .scale = options.scale};
+}
+
 void refuse_if_tensors_do_not_fit(const Machine& machine, const Workload& w) {
   const double bytes = w.tensor_bytes();
   try {
@@ -94,11 +93,16 @@ void refuse_if_tensors_do_not_fit(const Machine& machine, const Workload& w) {
   }
 }
 
-}  // namespace
+void say_that_there_is_no_gpu(const std::string& cause) {
+  std::cerr << "No GPU to use (" << cause << "), so the emulator runs the kernels.\n";
+}
 
 void check_outputs(const Options& options) {
   for (const std::string& path : {options.json, options.csv, options.output}) {
     if (same_file(options.input, path)) refuse(path, " is the input, which would be lost; write to another file");
+    for (const std::string& source : options.sources) {
+      if (same_file(source, path)) refuse(path, " is a kernel's source, which would be lost; write to another file");
+    }
     if (same_file(options.baseline, path)) refuse(path, " is the baseline, which would be lost; write to another file");
   }
   if (same_file(options.json, options.csv)) refuse("--json and --csv name the same file");
@@ -142,8 +146,7 @@ Request prepare(const Options& options, const Opened& opened) {
   refuse_if_tensors_do_not_fit(machine, workload);
   require_kernels(machine.backend(), workload, request.rungs);
 
-  if (!opened.no_gpu.empty())
-    std::cerr << "No GPU to use (" << opened.no_gpu << "), so the emulator runs the kernels.\n";
+  if (!opened.no_gpu.empty()) say_that_there_is_no_gpu(opened.no_gpu);
   for (const std::string& note : notes) std::cerr << "Note: " << note << '\n';
   if (!from_file) {
     request.inputs = normal_inputs(workload);

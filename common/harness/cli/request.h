@@ -15,6 +15,17 @@ struct Request {
   files::Arrangement arrangement;  ///< of the input file
 };
 
+/// Large enough to fill any card, and small enough for stage 0's 2 GiB of scores to fit on one of 8 GB.
+inline const harness::Workload kGpuDefault{.batch = 2, .heads = 16, .seq_q = 4096, .dim = 128};
+
+/// `usual` fills in the sizes that were not given.
+harness::Workload workload_from(const Options& options, const harness::Workload& usual);
+
+/// Finds out before the host spends its time and memory on making them.
+void refuse_if_tensors_do_not_fit(const harness::Machine& machine, const harness::Workload& w);
+
+void say_that_there_is_no_gpu(const std::string& cause);
+
 /// Refuses an output that cannot be written, or that would replace an input.
 void check_outputs(const Options& options);
 

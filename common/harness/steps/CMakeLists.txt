@@ -1,0 +1,53 @@
+# How `./run steps` compiles a file while it runs.
+set(common ${PROJECT_SOURCE_DIR}/common)
+set(nvcc "")
+if(FLASHLADDER_GPU)
+  set(nvcc ${CMAKE_CUDA_COMPILER} -std=c++20 -lineinfo -shared -Xcompiler -fPIC -I${common} -L${CUDAToolkit_LIBRARY_DIR})
+  if(CMAKE_CUDA_HOST_COMPILER)
+    list(APPEND nvcc -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+  endif()
+endif()
+
+set(cxx ${CMAKE_CXX_COMPILER} -std=gnu++20 -w -fPIC)
+if(CMAKE_OSX_SYSROOT)
+  list(APPEND cxx -isysroot ${CMAKE_OSX_SYSROOT})
+endif()
+set(preprocess ${cxx} -E -x c++ -U_FORTIFY_SOURCE -isystem ${common}/emulator/cuda/include
+               -isystem "${FLASHLADDER_OTHER_CUDA_HEADERS}" -idirafter ${common} -include cuda_runtime.h)
+
+# emulator/cuda/accesses.cpp says why this is the thread sanitizer. Loads and stores must stay as they are written.
+set(compile ${cxx} -c -fsanitize=thread -gdwarf-4 -fno-strict-aliasing -fvisibility=hidden -fno-threadsafe-statics
+            -ftls-model=initial-exec)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND compile -Og -fno-tree-fre -fno-aggressive-loop-optimizations --param=tsan-instrument-func-entry-exit=0)
+else()
+  list(APPEND compile -O0 -mllvm -tsan-instrument-read-before-write)
+endif()
+
+set(link ${cxx} -shared)
+if(APPLE)
+  list(APPEND link -undefined dynamic_lookup)
+endif()
+
+foreach(words nvcc preprocess compile link)
+  list(TRANSFORM ${words} REPLACE "^(.+)$" "R\"text(\\1)text\"")
+  list(JOIN ${words} ", " ${words})
+endforeach()
+configure_file(toolchain.cpp.in toolchain.cpp @ONLY)
+
+add_library(flashladder_steps_loader STATIC compile.cpp first_error.cpp loaded.cpp step.cpp
+                                            ${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp)
+target_link_libraries(flashladder_steps_loader PUBLIC flashladder_harness PRIVATE flashladder_files ${CMAKE_DL_LIBS})
+if(FLASHLADDER_EMULATOR)
+  target_sources(flashladder_steps_loader INTERFACE $<TARGET_OBJECTS:flashladder_ordinary_cuda>)
+endif()
+
+flashladder_add_program(flashladder_steps program_kernels)
+add_library(flashladder_steps_command OBJECT apart.cpp command.cpp race.cpp tables.cpp)
+target_link_libraries(flashladder_steps_command PRIVATE flashladder_cli fmt::fmt-header-only)
+target_link_libraries(flashladder_steps PRIVATE flashladder_steps_command flashladder_steps_loader)
+
+foreach(target flashladder_steps_loader flashladder_steps_command)
+  flashladder_compile_as_one(${target})
+  target_compile_options(${target} PRIVATE -O0)  # nothing here is hot
+endforeach()

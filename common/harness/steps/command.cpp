@@ -1,0 +1,124 @@
+// ./run steps
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <thread>
+
+#include "api/refuse.h"
+#include "api/validate.h"
+#include "harness/cli/json.h"
+#include "harness/cli/on_demand.h"
+#include "harness/cli/records.h"
+#include "harness/cli/request.h"
+#include "harness/files/atomic_write.h"
+#include "harness/steps/apart.h"
+#include "harness/steps/race.h"
+#include "harness/steps/tables.h"
+
+namespace flashladder::cli {
+namespace {
+
+using namespace harness;
+using namespace steps;
+
+constexpr unsigned kGpuSeconds = 60;
+const Workload kEmulatorProblem{.batch = 1, .heads = 2, .seq_q = 256, .dim = 128};
+
+/// A guess for a kernel with no tensor cores, which is the slowest kind.
+double emulator_seconds(const Workload& workload) {
+  constexpr double kFlopsPerCore = 2e7;
+  return workload.flops() / kFlopsPerCore / std::clamp(std::thread::hardware_concurrency(), 1U, 16U);
+}
+
+/// Asks the machine from another process, so that this one has not used CUDA when it starts the steps.
+Race plan_race(const Options& options) {
+  struct Found {
+    Target target;
+    Workload workload;
+    Text no_gpu, yardstick, missing;
+  } found;
+  const Ending ending = run_apart(std::span(&found, 1), 0, [&](Found* result) {
+    const Opened opened = open_machine(options.machine);
+    const Backend& backend = opened.machine->backend();
+    result->target = target_of(*opened.machine);
+    result->workload = workload_from(options, result->target.gpu ? kGpuDefault : kEmulatorProblem);
+    result->no_gpu = opened.no_gpu;
+    validated(result->workload.problem());
+    refuse_if_tensors_do_not_fit(*opened.machine, result->workload);
+    if (!result->target.gpu) return;
+    const Kernel& yardstick = backend.choose(result->workload.problem(), kYardstick);
+    result->yardstick = yardstick.name;
+    result->missing = yardstick.missing;
+  });
+  if (!ending.cause.empty()) refuse(ending.cause);
+  if (!found.missing.str().empty()) throw MissingKernels{{found.missing.str()}};
+
+  const double seconds = emulator_seconds(found.workload);
+  if (!found.target.gpu && seconds > 60 && !options.force) {
+    refuse("the emulator could take ", duration_text(seconds), " for one file; try --batch 1 --heads 2 --seq 256, or insist with --force");
+  }
+  if (!found.no_gpu.str().empty()) say_that_there_is_no_gpu(found.no_gpu.str());
+  const unsigned usual = found.target.gpu ? kGpuSeconds : 20 + static_cast<unsigned>(std::min(5 * seconds, 1e6));
+  return {options.machine, found.target, found.workload, options.timeout != 0 ? options.timeout : usual,
+          {.name = kYardstick, .runs = found.yardstick.str()}};
+}
+
+/// Messages name a file as the user would.
+void shorten_paths(Ladder& ladder) {
+  const std::string here = (std::filesystem::current_path() / "").string();
+  for (Rung& rung : ladder.rungs) {
+    if (!rung.failed() || here == "/") continue;
+    std::string& reason = rung.verdict->reason;
+    for (std::size_t at = reason.find(here); at != reason.npos; at = reason.find(here, at)) reason.erase(at, here.size());
+  }
+}
+
+std::string steps_json(const Machine& machine, const Ladder& ladder) {
+  Json cell = cell_record(ladder);
+  for (std::size_t i = 0; i < ladder.rungs.size(); ++i) {
+    const Rung& rung = ladder.rungs[i];
+    Json& record = cell["kernels"][i];
+    record["starts_from"] = rung.starts_from.empty() ? Json() : Json(rung.starts_from);
+    using emulation::Counts;
+    for (const auto& [key, count] : {std::pair{"shared_accesses", &Counts::shared_accesses},
+                                     {"shuffles", &Counts::shuffles},
+                                     {"barriers", &Counts::barriers},
+                                     {"overlapped_reads", &Counts::overlapped_reads},
+                                     {"overlapped_exp2s", &Counts::overlapped_exp2s}}) {
+      record[key] = rung.counts ? Json(*rung.counts.*count) : Json();
+    }
+  }
+  return document("steps", machine, cell);
+}
+
+}  // namespace
+
+int run_steps(const Options& options) {
+  const std::vector<Step> steps = options.sources.empty() ? the_ten_steps() : read_steps(options.sources);
+  if (steps.empty()) refuse("this folder has no steps; name a file: ./run steps FILE.cu");
+  check_outputs(options);
+  const Race race = plan_race(options);
+
+  Ladder ladder;
+  {
+    const ProgressLine line;
+    line.show("compiling");
+    Compiler compiler(race.target);
+    ladder = run_race(race, steps, compiler.compile(steps), [&](const std::string& doing) { line.show(doing); });
+  }
+  shorten_paths(ladder);
+
+  const Opened opened = open_machine(options.machine);
+  const Machine& machine = *opened.machine;
+  std::cout << heading(machine, ladder.workload, "")
+            << (race.target.gpu ? times_table(ladder) : steps::counts_table(ladder, steps)) << footnotes(ladder) << std::flush;
+  if (!options.json.empty()) files::write_atomically(options.json, steps_json(machine, ladder));
+  if (!options.csv.empty()) files::write_atomically(options.csv, ladder_csv({machine, ladder}));
+
+  if (std::ranges::none_of(ladder.rungs, [](const Rung& rung) { return rung.is_step && rung.verdict; })) {
+    refuse("none of these files could run here");
+  }
+  return ladder.failed() ? kFailedCheck : kSuccess;
+}
+
+}  // namespace flashladder::cli

@@ -1,0 +1,71 @@
+#include "harness/steps/first_error.h"
+
+#include <algorithm>
+#include <regex>
+#include <sstream>
+#include <vector>
+
+namespace flashladder::steps {
+namespace {
+
+constexpr const char* kNoAttention =
+    "the file does not define void attention(const __half* q, const __half* k, const __half* v, __half* o, int batch, "
+    "int heads, int seq, int dim, bool causal)";
+
+struct Message {
+  std::string file, line, text;
+  bool users = false;
+};
+
+/// Those that name a line. nvcc writes FILE(LINE), and the others FILE:LINE:COLUMN.
+std::vector<Message> messages_in(const std::string& output, const std::string& project) {
+  const std::regex place(R"(^(?:.* (?:from|at line \d+ of) )?(/.+?)(?::(\d+)(?::\d+)?|\((\d+)\))[:,] *)");
+  const std::regex header(R"(/include/|/steps/\w{6}/\d+\.cu$)");
+  std::vector<Message> messages;
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    line.resize(std::min<std::size_t>(line.size(), 1000));  // std::regex takes stack for each character
+    std::smatch match;
+    if (!std::regex_search(line, match, place)) continue;
+    const std::string file = match[1];
+    messages.push_back({file, match[2].str() + match[3].str(), match.suffix(),
+                        !file.starts_with(project + "/common/") && !std::regex_search(file, header)});
+  }
+  return messages;
+}
+
+bool is_error(const Message& message) {
+  return message.text.starts_with("error") || message.text.starts_with("fatal error");
+}
+
+/// From a linker or from ptxas, which name no line of the source.
+std::string first_complaint(const std::string& output) {
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    for (const char* word : {"error", "fatal", "undefined"}) {
+      if (line.find(word) != line.npos) return line;
+    }
+  }
+  return output.empty() ? "the compiler has failed, and says nothing" : output.substr(0, output.find('\n'));
+}
+
+}  // namespace
+
+std::string first_error(const std::string& output, const std::string& project, bool emulated) {
+  const std::vector<Message> messages = messages_in(output, project);
+  const auto error = std::ranges::find_if(messages, is_error);
+  if (error == messages.end()) return first_complaint(output);
+  if (error->file.ends_with("/steps/entry.cuh")) return kNoAttention;
+
+  // g++ says how it got to an error before the error, and the others after it.
+  const auto before = std::find_if(std::make_reverse_iterator(error + 1), messages.rend(), [](const Message& m) { return m.users; });
+  const auto after = std::ranges::find_if(error, messages.end(), &Message::users);
+  const Message& place = before != messages.rend() ? *before : after != messages.end() ? *after : *error;
+
+  const std::regex lacking(R"('(__|cuda|atomic)\w+' was not declared|undeclared identifier '(__|cuda|atomic))");
+  const bool advise = emulated && std::regex_search(error->text, lacking);
+  return place.file + ":" + place.line + ": " + error->text +
+         (advise ? " (docs/own-kernel.md lists the CUDA that the emulator has)" : "");
+}
+
+}  // namespace flashladder::steps

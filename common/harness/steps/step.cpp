@@ -1,0 +1,76 @@
+#include "harness/steps/step.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <regex>
+
+#include "api/refuse.h"
+#include "harness/files/bytes.h"
+#include "harness/this_build.h"
+
+namespace flashladder::steps {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string text_of_file(const std::string& path) {
+  try {
+    const files::InputFile file(path);
+    const std::string text = file.start(file.size());
+    if (text.find('\0') != text.npos) refuse("is not text in UTF-8; save it as that");
+    return text;
+  } catch (const Error& error) {
+    files::refuse_file(path, error.what());
+  }
+}
+
+Step read_step(const std::string& path) {
+  const std::string text = text_of_file(path), first_line = text.substr(0, text.find('\n'));
+  const auto find = [&](const char* pattern) {
+    std::smatch match;
+    return std::regex_search(first_line, match, std::regex(pattern)) ? match[1].str() : "";
+  };
+  return {.file = fs::canonical(path),
+          .name = fs::path(path).stem().string(),
+          .starts_from = find(R"(Starts from (\S+)\.cu)"),
+          .needs = find(R"(Needs (sm_\d{2,3}a?))"),
+          .exact = find("(Not exact)").empty()};
+}
+
+}  // namespace
+
+Target target_of(const harness::Machine& machine) {
+  const Backend& backend = machine.backend();
+  return {harness::as_gpu(machine) != nullptr, backend.device().sm, !backend.unavailable(backend.find("stage3/tlp"))};
+}
+
+std::string Step::why_it_cannot_run(const Target& target) const {
+  if (needs.empty() || (needs == "sm_90a" ? target.hopper : target.sm >= std::stoi(needs.substr(3)))) return "";
+  return sentence("needs ", needs, needs == "sm_90a" ? ", which only Hopper has" : " or newer", "; this is sm_", target.sm);
+}
+
+fs::path project_folder() { return fs::path(harness::kRunScript).parent_path(); }
+
+std::vector<Step> the_ten_steps() {
+  const std::regex name_of_a_step(R"(\d\d_\w+\.cu)");
+  std::vector<std::string> paths;
+  for (const char* stage : {"stage0_naive", "stage1_tiled", "stage2_flash_v2", "stage3_tensorized"}) {
+    for (const fs::path& file : fs::directory_iterator(project_folder() / stage)) {
+      if (std::regex_match(file.filename().string(), name_of_a_step)) paths.push_back(file.string());
+    }
+  }
+  std::ranges::sort(paths);
+  return read_steps(paths);
+}
+
+std::vector<Step> read_steps(const std::vector<std::string>& paths) {
+  std::vector<Step> steps;
+  for (const std::string& path : paths) {
+    steps.push_back(read_step(path));
+    const auto same_name = [&](const std::string& other) { return fs::path(other).stem() == fs::path(path).stem(); };
+    if (std::ranges::count_if(paths, same_name) > 1) steps.back().name = path;
+  }
+  return steps;
+}
+
+}  // namespace flashladder::steps

@@ -1,0 +1,41 @@
+// A file that defines attention(): one of the ten steps, or a user's own.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "harness/machine.h"
+
+namespace flashladder::steps {
+
+/// What a file is compiled for.
+struct Target {
+  bool gpu = false;
+  int sm = 0;
+  bool hopper = false;  ///< it has the instructions of sm_90a
+};
+
+Target target_of(const harness::Machine& machine);
+
+/// A file's first line may say "Starts from 04_swizzle.cu.", "Needs sm_80." and "Not exact."
+struct Step {
+  std::filesystem::path file;  ///< absolute
+  std::string name;
+  std::string starts_from;  ///< another step's name
+  std::string needs;        ///< an architecture
+  bool exact = true;
+
+  /// Empty if it can.
+  [[nodiscard]] std::string why_it_cannot_run(const Target& target) const;
+};
+
+std::filesystem::path project_folder();
+
+/// In order.
+std::vector<Step> the_ten_steps();
+
+/// Each is named after its file, or by its path as given if two would share a name. Throws Error if one is unreadable.
+std::vector<Step> read_steps(const std::vector<std::string>& paths);
+
+}  // namespace flashladder::steps
