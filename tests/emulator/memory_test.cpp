@@ -13,12 +13,12 @@ using Four = Vector<int, 4>;
 constexpr Four kGlobal = {1, 2, 3, 4};
 
 TEST(Address, AFindingNamesLineBlockAndThread) {
-  const Where where = Where::current();
-  const auto kernel = [&] {
-    if (blockIdx.x >= 5 && thread() == 37) load(words() + kSharedBytes / 4, where);
+  const auto kernel = [] {
+    if (blockIdx.x >= 5 && thread() == 37) load(words() + kSharedBytes / 4);
   };
+  const int line = __LINE__ - 2;
   expect_error([&] { run(64, kernel, {}, 40); },
-               sentence("tests/emulator/memory_test.cpp:", where.line(),
+               sentence("tests/emulator/memory_test.cpp:", line,
                         ": block 5, thread 37: out of range: 4 bytes at shared byte 32768, and the block has 32768"));
 }
 

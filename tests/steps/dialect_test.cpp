@@ -1,0 +1,56 @@
+// Ordinary CUDA: what it computes, and what the emulator finds and counts in it.
+#include <fstream>
+#include <regex>
+
+#include "expect_error.h"
+#include "harness/ladder.h"
+#include "steps/support.h"
+
+namespace flashladder::test {
+namespace {
+
+std::string path_of(const char* name) { return (steps::project_folder() / "tests/steps" / name).string(); }
+
+steps::Loaded compile_and_load(const char* name) {
+  static steps::Compiler compiler(steps::target_of(machine()));
+  return load(compiler.compile(steps::read_steps({path_of(name)})).front());
+}
+
+TEST(OrdinaryCuda, MeansWhatItMeansOnAGpu) { EXPECT_EQ(run(compile_and_load("dialect.cu"), normal_inputs({})).o[{}], 1); }
+
+TEST(OrdinaryCuda, AFindingNamesTheUsersLine) {
+  if (on_gpu()) return;
+  const steps::Loaded faults = compile_and_load("faults.cu");
+  std::ifstream source(path_of("faults.cu"));
+  int number = 1, found = 0;
+  for (std::string line; std::getline(source, line); ++number) {
+    std::smatch comment;
+    if (!std::regex_search(line, comment, std::regex(R"(// (\d+): (.*))"))) continue;
+    SCOPED_TRACE(line);
+    const Inputs inputs = normal_inputs({.heads = std::stoi(comment[1])});
+    expect_error([&] { run(faults, inputs); }, comment[2].str());
+    expect_error([&] { run(faults, inputs); }, sentence("faults.cu:", number));
+    ++found;
+  }
+  EXPECT_EQ(found, 17);
+}
+
+TEST(OrdinaryCuda, IsCounted) {
+  if (on_gpu()) return;
+  const steps::Loaded faults = compile_and_load("faults.cu");
+  for (const auto& [stride, passes] : {std::pair{2, 2}, {32, 32}, {33, 1}}) {
+    const Inputs inputs = normal_inputs({.seq_q = stride});
+    const emulation::Counts counts = count([&] { run(faults, inputs); });
+    EXPECT_EQ(counts, (emulation::Counts{.global_bytes_read = 64,
+                                         .global_bytes_written = 64,
+                                         .shared_accesses = 2,
+                                         .bank_conflicts = 2 * (passes - 1),
+                                         .shuffles = 1,
+                                         .barriers = 1,
+                                         .exposed_reads = 32}))
+        << "stride " << stride;
+  }
+}
+
+}  // namespace
+}  // namespace flashladder::test

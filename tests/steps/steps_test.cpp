@@ -1,0 +1,70 @@
+// The ten steps against the reference.
+#include <vector>
+
+#include "steps/support.h"
+
+namespace flashladder::test {
+namespace {
+
+/// Runs each step that this machine can. With `ordinary` inputs, also the one that is not exact.
+void expect_every_step_right(const Inputs& inputs, bool ordinary = true) {
+  static const steps::Target target = steps::target_of(machine());
+  static const std::vector<steps::Step> all = steps::the_ten_steps();
+  static steps::Compiler compiler(target);
+  static const std::vector<steps::Compiled> compiled = compiler.compile(all);
+  ASSERT_EQ(all.size(), 10);
+
+  const reference::Answer answer = reference::attend(inputs);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!all[i].why_it_cannot_run(target).empty() || (!all[i].exact && !ordinary)) continue;
+    SCOPED_TRACE(all[i].name + ", " + workload_of(inputs).text());
+    const Verdict verdict = check(run(load(compiled[i]), inputs), answer, all[i].exact ? Rule::exact : Rule::approximate);
+    EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.reason;
+  }
+}
+
+std::vector<Workload> each_kind(std::int64_t seq, std::int64_t batch = 1, std::int64_t heads = 1) {
+  std::vector<Workload> workloads;
+  for (const std::int64_t dim : {64, 128}) {
+    for (const Mask mask : {Mask::none, Mask::causal}) {
+      workloads.push_back({.batch = batch, .heads = heads, .seq_q = seq, .dim = dim, .mask = mask});
+    }
+  }
+  return workloads;
+}
+
+TEST(Steps, Smoke) {
+  for (const Workload& workload : each_kind(on_gpu() ? 700 : 130)) expect_every_step_right(normal_inputs(workload));
+}
+
+TEST(Steps, SeveralSequencesAndHeads) {
+  for (const Workload& workload : each_kind(19, 2, 3)) expect_every_step_right(normal_inputs(workload));
+}
+
+TEST(Steps, LengthsAroundATile) {
+  const std::vector<int> lengths = on_gpu() ? std::vector{1, 2, 31, 63, 64, 65, 127, 128, 129, 255, 256, 257, 4099}
+                                            : std::vector{1, 63, 128};
+  for (const int seq : lengths) {
+    for (const Workload& workload : each_kind(seq)) expect_every_step_right(normal_inputs(workload));
+  }
+}
+
+// At 400 keys, every slot of steps 08 to 10 is filled a second time.
+TEST(Steps, ALateKeyFarAboveTheOthers) {
+  Inputs inputs = normal_inputs({.seq_q = 400, .dim = 64, .mask = Mask::causal});
+  for (int row = 0; row < 400; ++row) inputs.q.set({0, 0, row, 0}, row % 3 == 0 ? 32 : 0);
+  for (int key = 0; key < 400; ++key) inputs.k.set({0, 0, key, 0}, key == 140 ? 2 : key == 300 ? 40 : 0);
+  expect_every_step_right(inputs, false);
+}
+
+TEST(Steps, ScoresThatAreAllFarBelowZero) {
+  Inputs inputs = normal_inputs({.seq_q = 130, .dim = 64});
+  for (int row = 0; row < 130; ++row) {
+    inputs.q.set({0, 0, row, 0}, 40);
+    inputs.k.set({0, 0, row, 0}, -40);
+  }
+  expect_every_step_right(inputs, false);
+}
+
+}  // namespace
+}  // namespace flashladder::test

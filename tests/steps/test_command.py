@@ -1,0 +1,112 @@
+"""Runs ./run steps as a user does:  python3 test_command.py PROGRAM [unittest's flags]"""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+PROGRAM = Path(sys.argv.pop(1)).resolve()
+TEXTBOOK = (Path(__file__).parents[2] / "stage0_naive/01_textbook.cu").read_text(encoding="utf-8")
+SMALL = ["--batch", "1", "--heads", "1", "--seq", "40", "--dim", "64"]
+SIGNATURE = "void attention(const __half*, const __half*, const __half*, __half* o, int, int, int seq, int, bool)"
+
+
+def run(*arguments):
+    return subprocess.run([PROGRAM, "steps", *arguments], capture_output=True, encoding="utf-8", check=False)
+
+
+class Steps(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.addCleanup(os.chdir, Path.cwd())
+        os.chdir(folder.name)
+
+    def results(self, *arguments, status=0):
+        done = run(*arguments, "--json", "out.json")
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        return done.stdout, {row["name"]: row for row in json.loads(Path("out.json").read_text())["kernels"]}
+
+    def saved(self, files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_bytes(text.encode())
+        return list(files)
+
+    def test_the_counts_tell_each_step_from_the_one_that_it_starts_from(self):
+        _, rows = self.results("--backend", "emulator", "--heads", "1", "--dim", "64", "--csv", "out.csv")
+        steps = {int(name[:2]): row for name, row in rows.items()}
+        starts = {number: int(row["starts_from"][:2]) for number, row in steps.items() if row["starts_from"]}
+        self.assertEqual(starts, {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 5, 8: 5, 9: 8, 10: 9})
+        falls = {2: "global_bytes_read", 4: "bank_conflicts", 7: "shuffles", 8: "shared_accesses", 9: "barriers"}
+        for number, count in [*falls.items(), (10, "shuffles")]:
+            self.assertLess(steps[number][count], steps[starts[number]][count], number)
+        for number, count in [(3, "mmas"), (5, "overlapped_reads"), (6, "mmas"), (7, "mmas")]:
+            self.assertGreater(steps[number][count], steps[starts[number]][count], number)
+        self.assertEqual(steps[4]["bank_conflicts"], 0)
+        with Path("out.csv").open(encoding="utf-8") as table:
+            self.assertEqual([row["name"] for row in csv.DictReader(table)], list(rows))
+
+    def test_a_step_that_the_card_cannot_run_is_listed_with_the_reason(self):
+        text, rows = self.results(*SMALL, "--arch", "sm_75", "--causal")
+        self.assertEqual([name[:2] for name, row in rows.items() if row["skipped"]], ["06", "08", "09", "10"])
+        self.assertIn("needs sm_80 or newer; this is sm_75", text)
+
+    def test_a_file_as_people_save_it(self):
+        files = {"my work/kernel.cu": "\ufeff" + TEXTBOOK.replace("\n", "\r\n"), "Zoë/kernel.cu": TEXTBOOK.rstrip()}
+        _, rows = self.results(*SMALL, *self.saved(files))
+        self.assertEqual(*(rows[name]["relative_error"] for name in files))
+
+    def test_each_failure_is_a_row_and_the_others_go_on(self):
+        kernel = "#include <cuda_fp16.h>\n__global__ void kernel(__half* o, int seq) {{\n{}\n}}\n"
+        kernel += SIGNATURE + " {{ kernel<<<1, 32>>>(o, seq); }}\n"
+        host = "#include <cstdlib>\n#include <cuda_fp16.h>\n" + SIGNATURE + " {{ {} }}\n"
+        failures = {
+            "typo.cu": (kernel.format("o[0] = undeclared;"), "typo.cu:3: error: "),
+            "nameless.cu": ("int main() {}", "does not define void attention("),
+            "crash.cu": (host.format("abort();"), "it crashed"),
+            "quits.cu": (host.format("exit(0);"), "exit(0)"),
+            "hang.cu": (kernel.format("while (seq > 0) *(volatile int*)o = 0;"), "has not ended after 8 s"),
+            "idle.cu": (host.format(""), "NaN"),
+            "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "error"),
+        }
+        names = self.saved({name: text for name, (text, _) in failures.items()} | {"right.cu": TEXTBOOK})
+        text, rows = self.results(*SMALL, "--timeout", "8", *names, status=1)
+        self.assertEqual(rows["right"]["check"], "passed")
+        for name, (_, cause) in failures.items():
+            self.assertEqual(rows[Path(name).stem]["check"], "failed")
+            self.assertIn(cause, rows[Path(name).stem]["reason"])
+            self.assertIn(cause, text)
+
+    def test_what_the_emulator_lacks_gets_one_line_with_advice(self):
+        lacks = {
+            "ptx.cu": ('\n__device__ void f() { asm volatile("cp.async.commit_group;"); }', "use cp_async_commit()"),
+            "bf16.cu": ("\n#include <cuda_bf16.h>", "use __half"),
+            "rare.cu": ("\n__device__ int f() { return __match_any_sync(~0U, 1); }", "docs/own-kernel.md"),
+        }
+        names = self.saved({name: text for name, (text, _) in lacks.items()})
+        _, rows = self.results(*SMALL, "--backend", "emulator", *names, status=1)
+        for name, (_, advice) in lacks.items():
+            self.assertRegex(rows[Path(name).stem]["reason"], rf"\A{name}:2: .*\Z")
+            self.assertIn(advice, rows[Path(name).stem]["reason"])
+
+    def test_bad_input_is_refused_in_one_line(self):
+        Path("wide.cu").write_text(TEXTBOOK, encoding="utf-16")
+        for arguments, cause in [
+            (["absent.cu"], "absent.cu"),
+            (["wide.cu"], "UTF-8"),
+            (["."], "folder"),
+            (["--dim", "96"], "--dim"),
+            (["--backend", "emulator", "--seq", "100000"], "--force"),
+        ]:
+            done = run(*arguments)
+            self.assertEqual((done.returncode, done.stdout, done.stderr.count("\n")), (2, "", 1), done.stderr)
+            self.assertIn(cause, done.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
