@@ -3,7 +3,7 @@ flashladder_compile_as_one(step_tests)
 target_link_libraries(step_tests PRIVATE flashladder_test_support flashladder_steps_loader)
 set_target_properties(step_tests PROPERTIES ENABLE_EXPORTS ON)
 
-add_test(NAME steps.gpu COMMAND step_tests --backend gpu)
+add_test(NAME steps.gpu COMMAND step_tests --backend gpu --gtest_filter=-OnTheEmulator.*)
 add_test(NAME steps.emulator COMMAND step_tests --backend emulator)
 add_test(NAME steps.emulator.sm_75 COMMAND step_tests --arch sm_75 --seed 75 --gtest_filter=*Smoke*)
 set_tests_properties(steps.gpu steps.emulator steps.emulator.sm_75 PROPERTIES SKIP_RETURN_CODE 77)

@@ -18,8 +18,7 @@ steps::Loaded compile_and_load(const char* name) {
 
 TEST(OrdinaryCuda, MeansWhatItMeansOnAGpu) { EXPECT_EQ(run(compile_and_load("dialect.cu"), normal_inputs({})).o[{}], 1); }
 
-TEST(OrdinaryCuda, AFindingNamesTheUsersLine) {
-  if (on_gpu()) return;
+TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
   const steps::Loaded faults = compile_and_load("faults.cu");
   std::ifstream source(path_of("faults.cu"));
   int number = 1, found = 0;
@@ -35,8 +34,7 @@ TEST(OrdinaryCuda, AFindingNamesTheUsersLine) {
   EXPECT_EQ(found, 17);
 }
 
-TEST(OrdinaryCuda, IsCounted) {
-  if (on_gpu()) return;
+TEST(OnTheEmulator, PlainPointersAreCounted) {
   const steps::Loaded faults = compile_and_load("faults.cu");
   for (const auto& [stride, passes] : {std::pair{2, 2}, {32, 32}, {33, 1}}) {
     const Inputs inputs = normal_inputs({.seq_q = stride});

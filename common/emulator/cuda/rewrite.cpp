@@ -22,8 +22,6 @@ const std::map<std::string_view, std::string_view> kRenamed = {
     {"memset", "flashladder_memset"},
     {"expf", "flashladder_expf"},
     {"exp2f", "flashladder_exp2f"},
-    {"__builtin_expf", "flashladder_expf"},
-    {"__builtin_exp2f", "flashladder_exp2f"},
 };
 
 /// What to use for the PTX that contains a word. The first match counts.

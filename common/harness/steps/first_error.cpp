@@ -59,8 +59,9 @@ std::string first_error(const std::string& output, const std::string& project, b
 
   // g++ says how it got to an error before the error, and the others after it.
   const auto before = std::find_if(std::make_reverse_iterator(error + 1), messages.rend(), [](const Message& m) { return m.users; });
-  const auto after = std::ranges::find_if(error, messages.end(), &Message::users);
-  const Message& place = before != messages.rend() ? *before : after != messages.end() ? *after : *error;
+  const auto next_error = std::find_if(error + 1, messages.end(), is_error);
+  const auto after = std::ranges::find_if(error, next_error, &Message::users);
+  const Message& place = before != messages.rend() ? *before : after != next_error ? *after : *error;
 
   const std::regex lacking(R"('(__|cuda|atomic)\w+' was not declared|undeclared identifier '(__|cuda|atomic))");
   const bool advise = emulated && std::regex_search(error->text, lacking);

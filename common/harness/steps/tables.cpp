@@ -30,9 +30,8 @@ std::string stored_time(const Json& run, const Step& step) {
 }
 
 std::string overlap_text(const emulation::Counts& counts) {
-  const auto share = [](std::int64_t part, std::int64_t whole) { return part == 0 ? 0 : 100.0 * part / whole; };
-  return fmt::format("{:.0f}%", std::max(share(counts.overlapped_reads, counts.overlapped_reads + counts.exposed_reads),
-                                         share(counts.overlapped_exp2s, counts.exp2s)));
+  const std::int64_t reads = counts.overlapped_reads + counts.exposed_reads;
+  return reads == 0 ? "" : fmt::format("{:.0f}%", 100.0 * counts.overlapped_reads / reads);
 }
 
 }  // namespace
@@ -67,7 +66,7 @@ std::string counts_table(const Ladder& ladder, std::span<const Step> steps) {
 
   std::string legend =
       "\nread: from global memory. shared: a warp's accesses to shared memory. conflicts: their extra passes.\n"
-      "overlap: reads of shared memory made during a cp.async, or exponentials made during a wgmma.";
+      "overlap: reads of shared memory made during a cp.async. What TMA and wgmma do there is not counted.";
   if (any_stored) {
     const Json& problem = run.at("problem");
     legend += fmt::format("\nH100, stored: not measured now. It is from docs/results/steps.json, for batch {}, {} heads, seq {}, dim {}.",
