@@ -2,6 +2,13 @@
 
 H100, T4 = "NVIDIA H100 80GB HBM3", "Tesla T4"
 RATES = {"stage0": 10, "stage1": 30, "stage2": 360, "stage3/ilp-paper": 350, "stage3/ilp": 400, "stage3/tlp": 700}
+STEPS = {
+    "03_mma": (100, None),
+    "04_swizzle": (250, "03_mma"),
+    "05_async": (300, "04_swizzle"),
+    "06_repurposed_mma": (270, "05_async"),
+    "08_wgmma": (450, "05_async"),
+}
 
 
 def document(command, gpu=H100, **contents):
@@ -30,6 +37,26 @@ def cell(rates=RATES, factor=1, **shape):
 
 def ladder(rates=RATES, gpu=H100, factor=1, **shape):
     return document("ladder", gpu, **cell(rates, factor, **shape))
+
+
+def steps(files=STEPS, gpu=H100):
+    """`files` gives each file's TFLOP/s and the file that it starts from."""
+    p, kernels = problem(), []
+    for name, (rate, start) in (files | {"stage3": (700, list(files)[-1])}).items():
+        gain = {"starts_from": start, "speedup_over_previous": start and rate / files[start][0]}
+        kernels.append(kernel(name, rate, p, exact=name[:2] != "06", workspace_bytes=None, peak_bytes=None, **gain))
+    kernels[-1].update(runs="stage3/tlp", workspace_bytes=0, peak_bytes=2**27)
+    return document("steps", gpu, problem=p, kernels=kernels)
+
+
+def emulated_steps():
+    record = steps() | {"backend": "emulator", "gpu": None}
+    del record["kernels"][-1]
+    for i, each in enumerate(record["kernels"]):
+        each.update(dict.fromkeys(["tflops", "seconds", "seconds_min", "seconds_max", "speedup_over_previous"]))
+        each.update(global_bytes_read=2**20, bank_conflicts=7000 * (i == 0), mmas=2048, overlapped_reads=900 * (i > 1))
+        each.update(shared_accesses=1000, shuffles=64, barriers=32, overlapped_exp2s=0)
+    return record
 
 
 def grid(rates=RATES, factor=1, lengths=(512, 2048, 8192), **shape):

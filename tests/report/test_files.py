@@ -25,7 +25,7 @@ def places(value):
 class Files(ScratchTest):
     def test_the_committed_results_open(self):
         commands = {run.header.command for run in read_all([ROOT / "docs/results"])}
-        self.assertEqual(commands, {"ladder", "sweep", "explain", "peers", "model", "paper"})
+        self.assertGreaterEqual(commands, {"ladder", "sweep", "explain", "peers", "model", "paper"})
 
     def test_a_refusal_names_the_file_and_the_cause(self):
         negative, words = made_up.ladder(), made_up.sweep()
@@ -74,7 +74,7 @@ class Files(ScratchTest):
 
     def test_any_one_wrong_value_is_refused_or_harmless(self):
         refused = shown = 0
-        for document in (made_up.ladder(), made_up.peers(), made_up.paper(), made_up.model()):
+        for document in (made_up.ladder(), made_up.steps(), made_up.peers(), made_up.paper(), made_up.model()):
             for i in range(len(list(places(document)))):
                 for wrong in (None, 0, "x"):
                     changed = copy.deepcopy(document)

@@ -50,7 +50,7 @@ class Command(ScratchTest):
 
     def test_the_page_has_every_figure_and_needs_no_other_file(self):
         documents = [made_up.ladder(), made_up.ladder(gpu=made_up.T4, factor=0.1), made_up.sweep(), made_up.peers()]
-        for i, document in enumerate([*documents, made_up.paper(), made_up.model()]):
+        for i, document in enumerate([*documents, made_up.paper(), made_up.model(), made_up.steps()]):
             self.save(f"{i}.json", document)
         words = [ROOT / "run", "report", ".", "--csv", "rows.csv"]
         self.save("report.py", b"raise SystemExit('a file of the same name')")
@@ -58,7 +58,7 @@ class Command(ScratchTest):
 
         page = Page(self.folder / "report.html")
         counts = {"the-ladder": 2, "cards-compared": 1, "throughput": 1, "memory": 1, "roofline": 1, "peers": 1}
-        counts |= {"tensorizing": 1, "ablation": 1, "vector-interval": 1, "timeline": 1, "accuracy": 3}
+        counts |= {"tensorizing": 1, "ablation": 1, "vector-interval": 1, "timeline": 1, "accuracy": 3, "the-steps": 1}
         self.assertEqual(
             {name: len(charts) for name, charts in page.charts.items()}, counts | {"models": 0, "files": 0}
         )

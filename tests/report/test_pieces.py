@@ -22,6 +22,7 @@ class Pieces(ScratchTest):
         super().setUp()
         self.save("docs/results/ladder.json", made_up.ladder())
         self.save("docs/results/peers.json", made_up.peers())
+        self.save("docs/results/steps-64.json", made_up.steps())
         self.page = self.save("stage9/README.md", b"")
         figures = mock.patch.dict(FIGURES, clear=True)
         figures.start()
@@ -46,6 +47,9 @@ class Pieces(ScratchTest):
             "most peers tflops flash3 cudnn": "630",
             "ratio ladder tflops stage2 stage1": "12.0×",
             "ratio peers tflops stage3 cudnn,flash3": "1.08×",
+            "value steps-64 tflops 04_swizzle": "250",
+            "ratio steps-64 tflops 04_swizzle 03_mma": "2.50×",
+            "ratio steps-64 tflops 08_wgmma stage3": "0.64×",
             "card ladder": "H100 80GB HBM3",
         }
         for words, text in wanted.items():
@@ -59,6 +63,13 @@ class Pieces(ScratchTest):
             "| `stage3/tlp` | 700 | 2.00× |",
         ]
         self.assertEqual(lines[2:7], ["| Kernel | TFLOP/s | Over the row above |", "|---|--:|--:|", *rows])
+
+    def test_a_steps_gain_is_over_the_step_that_it_starts_from(self):
+        lines = self.made_of(piece("table steps-64 tflops,gain")).splitlines()
+        self.assertEqual(lines[2], "| Kernel | TFLOP/s | Gain | Over |")
+        self.assertEqual(lines[4], "| `03_mma` | 100 |  |  |")
+        self.assertEqual(lines[8], "| `08_wgmma` | 450 | 1.50× | `05_async` |")
+        self.assertIn(lines[8], self.made_of(piece("table steps-64 tflops,gain 08_wgmma")))
 
     def test_the_check_finds_an_edited_page_or_a_new_result_and_writes_nothing(self):
         fresh = self.made_of(f"One\nIt is {piece('value ladder tflops stage2')}")

@@ -72,7 +72,7 @@ def read(path: Path) -> Run:
 
 def _fill(run: Run, document: object) -> None:
     match command := run.header.command:
-        case "ladder" | "explain":
+        case "ladder" | "steps" | "explain":
             run.cells = [(command, as_record(Cell, document))]
         case "sweep":
             run.cells = [(command, cell) for cell in as_record(Cells, document).cells]

@@ -49,8 +49,9 @@ def _clipped(label: str) -> str:
 
 
 def _room_for(labels: Sequence[str]) -> float:
-    """Capitals, of which a card's name is full, are wider."""
-    return 0.2 + CHARACTER * max(len(text) + 0.4 * sum(map(str.isupper, text)) for text in map(_clipped, labels))
+    """Capitals, of which a card's name is full, are wider. So is the letter m."""
+    widths = (len(text) + 0.4 * sum(map(str.isupper, text)) + text.count("m") for text in map(_clipped, labels))
+    return 0.2 + CHARACTER * max(widths)
 
 
 def _bars(chart: Bars) -> Plot:

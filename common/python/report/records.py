@@ -74,6 +74,16 @@ class Entry:
     exp2s_per_score: Amount | None = None
     vector_instructions_per_score: Amount | None = None
 
+    # steps
+    starts_from: str | None = None
+    speedup_over_previous: Amount | None = None  # over starts_from
+    shared_accesses: Amount | None = None
+    mmas: Amount | None = None
+    shuffles: Amount | None = None
+    barriers: Amount | None = None
+    overlapped_reads: Amount | None = None
+    overlapped_exp2s: Amount | None = None
+
     # paper
     instrumentation_cost: float | None = None
     cycles_per_tile: Amount | None = None
@@ -184,7 +194,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Header:
-    command: Literal["ladder", "sweep", "explain", "peers", "model", "paper"]
+    command: Literal["ladder", "steps", "sweep", "explain", "peers", "model", "paper"]
     backend: Literal["gpu", "emulator"]
     commit: str = "unknown"
     gpu: str | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from . import paper_charts, timing_charts
+from . import paper_charts, step_charts, timing_charts
 from .charts import Chart
 from .columns import CEILINGS, COLUMNS, NOTHING, Name, Table, ceiling, kernel_table, model_table, number
 from .pool import Pool, Row, grouped
@@ -21,6 +21,14 @@ class Section:
 
 
 def sections(pool: Pool) -> Iterator[Section]:
+    yield Section(
+        "The steps",
+        "Each step adds one idea to the step that it starts from. A GPU gives the gain in speed. The emulator gives no "
+        "times, so its charts show the counts that the ideas change.",
+        "./run steps",
+        [*step_charts.rates(pool), *step_charts.counts(pool)],
+        list(step_charts.tables(pool)),
+    )
     yield Section(
         "The ladder",
         "Every kernel on one problem. A bar is the median, and its whisker runs from the slowest round to the fastest.",

@@ -42,6 +42,14 @@ LOOKS = {
 SPARE_COLOURS = ["#33bbbb", "#ee3377", "#66aa33", "#bb66ee", "#aa7700", "#5577ff", "#ff7755"]
 SPARE_MARKERS = "osD^v<>pXP"
 
+# A step has its stage's colour. Any other file of ./run steps is grey, like "plain".
+STAGE_OF_STEP = {
+    "01_textbook": "stage0",
+    "02_fused": "stage1",
+    **dict.fromkeys(["03_mma", "04_swizzle", "05_async"], "stage2"),
+    **dict.fromkeys(["06_repurposed_mma", "07_row_sum", "08_wgmma", "09_pipeline", "10_deferred_max"], "stage3"),
+}
+
 
 def look_of(kernel: str | None) -> Look:
     """A variant looks like its kernel, and a kernel of the user's gets a look from its name."""

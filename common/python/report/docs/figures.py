@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from .. import RefusedError, paper_charts, timing_charts
+from .. import RefusedError, paper_charts, step_charts, timing_charts
 from ..charts import Chart
 from .store import Store
 
@@ -17,6 +17,7 @@ def _only(charts: Iterable[Chart], *endings: str) -> list[Chart]:
 
 
 FIGURES: dict[str, Callable[[Store], Iterable[Chart]]] = {
+    "steps": lambda store: step_charts.rates(store.pool("steps")),
     "ladder": lambda store: [
         *timing_charts.ladders(store.pool("ladder-fp16")),
         *_only(timing_charts.lengths(store.pool("peers-fp16"), "grid"), "dim 128, causal"),

@@ -6,6 +6,7 @@ from statistics import geometric_mean, median
 from .. import RefusedError, columns
 from ..columns import COLUMNS, Table, kernel_table, times
 from ..pool import Row, ratios
+from ..step_charts import with_gains
 from . import tables
 from .ncu import COUNTERS
 from .store import Store
@@ -48,7 +49,10 @@ def ratio(store: Store, source: str, field: str, kernel: str, others: str, *filt
 
 def table(store: Store, source: str, fields: str, *words: str) -> Table:
     rows = [row for row in _one_problem(store.rows(source, words)) if row.status != "skipped"]
-    return kernel_table(rows, fields.split(","), known=FIELDS)
+    names = fields.split(",")
+    if "gain" in names and store.runs(source)[0].header.command == "steps":
+        return with_gains(kernel_table(rows, [name for name in names if name != "gain"], known=FIELDS), rows)
+    return kernel_table(rows, names, known=FIELDS)
 
 
 def across(store: Store, source: str, field: str, *words: str) -> Table:
