@@ -2,7 +2,7 @@
 
 A lab's skeleton is a naive kernel that is still right on plain inputs. So it can stand in the stage itself, and the
 lab's handout.edits do the like wherever a later stage repeats the answer. What is not known to be harmless stays out:
-a new kernel, a new page.
+the ten steps, a new kernel, a new page.
 """
 
 import json
