@@ -11,7 +11,10 @@ from grader import LABS, ROOT, Refusal
 from grader.edits import Tree
 from grader.rubric import Lab
 
-DOCS = ("labs", "setup", "troubleshooting", "notation", "profiling", "emulator", "commands", "accuracy", "paper-map")
+DOCS = (
+    *("labs", "setup", "troubleshooting", "glossary", "notation"),
+    *("profiling", "emulator", "commands", "accuracy", "paper-map"),
+)
 ANSWERS = re.compile(r"^<!-- answers: ([\d ]+) -->\n((?:(?!<!-- answers).*\n)*?)<!-- end answers -->\n", re.MULTILINE)
 LINK = re.compile(r"\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
 PICTURE = re.compile(r"""(?:!\[[^\]]*\]\(|src(?:set)?=")([^)":]+)""")
