@@ -21,7 +21,7 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 //
 // So a lane has two rows of each strip, r = 0 and r = 1. It shares them with the three lanes that have the same g.
 
-/// Where element (row, col) of a tile lies in shared memory.
+/// Where element (row, col) of a tile lies in shared memory. Every access asks here, so step 04 has one line to change.
 template <int kHeadDim>
 __device__ __half* element(__half* tile, unsigned row, unsigned col) {
   return tile + row * kHeadDim + col;
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(kThreads)
   __half* v_tile = k_tile + kTileKeys * kHeadDim;
 
   const size_t head_start = (size_t{blockIdx.z} * gridDim.y + blockIdx.y) * seq * kHeadDim;
-  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
   const int warp_row = threadIdx.x / 32 * kStrips * 16;             // where this warp's rows start in the block's
   const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
   const auto row_of = [&](int strip, int r) { return first_row + warp_row + 16 * strip + g + 8 * r; };

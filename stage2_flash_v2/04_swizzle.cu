@@ -28,7 +28,7 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 ///     row 2:  2 3 0 1 6 7 4 5        The pattern repeats every 8 rows, so `tile` may point at any eighth row.
 template <int kHeadDim>
 __device__ __half* element(__half* tile, unsigned row, unsigned col) {
-  return tile + row * kHeadDim + col / 64 * 64 + (col % 64 ^ row % 8 * 8);  // 8 chunks of 8 elements are permuted
+  return tile + row * kHeadDim + col / 64 * 64 + ((col % 64) ^ (row % 8 * 8));  // a chunk is 8 elements
 }
 
 /// The block copies rows of a [seq × kHeadDim] matrix into a tile, 16 bytes at a time. Rows past the end are zeros.
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(kThreads)
   __half* v_tile = k_tile + kTileKeys * kHeadDim;
 
   const size_t head_start = (size_t{blockIdx.z} * gridDim.y + blockIdx.y) * seq * kHeadDim;
-  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
   const int warp_row = threadIdx.x / 32 * kStrips * 16;             // where this warp's rows start in the block's
   const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
   const auto row_of = [&](int strip, int r) { return first_row + warp_row + 16 * strip + g + 8 * r; };

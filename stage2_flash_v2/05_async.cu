@@ -28,7 +28,7 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 ///     row 2:  2 3 0 1 6 7 4 5        The pattern repeats every 8 rows, so `tile` may point at any eighth row.
 template <int kHeadDim>
 __device__ __half* element(__half* tile, unsigned row, unsigned col) {
-  return tile + row * kHeadDim + col / 64 * 64 + (col % 64 ^ row % 8 * 8);  // 8 chunks of 8 elements are permuted
+  return tile + row * kHeadDim + col / 64 * 64 + ((col % 64) ^ (row % 8 * 8));  // a chunk is 8 elements
 }
 
 /// The block starts copying rows of a [seq × kHeadDim] matrix into a tile. Rows past the end are zeros.
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(kThreads)
   __half* v_tile = k_tile + kTileKeys * kHeadDim;
 
   const size_t head_start = (size_t{blockIdx.z} * gridDim.y + blockIdx.y) * seq * kHeadDim;
-  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
   const int warp_row = threadIdx.x / 32 * kStrips * 16;             // where this warp's rows start in the block's
   const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
   const auto row_of = [&](int strip, int r) { return first_row + warp_row + 16 * strip + g + 8 * r; };
@@ -176,7 +176,9 @@ __global__ void __launch_bounds__(kThreads)
     }
 
     wait_for_tiles();  // V is here, and every warp is done with K
-    load_tile<kHeadDim, kTileKeys>(k_tile, k + head_start, first_key + kTileKeys, block_keys);  // lands during P V
+
+    // The next K lands during the softmax and P V. After the block's last tile, this copies only zeros.
+    load_tile<kHeadDim, kTileKeys>(k_tile, k + head_start, first_key + kTileKeys, block_keys);
 
     uint32_t p[kStrips][kTileKeys / 16][4];
 #pragma unroll

@@ -29,7 +29,7 @@ constexpr float kHidden = -1e30F;  // a masked score. An MMA would multiply −�
 ///     row 2:  2 3 0 1 6 7 4 5        The pattern repeats every 8 rows, so `tile` may point at any eighth row.
 template <int kHeadDim>
 __device__ __half* element(__half* tile, unsigned row, unsigned col) {
-  return tile + row * kHeadDim + col / 64 * 64 + (col % 64 ^ row % 8 * 8);  // 8 chunks of 8 elements are permuted
+  return tile + row * kHeadDim + col / 64 * 64 + ((col % 64) ^ (row % 8 * 8));  // a chunk is 8 elements
 }
 
 /// The block starts copying rows of a [seq × kHeadDim] matrix into a tile. Rows past the end are zeros.
@@ -119,18 +119,19 @@ __device__ void repurposed_mma(float (&s)[4], float scale, float offset) {
 /// The online softmax for one strip: turns a tile of S into P, and brings O and the row sums to the new maximum.
 template <int kHeadDim>
 __device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys / 8][4], float (&o)[kHeadDim / 8][4],
-                        float (&row_max)[2], float (&row_sum)[2]) {
+                        float& strip_max, float (&row_sum)[2]) {
   const float scale = 1.44269504F / sqrtf(kHeadDim);  // times log₂ e, because the hardware computes 2^x and not e^x
 
-  float surrogate = row_max[0];  // the largest score so far in all 16 rows
+  // The largest score so far in all 16 rows. With one factor for all rows, an MMA could rescale O too.
+  float surrogate = strip_max;
   for (int n = 0; n < kTileKeys / 8; ++n) {
     surrogate = fmaxf(surrogate, fmaxf(fmaxf(s[n][0], s[n][1]), fmaxf(s[n][2], s[n][3])));
   }
   for (int distance = 1; distance < 32; distance *= 2) {
     surrogate = fmaxf(surrogate, __shfl_xor_sync(kAllLanes, surrogate, distance));
   }
-  const float rescale = fast_exp2(scale * (row_max[0] - surrogate));
-  row_max[0] = surrogate;
+  const float rescale = fast_exp2(scale * (strip_max - surrogate));
+  strip_max = surrogate;
   for (int r = 0; r < 2; ++r) row_sum[r] *= rescale;
   for (int n = 0; n < kHeadDim / 8; ++n) {
     for (int i = 0; i < 4; ++i) o[n][i] *= rescale;
@@ -157,7 +158,7 @@ __global__ void __launch_bounds__(kThreads)
   __half* v_tile = k_tile + kTileKeys * kHeadDim;
 
   const size_t head_start = (size_t{blockIdx.z} * gridDim.y + blockIdx.y) * seq * kHeadDim;
-  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
   const int warp_row = threadIdx.x / 32 * kStrips * 16;             // where this warp's rows start in the block's
   const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
   const auto row_of = [&](int strip, int r) { return first_row + warp_row + 16 * strip + g + 8 * r; };
@@ -165,8 +166,8 @@ __global__ void __launch_bounds__(kThreads)
   const int block_keys = keys_seen_by(first_row + kBlockRows - 1);
 
   float o[kStrips][kHeadDim / 8][4] = {};
-  float row_max[kStrips][2], row_sum[kStrips][2] = {};
-  for (int strip = 0; strip < kStrips; ++strip) row_max[strip][0] = row_max[strip][1] = -INFINITY;
+  float strip_max[kStrips], row_sum[kStrips][2] = {};
+  for (int strip = 0; strip < kStrips; ++strip) strip_max[strip] = -INFINITY;
 
   load_tile<kHeadDim, kBlockRows>(q_tile, q + head_start, first_row, seq);
   load_tile<kHeadDim, kTileKeys>(k_tile, k + head_start, 0, seq);
@@ -190,12 +191,14 @@ __global__ void __launch_bounds__(kThreads)
     }
 
     wait_for_tiles();  // V is here, and every warp is done with K
-    load_tile<kHeadDim, kTileKeys>(k_tile, k + head_start, first_key + kTileKeys, block_keys);  // lands during P V
+
+    // The next K lands during the softmax and P V. After the block's last tile, this copies only zeros.
+    load_tile<kHeadDim, kTileKeys>(k_tile, k + head_start, first_key + kTileKeys, block_keys);
 
     uint32_t p[kStrips][kTileKeys / 16][4];
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      softmax<kHeadDim>(p[strip], s[strip], o[strip], row_max[strip], row_sum[strip]);
+      softmax<kHeadDim>(p[strip], s[strip], o[strip], strip_max[strip], row_sum[strip]);
     }
 
     p_times_v<kHeadDim>(o, p, v_tile);

@@ -11,8 +11,8 @@
 constexpr int kWarps = 8;  // two warpgroups, with one strip of 16 rows in each warp
 constexpr int kThreads = 32 * kWarps;
 constexpr int kBlockRows = kWarps * 16;
-constexpr int kTileKeys = 128;
-constexpr int kSlots = 2;  // for K and for V: one is in use while the other is filled
+constexpr int kTileKeys = 128;  // with one strip, a lane has the registers for twice as many
+constexpr int kSlots = 2;       // for K and for V: one is in use while the other is filled
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 // A warp holds S and O as fragments of 16 × 8. With g = lane / 4 and t = lane % 4, a lane's s[n][i] is in
@@ -41,6 +41,9 @@ __device__ void load_tile(Panel* tile, const CUtensorMap* map, int head, int fir
 }
 
 /// Tells wgmma where a matrix lies: the part of a tile that starts at (row, col). Distances are in units of 16 bytes.
+///
+///     bits 0 to 13: the address      16 to 29: to the next panel      32 to 45: to the next 8 rows      62: the
+///     swizzle
 __device__ uint64_t descriptor(const Panel* tile, int row, int col) {
   const uint32_t to_next_panel = sizeof(Panel) / 16, to_next_8_rows = 8 * 128 / 16, swizzle_128_bytes = 1;
   const uint32_t into_tile = (col / 64 * sizeof(Panel) + row * 128 + col % 64 * sizeof(__half)) / 16;
@@ -69,7 +72,7 @@ __device__ void q_times_kt(float (&s)[kTileKeys / 8][4], const Panel* q_tile, in
 /// Starts O += P V, with P in registers.
 template <int kFragments>
 __device__ void p_times_v(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 16][4], const Panel* v_tile) {
-  pin_registers(o);
+  pin_registers(o);  // stops the compiler from moving work on them past this point
   pin_registers(p);
   wgmma_fence();
 #pragma unroll
@@ -115,7 +118,7 @@ __global__ void __launch_bounds__(kThreads)
   auto& shared = *reinterpret_cast<SharedMemory<kHeadDim>*>(shared_bytes);
 
   const int head = blockIdx.z * gridDim.y + blockIdx.y;
-  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);     // shows the compiler that the lanes agree on it
   const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
   const auto row_of = [&](int r) { return first_row + 16 * warp + g + 8 * r; };
@@ -130,7 +133,7 @@ __global__ void __launch_bounds__(kThreads)
     }
   }
   fence_proxy_async();
-  __syncthreads();  // the mbarriers are ready, for the threads and for TMA
+  __syncthreads();  // shared memory is now ready, for the threads, TMA and wgmma
 
   const auto load_k_and_v = [&](int tile) {
     const int slot = tile % kSlots;

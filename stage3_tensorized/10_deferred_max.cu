@@ -11,11 +11,11 @@
 
 #include "ptx/instructions.cuh"
 
-constexpr int kWarps = 8;  // two consumer warpgroups, with one strip of 16 rows in each warp
+constexpr int kWarps = 8;                    // two consumer warpgroups, with one strip of 16 rows in each warp
 constexpr int kThreads = 32 * kWarps + 128;  // and the producer's warpgroup
 constexpr int kBlockRows = kWarps * 16;
-constexpr int kTileKeys = 128;
-constexpr int kSlots = 2;  // for K and for V: one is in use while the other is filled
+constexpr int kTileKeys = 128;  // with one strip, a lane has the registers for twice as many
+constexpr int kSlots = 2;       // for K and for V: one is in use while the other is filled
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 // A warp holds S and O as fragments of 16 × 8. With g = lane / 4 and t = lane % 4, a lane's s[n][i] is in
@@ -32,7 +32,7 @@ template <int kHeadDim>
 struct alignas(1024) SharedMemory {
   Panel q[kHeadDim / 64];
   Panel k[kSlots][kHeadDim / 64];
-  Panel v[kSlots][kHeadDim / 64 + 1];  // the last panel holds ones
+  Panel v[kSlots][kHeadDim / 64 + 1];               // the last panel holds ones
   uint64_t q_full, k_full[kSlots], v_full[kSlots];  // mbarriers: a phase ends when a tile has landed
   uint64_t k_empty[kSlots], v_empty[kSlots];        // a phase ends when every consumer warp is done with a tile
 };
@@ -45,6 +45,9 @@ __device__ void load_tile(Panel* tile, const CUtensorMap* map, int head, int fir
 }
 
 /// Tells wgmma where a matrix lies: the part of a tile that starts at (row, col). Distances are in units of 16 bytes.
+///
+///     bits 0 to 13: the address      16 to 29: to the next panel      32 to 45: to the next 8 rows      62: the
+///     swizzle
 __device__ uint64_t descriptor(const Panel* tile, int row, int col) {
   const uint32_t to_next_panel = sizeof(Panel) / 16, to_next_8_rows = 8 * 128 / 16, swizzle_128_bytes = 1;
   const uint32_t into_tile = (col / 64 * sizeof(Panel) + row * 128 + col % 64 * sizeof(__half)) / 16;
@@ -73,7 +76,7 @@ __device__ void q_times_kt(float (&s)[kTileKeys / 8][4], const Panel* q_tile, in
 /// Starts O += P V, with P in registers.
 template <int kFragments>
 __device__ void p_times_v(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 16][4], const Panel* v_tile) {
-  pin_registers(o);
+  pin_registers(o);  // stops the compiler from moving work on them past this point
   pin_registers(p);
   wgmma_fence();
 #pragma unroll
@@ -81,7 +84,7 @@ __device__ void p_times_v(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 1
   wgmma_commit();
 }
 
-/// P = 2^(scale · (S − row_max)). Returns this lane's largest P.
+/// P = 2^(scale · (S − row_max)). Returns this lane's largest P. A NaN, from −∞ − (−∞), does not count.
 __device__ float exponentiate(uint32_t (&p)[kTileKeys / 16][4], const float (&s)[kTileKeys / 8][4],
                               const float (&row_max)[2], float scale) {
   __half2 largest = __float2half2_rn(0);
@@ -102,9 +105,8 @@ __device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys /
                         float (&row_max)[2]) {
   const float scale = 1.44269504F / sqrtf(kHeadDim);  // times log₂ e, because the hardware computes 2^x and not e^x
 
-  // The first tile does not return here: its row_max is −∞, so its P is ∞.
+  // As in step 07, keep the old maximum while P is at most 2^8. For the first tile row_max is −∞, so its P is ∞.
   if (__all_sync(kAllLanes, exponentiate(p, s, row_max, scale) <= 256)) return;
-
   float rescale[2];
   for (int r = 0; r < 2; ++r) {
     float new_max = row_max[r];
@@ -128,7 +130,7 @@ __global__ void __launch_bounds__(kThreads)
   auto& shared = *reinterpret_cast<SharedMemory<kHeadDim>*>(shared_bytes);
 
   const int head = blockIdx.z * gridDim.y + blockIdx.y;
-  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // under a causal mask, the longest work starts first
+  const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);     // shows the compiler that the lanes agree on it
   const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
   const auto row_of = [&](int r) { return first_row + 16 * warp + g + 8 * r; };
@@ -149,22 +151,22 @@ __global__ void __launch_bounds__(kThreads)
     *reinterpret_cast<uint4*>(ones) = make_uint4(pack(1, 1), pack(1, 1), pack(1, 1), pack(1, 1));
   }
   fence_proxy_async();
-  __syncthreads();  // the mbarriers and the ones are ready, for the threads, TMA and wgmma
+  __syncthreads();  // shared memory is now ready, for the threads, TMA and wgmma
 
   if (warp >= kWarps) {    // the producer
     setmaxnreg_dec<24>();  // it needs few registers, and leaves the rest to the consumers
     if (threadIdx.x != 32 * kWarps) return;
     load_tile<kHeadDim>(shared.q, &q, head, first_row, &shared.q_full);
     for (int tile = 0; tile < tiles; ++tile) {
-      const int slot = tile % kSlots, last_parity = (tile / kSlots + 1) % 2;  // that of the slot's previous tile
-      if (tile >= kSlots) mbarrier_wait(&shared.k_empty[slot], last_parity);
+      const int slot = tile % kSlots, old_tile = tile - kSlots;  // the tile that had this slot before
+      if (old_tile >= 0) mbarrier_wait(&shared.k_empty[slot], old_tile / kSlots % 2);
       load_tile<kHeadDim>(shared.k[slot], &k, head, tile * kTileKeys, &shared.k_full[slot]);
-      if (tile >= kSlots) mbarrier_wait(&shared.v_empty[slot], last_parity);
+      if (old_tile >= 0) mbarrier_wait(&shared.v_empty[slot], old_tile / kSlots % 2);
       load_tile<kHeadDim>(shared.v[slot], &v, head, tile * kTileKeys, &shared.v_full[slot]);
     }
     return;
   }
-  setmaxnreg_inc<240>();
+  setmaxnreg_inc<240>();  // 128 · (24 + 240 + 240) of the multiprocessor's 65,536
 
   const int group = warp / 4;
   float o[kHeadDim / 8 + 1][4] = {};  // the last fragment holds the row sums
@@ -173,7 +175,7 @@ __global__ void __launch_bounds__(kThreads)
 
   // Consumer c waits for its turn at named barrier 1 + c. Turns protect no data: they only set the order of the work.
   const auto wait_for_turn = [&] { bar_sync(1 + group, 32 * kWarps); };
-  const auto pass_turn = [&] { bar_arrive(2 - group, 32 * kWarps); };
+  const auto pass_turn = [&] { bar_arrive(1 + (group + 1) % 2, 32 * kWarps); };
 
   mbarrier_wait(&shared.q_full, 0);
   if (group == 1) wait_for_turn();  // consumer 0 goes first

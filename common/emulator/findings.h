@@ -12,7 +12,9 @@ namespace flashladder::emulation {
 class Block;
 
 /// The running thread's number in its block.
-inline int thread_number() { return static_cast<int>((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x); }
+inline int thread_number() {
+  return static_cast<int>((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x);
+}
 
 /// "37", or "(5, 2, 0)" if the block has more than one dimension.
 std::string thread_text(int thread);

@@ -85,7 +85,8 @@ void SharedMemory::note_if_unwritten(uint32_t address, int bytes, Where where) {
 void SharedMemory::check_unwritten_reads() const {
   if (!unwritten_read_) return;
   const auto [thread, address, where] = *unwritten_read_;
-  fail_thread(thread, where, sentence("unwritten: reads shared byte ", offset_of(address), ", which nobody has written"));
+  fail_thread(thread, where,
+              sentence("unwritten: reads shared byte ", offset_of(address), ", which nobody has written"));
 }
 
 void SharedMemory::race(const Accessor& later, const char* does, uint32_t address, const Stamp& earlier,

@@ -6,8 +6,8 @@
 
 #include <dlfcn.h>
 
-#include "api/refuse.h"
 #include "api/execute.h"
+#include "api/refuse.h"
 
 namespace flashladder::emulation {
 namespace {

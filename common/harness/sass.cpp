@@ -148,8 +148,8 @@ std::optional<MainLoop> find_main_loop(std::string_view sass) {
 std::string disassemble(const void* emulated_kernel, int sm) {
   const std::string arch = sentence("sm_", sm, sm == 90 ? "a" : "");
   const auto [status, sass] =
-      execute({"sh", "-c", R"(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" cuobjdump "$@" 2>/dev/null)", "sh", "-sass",
-               "-arch", arch, "-fun", gpu_symbol_of(emulated_kernel), sentence("/proc/", getpid(), "/exe")});
+      execute({"sh", "-c", R"(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" cuobjdump "$@" 2>/dev/null)", "sh",
+               "-sass", "-arch", arch, "-fun", gpu_symbol_of(emulated_kernel), sentence("/proc/", getpid(), "/exe")});
   if (status == kNoSuchProgram) refuse("cuobjdump is not on the PATH");
   if (sass.find("Function :") != std::string::npos) return sass;
   refuse(status == 0 ? "this build has no machine code for " + arch : "cuobjdump failed; it needs nvdisasm beside it");

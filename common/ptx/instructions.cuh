@@ -75,7 +75,8 @@ __device__ inline void mma_m16n8k8_tf32(float (&d)[4], const float (&a)[4], floa
 __device__ inline void cp_async(void* to, const void* from, bool in_bounds = true) {
 #if __CUDA_ARCH__ >= 800
   const int bytes_to_read = in_bounds ? 16 : 0;
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes_to_read));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes_to_read));
 #else
   *static_cast<uint4*>(to) = in_bounds ? *static_cast<const uint4*>(from) : uint4{};
 #endif
@@ -168,10 +169,11 @@ inline CUtensorMap make_tensor_map(const __half* data, int matrices, int rows, i
 /// Starts copying the box whose corner is [matrix, row, col]. `to` must be aligned to 1,024 bytes. The box lands
 /// swizzled, with zeros where it reaches past the tensor. All its bytes, those zeros too, count towards `barrier`.
 __device__ inline void tma_load(__half* to, const CUtensorMap* map, int matrix, int row, int col, uint64_t* barrier) {
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
-               :
-               : "r"(shared_address(to)), "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
+      :
+      : "r"(shared_address(to)), "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
+      : "memory");
 }
 
 // ---- Hopper: wgmma. The 128 threads of a warpgroup, which is four warps, must make these calls together. ----

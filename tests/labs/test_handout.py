@@ -63,7 +63,9 @@ class HandOut(LabTest):
                 giveaway = re.compile("|".join(words for number in assigned for words in GIVEAWAYS[number]))
                 found = {name: match[0] for name, text in files.items() if (match := giveaway.search(text))}
                 self.assertEqual(found, {})
-                self.assertEqual([name for name in files if re.search(r"^tests/|instructors|\.git/", name)], [])
+                self.assertEqual(
+                    [name for name in files if re.search(r"^tests/|instructors|\.git/|^stage[^/]*/\d\d_", name)], []
+                )
 
     def test_a_lab_that_is_not_assigned_keeps_its_answer_and_cannot_be_started(self):
         folder = self.exported(5)

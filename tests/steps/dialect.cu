@@ -137,8 +137,10 @@ void attention(const __half*, const __half*, const __half*, __half* o, int, int,
   std::vector<int> expected(kThreads, 10);
   expected.insert(expected.end(), {119, -119, 255, 7, -1, 0x42700000});
 
-  product<nvcuda::wmma::row_major><<<1, 32>>>(reinterpret_cast<half*>(counters), reinterpret_cast<float*>(counters + 128));
-  product<nvcuda::wmma::col_major><<<1, 32>>>(reinterpret_cast<half*>(counters), reinterpret_cast<float*>(counters + 128));
+  product<nvcuda::wmma::row_major>
+      <<<1, 32>>>(reinterpret_cast<half*>(counters), reinterpret_cast<float*>(counters + 128));
+  product<nvcuda::wmma::col_major>
+      <<<1, 32>>>(reinterpret_cast<half*>(counters), reinterpret_cast<float*>(counters + 128));
   const bool no_error = cudaDeviceSynchronize() == cudaSuccess && cudaFree(counters) == cudaSuccess;
   finish<<<1, 1>>>(o, no_error && seen == expected);
 }

@@ -16,7 +16,9 @@ steps::Loaded compile_and_load(const char* name) {
   return load(compiler.compile(steps::read_steps({path_of(name)})).front());
 }
 
-TEST(OrdinaryCuda, MeansWhatItMeansOnAGpu) { EXPECT_EQ(run(compile_and_load("dialect.cu"), normal_inputs({})).o[{}], 1); }
+TEST(OrdinaryCuda, MeansWhatItMeansOnAGpu) {
+  EXPECT_EQ(run(compile_and_load("dialect.cu"), normal_inputs({})).o[{}], 1);
+}
 
 TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
   const steps::Loaded faults = compile_and_load("faults.cu");

@@ -16,14 +16,14 @@ __global__ void faulty(int fault, const __half* k, __half* o, float* buffer, con
   const int me = threadIdx.x, length = fault * 64;
   if (fault == 1) o[me] = k[length + me];  // 1: out of range: reads 2 bytes at byte 128 of k, which has 128
   if (fault == 2) o[me] = load(buffer + me + 1);
-  if (fault == 3) o[me - 1] = 0;                       // 3: out of range: writes 2 bytes at byte -2 of o
-  if (fault == 4) const_cast<__half*>(k)[me] = 0;      // 4: read-only: writes to k
-  if (fault == 5) o[me] = on_host[me];                 // 5: which is not in the GPU's memory
-  if (fault == 6) o[me] = tile[me];                    // 6: nobody has written
-  if (fault == 7) tile[me + 1] = 0;                    // 7: out of range: 4 bytes at shared byte 256
-  if (fault == 8) *(float4*)(buffer + 1) = float4{};   // 8: misaligned: 16 bytes at byte 4
-  if (fault == 9) ((Pair*)buffer)[me] = Pair{1, 2};    // 9: out of range: writes 4 bytes at byte 256
-  if (fault == 10) tile[me / 2] = me;                  // 10: race
+  if (fault == 3) o[me - 1] = 0;                      // 3: out of range: writes 2 bytes at byte -2 of o
+  if (fault == 4) const_cast<__half*>(k)[me] = 0;     // 4: read-only: writes to k
+  if (fault == 5) o[me] = on_host[me];                // 5: which is not in the GPU's memory
+  if (fault == 6) o[me] = tile[me];                   // 6: nobody has written
+  if (fault == 7) tile[me + 1] = 0;                   // 7: out of range: 4 bytes at shared byte 256
+  if (fault == 8) *(float4*)(buffer + 1) = float4{};  // 8: misaligned: 16 bytes at byte 4
+  if (fault == 9) ((Pair*)buffer)[me] = Pair{1, 2};   // 9: out of range: writes 4 bytes at byte 256
+  if (fault == 10) tile[me / 2] = me;                 // 10: race
   if (fault == 11) {
     tile[me] = me;
     o[me] = tile[63 - me];  // 11: race

@@ -18,7 +18,8 @@ void expect_every_step_right(const Inputs& inputs, bool ordinary = true) {
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (!all[i].why_it_cannot_run(target).empty() || (!all[i].exact && !ordinary)) continue;
     SCOPED_TRACE(all[i].name + ", " + workload_of(inputs).text());
-    const Verdict verdict = check(run(load(compiled[i]), inputs), answer, all[i].exact ? Rule::exact : Rule::approximate);
+    const Verdict verdict =
+        check(run(load(compiled[i]), inputs), answer, all[i].exact ? Rule::exact : Rule::approximate);
     EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.reason;
   }
 }
@@ -42,8 +43,8 @@ TEST(Steps, SeveralSequencesAndHeads) {
 }
 
 TEST(Steps, LengthsAroundATile) {
-  const std::vector<int> lengths = on_gpu() ? std::vector{1, 2, 31, 63, 64, 65, 127, 128, 129, 255, 256, 257, 4099}
-                                            : std::vector{1, 63, 128};
+  const std::vector<int> lengths =
+      on_gpu() ? std::vector{1, 2, 31, 63, 64, 65, 127, 128, 129, 255, 256, 257, 4099} : std::vector{1, 63, 128};
   for (const int seq : lengths) {
     for (const Workload& workload : each_kind(seq)) expect_every_step_right(normal_inputs(workload));
   }

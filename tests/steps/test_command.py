@@ -53,7 +53,9 @@ class Steps(unittest.TestCase):
 
     def test_a_step_that_the_card_cannot_run_is_listed_with_the_reason(self):
         text, rows = self.results(*SMALL, "--arch", "sm_75", "--causal")
-        self.assertEqual([name[:2] for name, row in rows.items() if row["skipped"]], ["06", "08", "09", "10"])
+        self.assertEqual(
+            [name[:2] for name, row in rows.items() if row["check"] == "skipped"], ["06", "08", "09", "10"]
+        )
         self.assertIn("needs sm_80 or newer; this is sm_75", text)
 
     def test_a_file_as_people_save_it(self):
@@ -71,7 +73,7 @@ class Steps(unittest.TestCase):
             "crash.cu": (host.format("abort();"), "it crashed"),
             "quits.cu": (host.format("exit(0);"), "exit(0)"),
             "hang.cu": (kernel.format("while (seq > 0) *(volatile int*)o = 0;"), "has not ended after 8 s"),
-            "idle.cu": (host.format(""), "NaN"),
+            "idle.cu": (host.format(""), "was not written"),
             "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "error"),
         }
         names = self.saved({name: text for name, (text, _) in failures.items()} | {"right.cu": TEXTBOOK})
@@ -99,7 +101,7 @@ class Steps(unittest.TestCase):
         for arguments, cause in [
             (["absent.cu"], "absent.cu"),
             (["wide.cu"], "UTF-8"),
-            (["."], "folder"),
+            (["."], "not a regular file"),
             (["--dim", "96"], "--dim"),
             (["--backend", "emulator", "--seq", "100000"], "--force"),
         ]:

@@ -70,7 +70,8 @@ void access_global(Does does, const GlobalBuffer& buffer, const void* address, i
 /// One instruction of a kernel, on 1, 2, 4, 8 or 16 bytes.
 void access(Does does, const void* address, int bytes, Where where) {
   if (is_shared(address)) return access_shared(does, address, bytes, where);
-  if (const GlobalBuffer* buffer = program.find(address, bytes)) return access_global(does, *buffer, address, bytes, where);
+  if (const GlobalBuffer* buffer = program.find(address, bytes))
+    return access_global(does, *buffer, address, bytes, where);
   if (this_thread().fiber.stack_holds(address) || is_index(address) || program.arguments.holds(address, 1)) return;
   if (is_static_data(address)) return;
   if (near_shared(address)) return access_shared(does, address, bytes, where);
@@ -80,8 +81,9 @@ void access(Does does, const void* address, int bytes, Where where) {
 void access_on_host(Does does, const void* address, Where where) {
   const GlobalBuffer* const buffer = program.find(address, 1);
   if (buffer == nullptr || buffer->host_may_use || program.host_finding) return;
-  program.host_finding = std::make_exception_ptr(Error(sentence(
-      line_of(where), ": on the host: ", verb(does), " ", buffer->name, ", which is in the GPU's memory; use cudaMemcpy")));
+  program.host_finding =
+      std::make_exception_ptr(Error(sentence(line_of(where), ": on the host: ", verb(does), " ", buffer->name,
+                                             ", which is in the GPU's memory; use cudaMemcpy")));
 }
 
 /// Takes `bytes` in instructions of `width` bytes. The compiler allows no exception to leave a hook.
@@ -101,7 +103,8 @@ void access_on_host(Does does, const void* address, Where where) {
 
 /// Most accesses are to a thread's own variables, which a GPU keeps in registers.
 [[gnu::always_inline]] inline void hook(Does does, const void* address, std::size_t bytes, int width, Where where) {
-  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address)) checked(does, address, bytes, width, where);
+  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address))
+    checked(does, address, bytes, width, where);
 }
 
 /// For a copy of a struct or an array, which needs no alignment: the widest instruction that fits, up to a word.
@@ -111,7 +114,9 @@ void hook_range(Does does, const void* address, std::size_t bytes, Where where) 
 
 }  // namespace
 
-bool is_shared(const void* pointer) { return static_cast<std::size_t>(shared_offset(pointer)) < this_block().shared.size(); }
+bool is_shared(const void* pointer) {
+  return static_cast<std::size_t>(shared_offset(pointer)) < this_block().shared.size();
+}
 
 std::uint32_t shared_address(const void* pointer, Where where) {
   if (!is_shared(pointer) && (!near_shared(pointer) || program.find(pointer, 1) != nullptr)) {
@@ -137,7 +142,8 @@ void* static_shared(const void* key, std::size_t bytes, std::size_t alignment) {
       fail(CALLER, "bad launch: ", declared, " bytes of __shared__ variables; above ", kSharedBytesUnasked,
            ", use extern __shared__");
     }
-    const int most = program.allowed_shared_bytes > kSharedBytesUnasked ? shared_bytes_of(block.sm) : kSharedBytesUnasked;
+    const int most =
+        program.allowed_shared_bytes > kSharedBytesUnasked ? shared_bytes_of(block.sm) : kSharedBytesUnasked;
     if (std::cmp_greater(all, most)) {
       fail(CALLER, "bad launch: with the launch's, these are ", all, " bytes of shared memory; the limit is ", most);
     }
@@ -162,10 +168,10 @@ bool swap_if_equal(void* address, void* expected, const void* changed, int bytes
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the compilers choose these names
 extern "C" {
 
-#define FLASHLADDER_HOOKS(bytes)                                                                           \
-  void __tsan_read##bytes(const void* at) { hook(Does::read, at, bytes, bytes, CALLER); }                  \
-  void __tsan_write##bytes(const void* at) { hook(Does::write, at, bytes, bytes, CALLER); }                \
-  void __tsan_unaligned_read##bytes(const void* at) { hook_range(Does::read, at, bytes, CALLER); }         \
+#define FLASHLADDER_HOOKS(bytes)                                                                   \
+  void __tsan_read##bytes(const void* at) { hook(Does::read, at, bytes, bytes, CALLER); }          \
+  void __tsan_write##bytes(const void* at) { hook(Does::write, at, bytes, bytes, CALLER); }        \
+  void __tsan_unaligned_read##bytes(const void* at) { hook_range(Does::read, at, bytes, CALLER); } \
   void __tsan_unaligned_write##bytes(const void* at) { hook_range(Does::write, at, bytes, CALLER); }
 
 FLASHLADDER_HOOKS(1)

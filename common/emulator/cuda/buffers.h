@@ -18,7 +18,8 @@ struct GlobalBuffer {
 
   /// Negative before the start.
   [[nodiscard]] std::int64_t offset_of(const void* address) const {
-    return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start));
+    return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) -
+                                     reinterpret_cast<std::uintptr_t>(start));
   }
 
   [[nodiscard]] bool holds(const void* address, std::size_t length) const {

@@ -35,8 +35,8 @@ void check_side(const char* does, const void* address, Memory memory, std::size_
 
 void check_extent(const char* what, dim3 extent, dim3 most, Where where) {
   if (extent.x - 1 < most.x && extent.y - 1 < most.y && extent.z - 1 < most.z) return;
-  fail_host(where, "bad launch: a ", what, " of (", extent.x, ", ", extent.y, ", ", extent.z, "); each must be from 1 up to (",
-            most.x, ", ", most.y, ", ", most.z, ")");
+  fail_host(where, "bad launch: a ", what, " of (", extent.x, ", ", extent.y, ", ", extent.z,
+            "); each must be from 1 up to (", most.x, ", ", most.y, ", ", most.z, ")");
 }
 
 }  // namespace
@@ -113,10 +113,12 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, void (*run)(con
   if (blocks > kMostBlocks) fail_host(CALLER, "unsupported: ", blocks, " blocks are too many for the emulator");
   if (threads > emulation::kMaxThreads) fail_host(CALLER, "bad launch: ", threads, " threads; a block can have 1024");
   if (std::cmp_greater(shared_bytes, card().shared_bytes)) {
-    fail_host(CALLER, "bad launch: ", shared_bytes, " bytes of shared memory; sm_", card().sm, " has ", card().shared_bytes);
+    fail_host(CALLER, "bad launch: ", shared_bytes, " bytes of shared memory; sm_", card().sm, " has ",
+              card().shared_bytes);
   }
   if (std::cmp_greater(shared_bytes, program.allowed_shared_bytes)) {
-    fail_host(CALLER, "bad launch: ", shared_bytes, " bytes of shared memory; for more than ", program.allowed_shared_bytes,
+    fail_host(CALLER, "bad launch: ", shared_bytes, " bytes of shared memory; for more than ",
+              program.allowed_shared_bytes,
               ", first call cudaFuncSetAttribute with cudaFuncAttributeMaxDynamicSharedMemorySize");
   }
 

@@ -118,7 +118,8 @@ TensorMapBytes make_tensor_map(const void* data, int matrices, int rows, int col
 void tma_load(void* to, const TensorMapBytes* map, int matrix, int row, int col, std::uint64_t* barrier) {
   const auto tensor = same_bits<emulation::TensorMap>(*map);
   check_global_read(tensor.data, tensor.strides.batch * tensor.element_bytes, CALLER);
-  emulation::load_box(shared_address(to, CALLER), {tensor, 0, matrix, row, col}, shared_address(barrier, CALLER), CALLER);
+  emulation::load_box(shared_address(to, CALLER), {tensor, 0, matrix, row, col}, shared_address(barrier, CALLER),
+                      CALLER);
 }
 
 void wgmma_fence() { emulation::wgmma_fence(CALLER); }

@@ -69,12 +69,14 @@ class Rewriter {
     if (at(i) == "__shared__") declare_shared(i);
     if (three(i, "<") && at(i - 1) != "operator") launch(i);
     if (at(i) == "asm" || at(i) == "__asm__" || at(i) == "__asm") refuse_ptx(i);
-    if (at(i) == "__noinline__") edits_[i] = "";    // the system's headers use this word too
+    if (at(i) == "__noinline__") edits_[i] = "";   // the system's headers use this word too
     if (at(i) == "__null") edits_[i] = "nullptr";  // NULL, which would reach a kernel as an integer
   }
 
   [[nodiscard]] const Token& at(Index i) const { return tokens_[i < 0 || i > end_ ? end_ : i]; }
-  [[nodiscard]] bool three(Index i, std::string_view of) const { return at(i) == of && at(i + 1) == of && at(i + 2) == of; }
+  [[nodiscard]] bool three(Index i, std::string_view of) const {
+    return at(i) == of && at(i + 1) == of && at(i + 2) == of;
+  }
   std::string& edit(Index i) { return edits_.try_emplace(i, at(i).text).first->second; }
 
   [[noreturn]] void fail(Index i, const std::string& what) const { refuse(at(i).file, ":", at(i).line, ": ", what); }
@@ -102,7 +104,8 @@ class Rewriter {
 
   [[nodiscard]] bool starts_function(Index brace) const {
     for (Index i = start_of_statement(brace); i < brace; ++i) {
-      if (at(i) == ")" && (i + 1 == brace || at(i + 1) == "const" || at(i + 1) == "noexcept" || at(i + 1) == "-")) return true;
+      if (at(i) == ")" && (i + 1 == brace || at(i + 1) == "const" || at(i + 1) == "noexcept" || at(i + 1) == "-"))
+        return true;
     }
     return false;
   }
@@ -191,14 +194,15 @@ class Rewriter {
       if (at(i).text.ends_with('"') && at(i) != "\"\"") ptx += at(i).text;
     }
     if (ptx.empty()) return;
-    const auto advice = std::ranges::find_if(kInsteadOfPtx, [&](const auto& row) { return ptx.find(row.first) != ptx.npos; });
+    const auto advice =
+        std::ranges::find_if(kInsteadOfPtx, [&](const auto& row) { return ptx.find(row.first) != ptx.npos; });
     fail(keyword, sentence("the emulator has no inline PTX; use ", advice->second, " from \"ptx/instructions.cuh\""));
   }
 
   std::vector<Token> tokens_;
   Index end_;
   Index end_of_function_ = -1;
-  std::map<Index, std::string> edits_;                    // what stands in a token's place
+  std::map<Index, std::string> edits_;                   // what stands in a token's place
   std::map<std::string_view, std::string> of_the_file_;  // shared variables outside any function, and their references
 };
 

@@ -88,13 +88,15 @@ void add_comparison_flags(CLI::App& command, Options& options) {
   add_size(command, "--kv-heads", options.kv_heads, "Heads of K and V; by default as many")->excludes(input);
   add_size(command, "--seq", options.seq, "Queries")->excludes(input);
   add_size(command, "--seq-k", options.seq_k, "Keys; by default as many")->excludes(input);
-  add_size(command, "--dim", options.dim, "The head dimension: a multiple of 8 (in fp8, of 16) up to 256")->excludes(input);
+  add_size(command, "--dim", options.dim, "The head dimension: a multiple of 8 (in fp8, of 16) up to 256")
+      ->excludes(input);
   add_run_flags(command, options);
   add_path(command, "--json", options.json, "Also write the results as JSON");
 }
 
 void add_steps_flags(CLI::App& command, Options& options) {
-  command.add_option("file", options.sources, "Files that define attention(); by default the ten steps")->type_name("FILE.cu");
+  command.add_option("file", options.sources, "Files that define attention(); by default the ten steps")
+      ->type_name("FILE.cu");
   add_size(command, "--batch", options.batch, "Sequences");
   add_size(command, "--heads", options.heads, "Heads");
   add_size(command, "--seq", options.seq, "Queries, and keys");
@@ -166,8 +168,9 @@ int run(std::vector<std::string> words) {
   const bool about_the_program = first == "-h" || first == "--help" || first == "--version";
   if (first.starts_with('-') && !about_the_program) words.insert(words.begin(), "ladder");
   if (!first.starts_with('-') && app.get_subcommands([&](CLI::App* sub) { return sub->check_name(first); }).empty()) {
-    throw Error("unknown command '" + first +
-                "'; ./run takes steps, ladder, sweep, explain, paper, tune, report, lab, list, apply, peers, model and test");
+    throw Error(
+        "unknown command '" + first +
+        "'; ./run takes steps, ladder, sweep, explain, paper, tune, report, lab, list, apply, peers, model and test");
   }
   try {
     std::reverse(words.begin(), words.end());  // as CLI11 takes them

@@ -41,8 +41,9 @@ std::string checked_table(const Ladder& ladder, std::vector<Table::Column> colum
     if (rung.left_out()) continue;
     if (!rung.verdict) {
       const std::string needed = bytes_text(static_cast<double>(rung.workspace_bytes));
-      table.add({label_of(rung)},
-                "not run: " + (rung.is_step ? rung.skipped : "needs " + needed + " of extra memory, which is not free"));
+      table.add(
+          {label_of(rung)},
+          "not run: " + (rung.is_step ? rung.skipped : "needs " + needed + " of extra memory, which is not free"));
       continue;
     }
     const char* verdict = rung.failed() ? "FAILED" : rung.verdict->outcome == Outcome::passed ? "pass" : "-";
@@ -89,7 +90,8 @@ std::string timing_table(const Ladder& ladder) {
   columns.insert(columns.end(), {{"vs above"}, {"vs stage0"}, {memory_title(ladder)}});
   return checked_table(ladder, columns, [&](const Rung& rung) {
     Cells cells = time_cells(ladder, rung);
-    cells.insert(cells.end(), {speedup_text(rung.over_previous), speedup_text(rung.over_stage0), memory_text(ladder, rung)});
+    cells.insert(cells.end(),
+                 {speedup_text(rung.over_previous), speedup_text(rung.over_stage0), memory_text(ladder, rung)});
     return cells;
   });
 }

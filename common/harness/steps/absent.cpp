@@ -2,4 +2,6 @@
 #include "api/refuse.h"
 #include "harness/cli/options.h"
 
-int flashladder::cli::run_steps(const Options& /*options*/) { refuse("steps has a program of its own; use ./run steps"); }
+int flashladder::cli::run_steps(const Options& /*options*/) {
+  refuse("steps has a program of its own; use ./run steps");
+}

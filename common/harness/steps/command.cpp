@@ -55,11 +55,15 @@ Race plan_race(const Options& options) {
 
   const double seconds = emulator_seconds(found.workload);
   if (!found.target.gpu && seconds > 60 && !options.force) {
-    refuse("the emulator could take ", duration_text(seconds), " for one file; try --batch 1 --heads 2 --seq 256, or insist with --force");
+    refuse("the emulator could take ", duration_text(seconds),
+           " for one file; try --batch 1 --heads 2 --seq 256, or insist with --force");
   }
   if (!found.no_gpu.str().empty()) say_that_there_is_no_gpu(found.no_gpu.str());
   const unsigned usual = found.target.gpu ? kGpuSeconds : 20 + static_cast<unsigned>(std::min(5 * seconds, 1e6));
-  return {options.machine, found.target, found.workload, options.timeout != 0 ? options.timeout : usual,
+  return {options.machine,
+          found.target,
+          found.workload,
+          options.timeout != 0 ? options.timeout : usual,
           {.name = kYardstick, .runs = found.yardstick.str()}};
 }
 
@@ -69,7 +73,8 @@ void shorten_paths(Ladder& ladder) {
   for (Rung& rung : ladder.rungs) {
     if (!rung.failed() || here == "/") continue;
     std::string& reason = rung.verdict->reason;
-    for (std::size_t at = reason.find(here); at != reason.npos; at = reason.find(here, at)) reason.erase(at, here.size());
+    for (std::size_t at = reason.find(here); at != reason.npos; at = reason.find(here, at))
+      reason.erase(at, here.size());
   }
 }
 
@@ -111,7 +116,8 @@ int run_steps(const Options& options) {
   const Opened opened = open_machine(options.machine);
   const Machine& machine = *opened.machine;
   std::cout << heading(machine, ladder.workload, "")
-            << (race.target.gpu ? times_table(ladder) : steps::counts_table(ladder, steps)) << footnotes(ladder) << std::flush;
+            << (race.target.gpu ? times_table(ladder) : steps::counts_table(ladder, steps)) << footnotes(ladder)
+            << std::flush;
   if (!options.json.empty()) files::write_atomically(options.json, steps_json(machine, ladder));
   if (!options.csv.empty()) files::write_atomically(options.csv, ladder_csv({machine, ladder}));
 

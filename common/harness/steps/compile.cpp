@@ -35,7 +35,8 @@ void compile_for_gpu(const std::string& stem, const Target& target) {
 
 void compile_for_emulator(const std::string& stem, const Target& target) {
   if constexpr (harness::kHasEmulator) {
-    run(toolchain().preprocess, {sentence("-D__CUDA_ARCH__=", target.sm * 10), stem + ".cu", "-o", stem + ".ii"}, target);
+    run(toolchain().preprocess, {sentence("-D__CUDA_ARCH__=", target.sm * 10), stem + ".cu", "-o", stem + ".ii"},
+        target);
     write(stem + ".ii", cuda::rewrite(sentence(std::ifstream(stem + ".ii").rdbuf())));
     run(toolchain().compile, {stem + ".ii", "-o", stem + ".o"}, target);
     run(toolchain().link, {stem + ".o", "-o", stem + ".so"}, target);

@@ -58,7 +58,8 @@ std::string first_error(const std::string& output, const std::string& project, b
   if (error->file.ends_with("/steps/entry.cuh")) return kNoAttention;
 
   // g++ says how it got to an error before the error, and the others after it.
-  const auto before = std::find_if(std::make_reverse_iterator(error + 1), messages.rend(), [](const Message& m) { return m.users; });
+  const auto before =
+      std::find_if(std::make_reverse_iterator(error + 1), messages.rend(), [](const Message& m) { return m.users; });
   const auto next_error = std::find_if(error + 1, messages.end(), is_error);
   const auto after = std::ranges::find_if(error, next_error, &Message::users);
   const Message& place = before != messages.rend() ? *before : after != next_error ? *after : *error;

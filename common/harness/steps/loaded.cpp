@@ -14,7 +14,8 @@ Loaded::Loaded(const std::filesystem::path& library) {
   void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     const std::string cause = dlerror();
-    refuse("could not be loaded: ", cause.starts_with(library.string()) ? cause.substr(library.string().size() + 2) : cause);
+    refuse("could not be loaded: ",
+           cause.starts_with(library.string()) ? cause.substr(library.string().size() + 2) : cause);
   }
   entry_ = reinterpret_cast<decltype(entry_)>(dlsym(handle, "flashladder_entry"));
 }
@@ -22,9 +23,10 @@ Loaded::Loaded(const std::filesystem::path& library) {
 void Loaded::call(const harness::Machine& machine, const Problem& problem) const {
   const Shape& shape = problem.q.shape;
   const auto call_entry = [&] {
-    const char* const error = entry_(problem.q.data, problem.k.data, problem.v.data, problem.o.data,
-                                     static_cast<int>(shape.batch), static_cast<int>(shape.heads),
-                                     static_cast<int>(shape.seq), static_cast<int>(shape.dim), problem.mask != Mask::none);
+    const char* const error =
+        entry_(problem.q.data, problem.k.data, problem.v.data, problem.o.data, static_cast<int>(shape.batch),
+               static_cast<int>(shape.heads), static_cast<int>(shape.seq), static_cast<int>(shape.dim),
+               problem.mask != Mask::none);
     if (error == nullptr) return;
     if (error == std::string_view("out of memory")) throw harness::OutOfMemory("its cudaMalloc finds no room");
     refuse("CUDA reports: ", error);

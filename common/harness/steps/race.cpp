@@ -24,7 +24,8 @@ struct Runner {
 using Attention = std::function<void(const Problem&)>;
 
 Attention load(const Machine& machine, const Runner& runner) {
-  if (runner.library.empty()) return [&](const Problem& problem) { machine.backend().attention(problem, {kYardstick}); };
+  if (runner.library.empty())
+    return [&](const Problem& problem) { machine.backend().attention(problem, {kYardstick}); };
   return [&machine, loaded = Loaded(runner.library)](const Problem& problem) { loaded.call(machine, problem); };
 }
 

@@ -15,7 +15,7 @@ struct Race {
   harness::MachineChoice machine;
   Target target;
   harness::Workload workload;
-  unsigned seconds = 0;  ///< the limit for one step
+  unsigned seconds = 0;     ///< the limit for one step
   harness::Rung yardstick;  ///< stands last, unless it is left out
 };
 

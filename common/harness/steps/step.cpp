@@ -46,7 +46,8 @@ Target target_of(const harness::Machine& machine) {
 
 std::string Step::why_it_cannot_run(const Target& target) const {
   if (needs.empty() || (needs == "sm_90a" ? target.hopper : target.sm >= std::stoi(needs.substr(3)))) return "";
-  return sentence("needs ", needs, needs == "sm_90a" ? ", which only Hopper has" : " or newer", "; this is sm_", target.sm);
+  return sentence("needs ", needs, needs == "sm_90a" ? ", which only Hopper has" : " or newer", "; this is sm_",
+                  target.sm);
 }
 
 fs::path project_folder() { return fs::path(harness::kRunScript).parent_path(); }

@@ -50,7 +50,8 @@ std::string counts_table(const Ladder& ladder, std::span<const Step> steps) {
   const Json run = stored_run();
   const bool any_stored = std::ranges::any_of(steps, [&](const Step& step) { return !stored_time(run, step).empty(); });
 
-  std::vector<Table::Column> columns{{"read"}, {"shared"}, {"conflicts"}, {"MMAs"}, {"shuffles"}, {"barriers"}, {"overlap"}};
+  std::vector<Table::Column> columns{{"read"},     {"shared"},   {"conflicts"}, {"MMAs"},
+                                     {"shuffles"}, {"barriers"}, {"overlap"}};
   if (any_stored) columns.push_back({"H100, stored"});
   const std::string table = checked_table(ladder, columns, [&](const Rung& rung) {
     const emulation::Counts& counts = rung.counts.value();
@@ -69,9 +70,9 @@ std::string counts_table(const Ladder& ladder, std::span<const Step> steps) {
       "overlap: reads of shared memory made during a cp.async. What TMA and wgmma do there is not counted.";
   if (any_stored) {
     const Json& problem = run.at("problem");
-    legend += fmt::format("\nH100, stored: not measured now. It is from docs/results/steps.json, for batch {}, {} heads, seq {}, dim {}.",
-                          problem.at("batch").dump(), problem.at("heads").dump(), problem.at("seq_q").dump(),
-                          problem.at("dim").dump());
+    legend += fmt::format(
+        "\nH100, stored: not measured now. It is from docs/results/steps.json, for batch {}, {} heads, seq {}, dim {}.",
+        problem.at("batch").dump(), problem.at("heads").dump(), problem.at("seq_q").dump(), problem.at("dim").dump());
   }
   return table + legend;
 }
