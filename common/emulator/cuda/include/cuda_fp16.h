@@ -38,6 +38,11 @@ inline half2 __float22half2_rn(float2 pair) { return {pair.x, pair.y}; }
 inline float2 __half22float2(half2 pair) { return {pair.x, pair.y}; }
 inline half __low2half(half2 pair) { return pair.x; }
 inline half __high2half(half2 pair) { return pair.y; }
+inline half2 __low2half2(half2 pair) { return {pair.x, pair.x}; }
+inline half2 __high2half2(half2 pair) { return {pair.y, pair.y}; }
+inline half2 __lowhigh2highlow(half2 pair) { return {pair.y, pair.x}; }
+inline half2 __lows2half2(half2 a, half2 b) { return {a.x, b.x}; }
+inline half2 __highs2half2(half2 a, half2 b) { return {a.y, b.y}; }
 inline float __low2float(half2 pair) { return pair.x; }
 inline float __high2float(half2 pair) { return pair.y; }
 

@@ -126,11 +126,24 @@ cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute attribute, int value
   return flashladder::cuda::error_unless(fits, cudaErrorInvalidValue);
 }
 
+enum cudaFuncCache {
+  cudaFuncCachePreferNone,
+  cudaFuncCachePreferShared,
+  cudaFuncCachePreferL1,
+  cudaFuncCachePreferEqual
+};
+
+template <class Kernel>
+cudaError_t cudaFuncSetCacheConfig(Kernel*, cudaFuncCache) {
+  return cudaSuccess;
+}
+
 struct cudaDeviceProp {
   char name[256] = "the flashladder emulator";
   int major = flashladder::cuda::card().sm / 10, minor = flashladder::cuda::card().sm % 10;
   int multiProcessorCount = flashladder::cuda::card().multiprocessors;
-  int warpSize = 32, maxThreadsPerBlock = 1024;
+  int warpSize = 32, maxThreadsPerBlock = 1024, regsPerBlock = 65536;
+  size_t totalGlobalMem = size_t{4} << 30;
   size_t sharedMemPerBlock = flashladder::cuda::kSharedBytesUnasked;
   size_t sharedMemPerBlockOptin = flashladder::cuda::card().shared_bytes;
 };

@@ -7,6 +7,7 @@
 #define __log2f log2f
 #define __log10f log10f
 #define __powf powf
+#define __exp10f(x) powf(10, x)
 #define __sinf sinf
 #define __cosf cosf
 #define __tanf tanf
