@@ -70,6 +70,7 @@ class Steps(unittest.TestCase):
         failures = {
             "typo.cu": (kernel.format("o[0] = undeclared;"), "typo.cu:3: error: "),
             "nameless.cu": ("int main() {}", "does not define void attention("),
+            "half.cu": (host.format("void helper(int); helper(seq);"), "helper(int) is declared but not defined"),
             "crash.cu": (host.format("abort();"), "it crashed"),
             "quits.cu": (host.format("exit(0);"), "exit(0)"),
             "hang.cu": (kernel.format("while (seq > 0) *(volatile int*)o = 0;"), "has not ended after 8 s"),

@@ -81,9 +81,9 @@ void access(Does does, const void* address, int bytes, Where where) {
 void access_on_host(Does does, const void* address, Where where) {
   const GlobalBuffer* const buffer = program.find(address, 1);
   if (buffer == nullptr || buffer->host_may_use || program.host_finding) return;
-  program.host_finding =
-      std::make_exception_ptr(Error(sentence(line_of(where), ": on the host: ", verb(does), " ", buffer->name,
-                                             ", which is in the GPU's memory; use cudaMemcpy")));
+  program.host_finding = std::make_exception_ptr(
+      Error(sentence(line_of(where), ": on the host: ", verb(does), " ", buffer->name,
+                     ", which is in the GPU's memory; use cudaMemcpy, or launch with <<<...>>>")));
 }
 
 /// Takes `bytes` in instructions of `width` bytes. The compiler allows no exception to leave a hook.

@@ -50,7 +50,7 @@ std::string Program::stray_text(const void* address, std::size_t bytes) const {
   };
   const auto nearest = std::ranges::min_element(buffers, {}, distance);
   if (nearest == buffers.end() || std::cmp_greater(distance(*nearest), kGapBytes)) {
-    return sentence(bytes, " bytes at address ", address, ", which is not in the GPU's memory");
+    return sentence(bytes, " bytes at address ", address, ", which is not in the GPU's memory, or has been freed");
   }
   return sentence(bytes, " bytes at byte ", nearest->offset_of(address), " of ", nearest->name, ", which has ",
                   nearest->bytes);

@@ -47,6 +47,7 @@ void flush_output() {
 
 std::string cause_of_death(int status, unsigned seconds) {
   if (WIFEXITED(status)) return sentence("it ended the program with exit(", WEXITSTATUS(status), ")");
+  if (WTERMSIG(status) == SIGABRT) return "it crashed with abort(); if an assert has failed, its line is above";
   if (WTERMSIG(status) != SIGALRM) return sentence("it crashed: ", strsignal(WTERMSIG(status)));
   return sentence("it has not ended after ", seconds, " s; if it is only slow, raise --timeout");
 }

@@ -64,7 +64,8 @@ std::string first_error(const std::string& output, const std::string& project, b
   const auto after = std::ranges::find_if(error, next_error, &Message::users);
   const Message& place = before != messages.rend() ? *before : after != next_error ? *after : *error;
 
-  const std::regex lacking(R"('(__|cuda|atomic)\w+' was not declared|undeclared identifier '(__|cuda|atomic))");
+  const std::regex lacking(
+      R"('(__|cuda|atomic)\w+' was not declared|undeclared identifier '(__|cuda|atomic)|captured)");
   const bool advise = emulated && std::regex_search(error->text, lacking);
   return place.file + ":" + place.line + ": " + error->text +
          (advise ? " (docs/own-kernel.md lists the CUDA that the emulator has)" : "");

@@ -1,7 +1,11 @@
 #include "harness/steps/loaded.h"
 
+#include <cstdlib>
+#include <memory>
+#include <regex>
 #include <string_view>
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 
 #include "api/refuse.h"
@@ -9,14 +13,21 @@
 #include "harness/open.h"
 
 namespace flashladder::steps {
+namespace {
+
+/// A function that the file declares and does not define shows only now, under its mangled name.
+std::string why_not_loaded(const std::string& complaint) {
+  std::smatch symbol;
+  if (!std::regex_search(complaint, symbol, std::regex(R"(_Z\w+)"))) return "could not be loaded: " + complaint;
+  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol.str().c_str(), {}, {}, {}), std::free);
+  return (name ? name.get() : symbol.str()) + " is declared but not defined";
+}
+
+}  // namespace
 
 Loaded::Loaded(const std::filesystem::path& library) {
   void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
-    const std::string cause = dlerror();
-    refuse("could not be loaded: ",
-           cause.starts_with(library.string()) ? cause.substr(library.string().size() + 2) : cause);
-  }
+  if (handle == nullptr) refuse(why_not_loaded(dlerror()));
   entry_ = reinterpret_cast<decltype(entry_)>(dlsym(handle, "flashladder_entry"));
 }
 

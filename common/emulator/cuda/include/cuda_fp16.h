@@ -64,15 +64,15 @@ inline float __high2float(half2 pair) { return pair.y; }
   }                                                      \
   inline half2 name2(half2 a, half2 b) { return {name(a.x, b.x), name(a.y, b.y)}; }
 
-#define FLASHLADDER_HALF_OPERATOR(op, name, name2)                                   \
-  FLASHLADDER_HALF_BINARY(name, name2, a op b)                                       \
-  inline half operator op(half a, half b) { return name(a, b); }                     \
-  inline half2 operator op(half2 a, half2 b) { return name2(a, b); }                 \
-  FLASHLADDER_INLINE half& operator op##=(half & a, half b) { return a = a op b; }   \
+#define FLASHLADDER_HALF_OPERATOR(op, name, name2)                                 \
+  FLASHLADDER_HALF_BINARY(name, name2, a op b)                                     \
+  inline half operator op(half a, half b) { return name(a, b); }                   \
+  inline half2 operator op(half2 a, half2 b) { return name2(a, b); }               \
+  FLASHLADDER_INLINE half& operator op##=(half & a, half b) { return a = a op b; } \
   FLASHLADDER_INLINE half2& operator op##=(half2 & a, half2 b) { return a = a op b; }
 
-#define FLASHLADDER_HALF_COMPARISON(op, name)                          \
-  inline bool name(half a, half b) { return float{a} op float{b}; }    \
+#define FLASHLADDER_HALF_COMPARISON(op, name)                       \
+  inline bool name(half a, half b) { return float{a} op float{b}; } \
   inline bool operator op(half a, half b) { return name(a, b); }
 
 FLASHLADDER_HALF_UNARY(__hneg, __hneg2, -x)

@@ -5,6 +5,9 @@
 // stands between the two must be FLASHLADDER_INLINE.
 #pragma once
 
+#include <cmath>
+#include <type_traits>
+
 #include <assert.h>
 #include <limits.h>
 #include <math.h>
@@ -13,9 +16,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <cmath>
-#include <type_traits>
 
 #define FLASHLADDER_INLINE __attribute__((always_inline)) inline
 
@@ -33,7 +33,8 @@
 
 #include "emulator/calls.h"
 
-using flashladder::cuda::blockDim, flashladder::cuda::blockIdx, flashladder::cuda::gridDim, flashladder::cuda::threadIdx;
+using flashladder::cuda::blockDim, flashladder::cuda::blockIdx, flashladder::cuda::gridDim,
+    flashladder::cuda::threadIdx;
 using flashladder::cuda::dim3, flashladder::cuda::uint3;
 constexpr int warpSize = 32;
 

@@ -47,7 +47,8 @@ FLASHLADDER_INLINE void load_matrix_sync(Fragment<Use, half, Layout>& f, const h
     const int lane = flashladder::cuda::lane(), down = lane / 8 % 2 * 8, across = lane / 16 * 8;
     const half* const row = from + (lane % 8 + (by_rows ? down : across)) * stride + (by_rows ? across : down);
     uint32_t m[4];
-    (by_rows == std::is_same_v<Use, matrix_a> ? flashladder::cuda::ldmatrix : flashladder::cuda::ldmatrix_trans)(m, row);
+    (by_rows == std::is_same_v<Use, matrix_a> ? flashladder::cuda::ldmatrix : flashladder::cuda::ldmatrix_trans)(m,
+                                                                                                                 row);
     __builtin_memcpy(f.x, m, sizeof(m));
   } else {
     for (int i = 0; i < f.num_elements; ++i) f.x[i] = from[f.offset(i, stride, by_rows)];

@@ -174,7 +174,9 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
-inline cudaError_t cudaSetDevice(int device) { return flashladder::cuda::error_unless(device == 0, cudaErrorInvalidValue); }
+inline cudaError_t cudaSetDevice(int device) {
+  return flashladder::cuda::error_unless(device == 0, cudaErrorInvalidValue);
+}
 inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 
 // ---- Streams and events ----

@@ -18,7 +18,8 @@ template <class T>
 FLASHLADDER_INLINE T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
   static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
   T result;
-  flashladder::cuda::shuffle(mask, &result, &value, sizeof(T), (flashladder::cuda::lane() & -width) | (source & (width - 1)));
+  flashladder::cuda::shuffle(mask, &result, &value, sizeof(T),
+                             (flashladder::cuda::lane() & -width) | (source & (width - 1)));
   return result;
 }
 
@@ -42,13 +43,13 @@ FLASHLADDER_INLINE T __shfl_xor_sync(unsigned mask, T value, int bits, int width
 }
 
 /// Defines an atomic function, which stores the expression of `old` and returns `old`.
-#define FLASHLADDER_ATOMIC(name, expression, ...)                                         \
-  template <class T>                             \
-  FLASHLADDER_INLINE T name(T* address, __VA_ARGS__ std::type_identity_t<T> value) {      \
-    for (T old{};;) {                                                                     \
-      const T changed = expression;                                                       \
+#define FLASHLADDER_ATOMIC(name, expression, ...)                                           \
+  template <class T>                                                                        \
+  FLASHLADDER_INLINE T name(T* address, __VA_ARGS__ std::type_identity_t<T> value) {        \
+    for (T old{};;) {                                                                       \
+      const T changed = expression;                                                         \
       if (flashladder::cuda::swap_if_equal(address, &old, &changed, sizeof(T))) return old; \
-    }                                                                                     \
+    }                                                                                       \
   }
 
 FLASHLADDER_ATOMIC(atomicAdd, old + value)
