@@ -28,9 +28,11 @@ void run(Words words, const Words& more, const Target& target) {
   if (executed.status != 0) refuse(first_error(executed.output, project_folder().string(), !target.gpu));
 }
 
+/// -arch=sm_90a would also compile for plain sm_90, which has no wgmma. The PTX serves a card newer than the target.
 void compile_for_gpu(const std::string& stem, const Target& target) {
-  run(toolchain().nvcc, {sentence("-arch=sm_", target.sm, target.hopper ? "a" : ""), stem + ".cu", "-o", stem + ".so"},
-      target);
+  const std::string sm = sentence(target.sm, target.hopper ? "a" : "");
+  const std::string code = sentence("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]");
+  run(toolchain().nvcc, {code, stem + ".cu", "-o", stem + ".so"}, target);
 }
 
 void compile_for_emulator(const std::string& stem, const Target& target) {
