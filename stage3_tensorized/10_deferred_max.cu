@@ -46,8 +46,7 @@ __device__ void load_tile(Panel* tile, const CUtensorMap* map, int head, int fir
 
 /// Tells wgmma where a matrix lies: the part of a tile that starts at (row, col). Distances are in units of 16 bytes.
 ///
-///     bits 0 to 13: the address      16 to 29: to the next panel      32 to 45: to the next 8 rows      62: the
-///     swizzle
+///     bits 0 to 13: the address    16 to 29: to the next panel    32 to 45: to the next 8 rows    62: the swizzle
 __device__ uint64_t descriptor(const Panel* tile, int row, int col) {
   const uint32_t to_next_panel = sizeof(Panel) / 16, to_next_8_rows = 8 * 128 / 16, swizzle_128_bytes = 1;
   const uint32_t into_tile = (col / 64 * sizeof(Panel) + row * 128 + col % 64 * sizeof(__half)) / 16;
