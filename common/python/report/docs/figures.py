@@ -20,7 +20,7 @@ FIGURES: dict[str, Callable[[Store], Iterable[Chart]]] = {
     "steps": lambda store: step_charts.rates(store.pool("steps")),
     "ladder": lambda store: [
         *timing_charts.ladders(store.pool("ladder-fp16")),
-        *_only(timing_charts.lengths(store.pool("peers-fp16"), "grid"), "dim 128, causal"),
+        *_only(timing_charts.lengths(store.pool("peers-bf16"), "grid"), "dim 128, causal"),
     ],
     "lengths": lambda store: _only(timing_charts.lengths(store.pool("sweep"), "sweep"), "dim 128", "dim 128, causal"),
     "memory": lambda store: timing_charts.memory(store.pool("sweep")),
