@@ -1,10 +1,12 @@
 // Step 09: a producer and ping-pong consumers. Starts from 08_wgmma.cu. Needs sm_90a.
 //
 // In step 08 both warpgroups do their softmax at the same time, and the tensor cores wait. Here a third warpgroup, the
-// producer, loads the tiles. The two consumers then need no common barrier, and take turns:
+// producer, loads the tiles. The two consumers then need no common barrier, and take turns. In its turn, a consumer
+// starts this tile's Q Kᵀ and the previous tile's P V. Its softmax begins as soon as S is there:
 //
-//     tensor cores    │ consumer 0 │ consumer 1 │ consumer 0 │ consumer 1 │      P V, and the next Q Kᵀ
-//     other units     │ consumer 1 │ consumer 0 │ consumer 1 │ consumer 0 │      the softmax
+//     tensor cores    │ Q Kᵀ 0 │ P V 0  │ Q Kᵀ 1 │ P V 1  │ Q Kᵀ 0 │ P V 0  │
+//     consumer 0               │ softmax                  │        │ softmax
+//     consumer 1        softmax         │        │ softmax                  │
 //
 //     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/09_pipeline.cu
 #include <cmath>
@@ -36,6 +38,10 @@ struct alignas(1024) SharedMemory {
   uint64_t q_full, k_full[kSlots], v_full[kSlots];  // mbarriers: a phase ends when a tile has landed
   uint64_t k_empty[kSlots], v_empty[kSlots];        // a phase ends when every consumer warp is done with a tile
 };
+
+// A tile's slot, and the phase of that slot's mbarriers: its nth tile ends their nth phase.
+__device__ int slot(int tile) { return tile % kSlots; }
+__device__ int parity(int tile) { return tile / kSlots % 2; }
 
 /// One thread starts the copy of a tile. Rows past the end of the head are zeros.
 template <int kHeadDim>
@@ -83,13 +89,9 @@ __device__ void p_times_v(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 1
   wgmma_commit();
 }
 
-/// The online softmax for one strip: turns a tile of S into P, and brings O and the row sums to the new maximum.
-template <int kHeadDim>
-__device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys / 8][4], float (&o)[kHeadDim / 8][4],
-                        float (&row_max)[2], float (&row_sum)[2]) {
-  const float scale = 1.44269504F / sqrtf(kHeadDim);  // times log₂ e, because the hardware computes 2^x and not e^x
-
-  float rescale[2];
+/// The first part of the online softmax, which can run beside a P V: it turns S into P in place, and finds O's factors.
+__device__ void softmax(float (&s)[kTileKeys / 8][4], float (&rescale)[2], float (&row_max)[2], float (&row_sum)[2],
+                        float scale) {
   for (int r = 0; r < 2; ++r) {
     float new_max = row_max[r];
     for (int n = 0; n < kTileKeys / 8; ++n) new_max = fmaxf(new_max, fmaxf(s[n][2 * r], s[n][2 * r + 1]));
@@ -99,15 +101,22 @@ __device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys /
     row_max[r] = new_max;
     row_sum[r] *= rescale[r];
   }
-  for (int n = 0; n < kHeadDim / 8; ++n) {
-    for (int i = 0; i < 4; ++i) o[n][i] *= rescale[i / 2];
-  }
 
 #pragma unroll
   for (int n = 0; n < kTileKeys / 8; ++n) {
     for (int i = 0; i < 4; ++i) s[n][i] = fast_exp2(scale * (s[n][i] - row_max[i / 2]));
     for (int i = 0; i < 4; ++i) row_sum[i / 2] += s[n][i];
+  }
+}
 
+/// The second part, which must wait until no P V is running: it brings O to the new maximum, and rounds P to fp16.
+template <int kFragments>
+__device__ void rescale_and_round(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 16][4],
+                                  const float (&s)[kTileKeys / 8][4], const float (&rescale)[2]) {
+  for (int n = 0; n < kFragments; ++n) {
+    for (int i = 0; i < 4; ++i) o[n][i] *= rescale[i / 2];
+  }
+  for (int n = 0; n < kTileKeys / 8; ++n) {
     // Two fragments of a result, side by side, have the layout of one A fragment. So P stays in its lane.
     for (int r = 0; r < 2; ++r) p[n / 2][n % 2 * 2 + r] = pack(s[n][2 * r], s[n][2 * r + 1]);
   }
@@ -130,11 +139,11 @@ __global__ void __launch_bounds__(kThreads)
 
   if (threadIdx.x == 0) {
     mbarrier_init(&shared.q_full, 1);
-    for (int slot = 0; slot < kSlots; ++slot) {
-      mbarrier_init(&shared.k_full[slot], 1);
-      mbarrier_init(&shared.v_full[slot], 1);
-      mbarrier_init(&shared.k_empty[slot], kWarps);
-      mbarrier_init(&shared.v_empty[slot], kWarps);
+    for (int i = 0; i < kSlots; ++i) {
+      mbarrier_init(&shared.k_full[i], 1);
+      mbarrier_init(&shared.v_full[i], 1);
+      mbarrier_init(&shared.k_empty[i], kWarps);
+      mbarrier_init(&shared.v_empty[i], kWarps);
     }
   }
   fence_proxy_async();
@@ -144,44 +153,34 @@ __global__ void __launch_bounds__(kThreads)
     setmaxnreg_dec<24>();  // it needs few registers, and leaves the rest to the consumers
     if (threadIdx.x != 32 * kWarps) return;
     load_tile<kHeadDim>(shared.q, &q, head, first_row, &shared.q_full);
-    for (int tile = 0; tile < tiles; ++tile) {
-      const int slot = tile % kSlots, old_tile = tile - kSlots;  // the tile that had this slot before
-      if (old_tile >= 0) mbarrier_wait(&shared.k_empty[slot], old_tile / kSlots % 2);
-      load_tile<kHeadDim>(shared.k[slot], &k, head, tile * kTileKeys, &shared.k_full[slot]);
-      if (old_tile >= 0) mbarrier_wait(&shared.v_empty[slot], old_tile / kSlots % 2);
-      load_tile<kHeadDim>(shared.v[slot], &v, head, tile * kTileKeys, &shared.v_full[slot]);
+    const auto load_keys = [&](auto& slots, const CUtensorMap* map, uint64_t* full, uint64_t* empty, int tile) {
+      if (tile >= kSlots) mbarrier_wait(&empty[slot(tile)], parity(tile - kSlots));  // the slot's previous tile
+      load_tile<kHeadDim>(slots[slot(tile)], map, head, tile * kTileKeys, &full[slot(tile)]);
+    };
+    for (int tile = 0; tile <= tiles; ++tile) {  // in the order of their use: V is one tile behind K
+      if (tile < tiles) load_keys(shared.k, &k, shared.k_full, shared.k_empty, tile);
+      if (tile > 0) load_keys(shared.v, &v, shared.v_full, shared.v_empty, tile - 1);
     }
     return;
   }
   setmaxnreg_inc<240>();  // 128 · (24 + 240 + 240) of the multiprocessor's 65,536
 
   const int group = warp / 4;
+  const float scale = 1.44269504F / sqrtf(kHeadDim);  // times log₂ e, because the hardware computes 2^x and not e^x
   float o[kHeadDim / 8][4] = {};
   float row_max[2] = {-INFINITY, -INFINITY}, row_sum[2] = {};
+  float s[kTileKeys / 8][4], rescale[2];
   uint32_t p[kTileKeys / 16][4];
 
   // Consumer c waits for its turn at named barrier 1 + c. Turns protect no data: they only set the order of the work.
   const auto wait_for_turn = [&] { bar_sync(1 + group, 32 * kWarps); };
   const auto pass_turn = [&] { bar_arrive(1 + (group + 1) % 2, 32 * kWarps); };
 
-  mbarrier_wait(&shared.q_full, 0);
-  if (group == 1) wait_for_turn();  // consumer 0 goes first
-  for (int tile = 0; tile < tiles; ++tile) {
-    const int first_key = tile * kTileKeys;
-    const int slot = tile % kSlots, parity = tile / kSlots % 2;  // a slot's nth tile ends its mbarrier's nth phase
-
-    float s[kTileKeys / 8][4];
-    mbarrier_wait(&shared.k_full[slot], parity);
-    q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[slot]);
-    pass_turn();
-    wgmma_wait<0>();  // for S, and for the previous tile's P V
+  // Once a tile's S has landed, its K is free and the mask can be applied.
+  const auto release_and_mask = [&](int tile) {
     pin_registers(s);
-    pin_registers(o);
-    if (threadIdx.x % 32 == 0) {
-      mbarrier_arrive(&shared.k_empty[slot]);
-      if (tile > 0) mbarrier_arrive(&shared.v_empty[(tile - 1) % kSlots]);
-    }
-
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.k_empty[slot(tile)]);
+    const int first_key = tile * kTileKeys;
     if (first_key + kTileKeys > keys_seen_by(first_row)) {  // only the last tile has keys that some row must not see
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -191,14 +190,39 @@ __global__ void __launch_bounds__(kThreads)
         }
       }
     }
+  };
 
-    softmax<kHeadDim>(p, s, o, row_max, row_sum);
+  // The first tile has no P V to run beside it.
+  mbarrier_wait(&shared.q_full, 0);
+  mbarrier_wait(&shared.k_full[0], 0);
+  q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[0]);
+  wgmma_wait<0>();
+  release_and_mask(0);
+  softmax(s, rescale, row_max, row_sum, scale);
+  rescale_and_round(o, p, s, rescale);
+  mbarrier_wait(&shared.v_full[0], 0);
 
-    mbarrier_wait(&shared.v_full[slot], parity);
+  if (group == 1) pass_turn();  // consumer 0 goes first
+  for (int tile = 1; tile < tiles; ++tile) {
+    mbarrier_wait(&shared.k_full[slot(tile)], parity(tile));
     wait_for_turn();
-    p_times_v(o, p, shared.v[slot]);
+    q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[slot(tile)]);
+    p_times_v(o, p, shared.v[slot(tile - 1)]);
+    pass_turn();
+
+    wgmma_wait<1>();  // only for S
+    release_and_mask(tile);
+    softmax(s, rescale, row_max, row_sum, scale);
+    pin_registers(s);
+    mbarrier_wait(&shared.v_full[slot(tile)], parity(tile));  // here it also keeps the next wait below the exp2s
+
+    wgmma_wait<0>();  // for P V
+    pin_registers(o);
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.v_empty[slot(tile - 1)]);
+    rescale_and_round(o, p, s, rescale);
   }
-  if (group == 0) pass_turn();  // for the last P V of consumer 1
+  if (group == 0) wait_for_turn();  // takes the turn that is left over
+  p_times_v(o, p, shared.v[slot(tiles - 1)]);
   wgmma_wait<0>();
   pin_registers(o);
 
