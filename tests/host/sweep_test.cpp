@@ -69,6 +69,13 @@ TEST_F(Sweep, ThePaperGridHasConstantTokensAndWidth) {
   EXPECT_EQ(grid.back().text(), "fp8, batch 1, 16 heads, seq 16384, dim 128, causal");
 }
 
+TEST_F(Sweep, ThePaperGridTakesOtherLengths) {
+  const std::vector<Workload> grid = cli::paper_grid(DType::fp16, std::vector<std::int64_t>{128, 4096});
+  ASSERT_EQ(grid.size(), 8U);
+  EXPECT_EQ(grid.front().text(), "fp16, batch 128, 32 heads, seq 128, dim 64");
+  EXPECT_EQ(grid.back().text(), "fp16, batch 4, 16 heads, seq 4096, dim 128, causal");
+}
+
 TEST_F(Sweep, ChecksEveryCellBeforeItTimesIt) {
   EXPECT_EQ(run({.kernels = {"good", "flaky"}, .json = json, .csv = csv}), cli::kFailedCheck);
   expect_contains(report,

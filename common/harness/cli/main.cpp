@@ -13,6 +13,7 @@
 #include "harness/cli/commit.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/options.h"
+#include "harness/cli/sweep.h"
 #include "harness/ladder.h"
 
 namespace flashladder::cli {
@@ -148,6 +149,8 @@ int run(std::vector<std::string> words) {
       ->check(CLI::IsMember({"throughput", "ablation", "interval", "accuracy", "ceilings", "all"}));
   paper.add_flag("--artifact", options.artifact,
                  "The artifact's settings: uniform inputs, lengths from 128, outliers of variance up to 100");
+  paper.add_option("--seq", options.lengths, "Only these lengths, for throughput")
+      ->check(CLI::IsMember(kArtifactLengths));
   add_machine_flags(paper, options);
   add_path(paper, "--json", options.json, "Also write the results as JSON, after each experiment");
 

@@ -35,6 +35,7 @@ struct Options {
   bool list_as_json = false;
   bool reset = false;
   bool artifact = false;
+  std::vector<std::int64_t> lengths;  // of the paper grid
 };
 
 // Each returns the program's exit code, or throws Error.

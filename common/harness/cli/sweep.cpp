@@ -110,12 +110,12 @@ bool compare(std::span<const Ladder> cells, const Baseline& baseline, std::ostre
 
 }  // namespace
 
-std::vector<Workload> paper_grid(DType dtype, std::int64_t shortest) {
+std::vector<Workload> paper_grid(DType dtype, std::span<const std::int64_t> lengths) {
   constexpr std::int64_t kTokens = 16'384, kWidth = 2'048;
   std::vector<Workload> grid;
   for (const std::int64_t dim : {64, 128}) {
     for (const Mask mask : {Mask::none, Mask::causal}) {
-      for (std::int64_t seq = shortest; seq <= kTokens; seq *= 2) {
+      for (const std::int64_t seq : lengths) {
         grid.push_back(
             {.batch = kTokens / seq, .heads = kWidth / dim, .seq_q = seq, .dim = dim, .dtype = dtype, .mask = mask});
       }

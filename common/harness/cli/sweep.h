@@ -1,6 +1,7 @@
 // sweep: a ladder for each cell of a grid of problems.
 #pragma once
 
+#include <array>
 #include <ostream>
 #include <span>
 #include <vector>
@@ -11,8 +12,11 @@
 
 namespace flashladder::cli {
 
-/// 16,384 tokens in a batch and heads · dim = 2,048, at dim 64 and 128, causal and not, from seq 512 to 16,384.
-std::vector<harness::Workload> paper_grid(DType dtype, std::int64_t shortest = 512);
+inline constexpr std::array<std::int64_t, 8> kArtifactLengths{128, 256, 512, 1024, 2048, 4096, 8192, 16'384};
+inline constexpr std::span<const std::int64_t> kPaperLengths = std::span(kArtifactLengths).subspan(2);
+
+/// 16,384 tokens in a batch and heads · dim = 2,048, at dim 64 and 128, causal and not, at each of the lengths.
+std::vector<harness::Workload> paper_grid(DType dtype, std::span<const std::int64_t> lengths = kPaperLengths);
 
 /// Writes the report to `out`, and returns the exit code. Ctrl-C ends it early, with the cells that are finished.
 int sweep(const Options& options, const harness::Gpu& gpu, std::span<const harness::Workload> grid, std::ostream& out);

@@ -55,17 +55,19 @@ std::vector<Kernel> with_variants(const Backend& backend, std::span<const Varian
   return kernels;
 }
 
-Bench bench_for(const Machine& machine, const Loads& loads, Progress progress, bool artifact) {
+Bench bench_for(const Machine& machine, const Loads& loads, Progress progress, const cli::Options& options) {
   const Gpu* gpu = as_gpu(machine);
   Bench bench{.machine = machine,
               .loads = loads,
               .load_bytes = std::size_t{1} << 30,
               .accuracy = {.heads = gpu != nullptr ? 4 : 1, .seq_q = 256, .seq_k = 4096, .dim = 128},
               .progress = std::move(progress),
-              .artifact = artifact};
+              .artifact = options.artifact};
+  std::span<const std::int64_t> lengths = options.lengths;
+  if (lengths.empty()) lengths = options.artifact ? std::span(cli::kArtifactLengths) : cli::kPaperLengths;
   for (const DType dtype : {DType::fp16, DType::fp8}) {
-    for (const Workload& cell : cli::paper_grid(dtype, artifact ? 128 : 512)) {
-      bench.grid.push_back(cell);
+    for (const Workload& cell : cli::paper_grid(dtype, lengths)) bench.grid.push_back(cell);
+    for (const Workload& cell : cli::paper_grid(dtype)) {
       if (cell.seq_q == 8192 && cell.mask == Mask::none) bench.problems.push_back(cell);
     }
   }
@@ -119,6 +121,6 @@ int flashladder::cli::run_paper(const Options& options) {
 
   const ProgressLine line;
   const auto progress = [&](const std::string& step) { step.empty() ? line.erase() : line.show(step); };
-  const paper::Bench bench = paper::bench_for(*opened.machine, apparatus.loads, progress, options.artifact);
+  const paper::Bench bench = paper::bench_for(*opened.machine, apparatus.loads, progress, options);
   return paper::run_experiments(options, bench, std::cout);
 }
