@@ -96,7 +96,7 @@ __device__ float exponentiate(uint32_t (&p)[kTileKeys / 16][4], const float (&s)
   for (int n = 0; n < kTileKeys / 8; ++n) {
     for (int r = 0; r < 2; ++r) {
       uint32_t& pair = p[n / 2][n % 2 * 2 + r];
-      const float offset = -scale * row_max[r];
+      const float offset = -scale * row_max[r];  // so that a score takes one multiply-add
       pair = pack(fast_exp2(fmaf(scale, s[n][2 * r], offset)), fast_exp2(fmaf(scale, s[n][2 * r + 1], offset)));
       largest = __hmax2(largest, *reinterpret_cast<__half2*>(&pair));
     }

@@ -37,7 +37,9 @@ def test_peaked_and_shifted_change_one_tensor():
 def test_each_warp_redoes_one_tile_however_many_overflow(cpu, dtype, inputs):
     q, k, v, descale, _ = made(Problem(1, 1, 768, 128, False, dtype, inputs=inputs))
     _, paths = _native.count_paths(partial(attention, q[:, :, :128], k, v, descale=descale, kernel="stage3/tlp"))
-    assert paths["redone_tiles"] == (0 if inputs == "normal" else 128 / 16)
+    warps = 128 // 16
+    expected = {"normal": [0], "scattered": range(warps // 2, warps + 1)}  # there a warp may by chance have no overflow
+    assert paths["redone_tiles"] in expected.get(inputs, [warps])
 
 
 def test_a_models_shape_may_have_fewer_heads_and_keys():

@@ -238,7 +238,7 @@ def test_the_models_table(compare, capsys, monkeypatch):
     monkeypatch.setattr(peer_tables, "MODELS", [Problem(1, 4, 20, 40, False, "", kv_heads=2, seq_k=7, model="Tiny")])
     passed, [row] = compare("--table models --kernel stage3 --peer plain")
     assert passed and [contender["status"] for contender in row["contenders"]] == ["passed"] * 2
-    assert "| Tiny" in capsys.readouterr().out
+    assert " Tiny |" in capsys.readouterr().out
 
 
 def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):

@@ -58,6 +58,18 @@ TEST(Steps, ALateKeyFarAboveTheOthers) {
   expect_every_step_right(inputs, false);
 }
 
+// Rounding the scale times the maximum then shifts the exponent, which must not end in an infinite P or a row sum of 0.
+TEST(Steps, HugeScores) {
+  for (const float size : {300.0F, 7000.0F, 60'000.0F}) {
+    Inputs inputs = normal_inputs({.seq_q = 260, .dim = 64});
+    for (int row = 0; row < 260; ++row) {
+      inputs.q.set({0, 0, row, 0}, size - static_cast<float>(row));
+      inputs.k.set({0, 0, row, 0}, size);
+    }
+    expect_every_step_right(inputs, false);
+  }
+}
+
 TEST(Steps, ScoresThatAreAllFarBelowZero) {
   Inputs inputs = normal_inputs({.seq_q = 130, .dim = 64});
   for (int row = 0; row < 130; ++row) {

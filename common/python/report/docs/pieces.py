@@ -89,7 +89,6 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "grid": tables.grid,
     "long": tables.long,
     "peer-means": tables.peer_means,
-    "other-inputs": tables.other_inputs,
     "model-shapes": tables.model_shapes,
     "model": tables.model,
     "slow-paths": tables.slow_paths,

@@ -50,8 +50,9 @@ def long(store: Store, source: str) -> Table:
 
 def _by_dim(rows: Sequence[Row], name: str, others: Sequence[str]) -> list[list[float]]:
     found = [ratios([row for row in rows if row.problem.dim == dim], "tflops", name, others) for dim in (64, 128)]
-    if any(len(each) != 12 for each in found):
-        raise RefusedError(f"{name} and {', '.join(others)} do not all have a time in every cell of the paper grid")
+    cells = 2 * len({row.problem.seq_q for row in rows})  # each length, with the mask and without
+    if any(len(each) != cells for each in found):
+        raise RefusedError(f"{name} and {', '.join(others)} do not all have a time in every cell")
     return found
 
 
@@ -78,25 +79,6 @@ def speedups(store: Store) -> Table:
                 means = [f"{times(geometric_mean(each))} ({min(each):.2f} to {max(each):.2f})" for each in found]
                 lines.append([Name(name), Name(baseline), dtype.replace("fp8", "FP8"), *means])
     return Table(["Kernel", "Over", "Type", "dim 64", "dim 128"], lines, labels=3)
-
-
-def other_inputs(store: Store, *sources: str) -> Table:
-    """A line for each kind of problem, with a figure for each of its lengths or files."""
-    words = {"peaked": "Q times 6", "outlier": "One key 300 above the rest", None: "Standard normal"}
-    words |= {"self": "Q = K, σ = 3", "scattered": "The same with K shuffled", "rising": "Every tile overflows"}
-    words |= {"shifted": "V of mean 2"}
-    rows = [row for source in sources for row in store.rows(source)]
-    kinds = grouped(rows, lambda r: (r.problem.dtype, words.get(r.problem.input), r.problem.dim, r.problem.causal))
-    lines = []
-    for (dtype, kind, dim, causal), its in kinds.items():
-        problems = list(dict.fromkeys(row.problem for row in its))
-        layers = " / ".join(PurePath(p.input or "").stem.rpartition("layer")[2] for p in problems)
-        lengths = " / ".join(dict.fromkeys(f"{p.seq_q:,}" for p in problems))
-        rates = grouped(its, lambda row: row.name)
-        what = kind or f"SmolLM2, layers {layers}"
-        label = f"{dtype.replace('fp8', 'FP8')}: {what}, dim {dim}{', causal' * bool(causal)}"
-        lines.append([label, lengths, *(" / ".join(map(_rate, rates[name])) for name in ("stage3", "flash3", "cudnn"))])
-    return Table(["Input", "seq", Name("stage3"), "FlashAttention-3", "cuDNN"], lines, labels=2)
 
 
 def model_shapes(store: Store, source: str) -> Table:
