@@ -117,9 +117,8 @@ TEST(Ladder, TimesWhatPassedAndGoesOnPastTheRest) {
   EXPECT_NEAR(ladder.rungs[5].over_previous.value(), 4, 1e-9);
   EXPECT_NEAR(ladder.rungs[5].over_stage0.value(), 8, 1e-9);
 
-  expect_contains(cli::timing_table(ladder),
-                  {"paper *  pass", "wrong    FAILED      nan\n", "hungry   not run: needs 3.00 MiB", "40.0 ms", " █▊ ",
-                   " ██████████████     4.00×      8.00×"});
+  expect_contains(cli::timing_table(ladder), {"paper *  pass", "wrong    FAILED\n", "hungry   not run: needs 3.00 MiB",
+                                              "40.0 ms", " █▊ ", " ██████████████     4.00×      8.00×"});
   expect_contains(cli::footnotes(ladder), {"Left out: newer needs sm_90", "wrong FAILED: O is nan", "on every row"});
 }
 

@@ -75,7 +75,7 @@ class Steps(unittest.TestCase):
             "quits.cu": (host.format("exit(0);"), "exit(0)"),
             "hang.cu": (kernel.format("while (seq > 0) *(volatile int*)o = 0;"), "has not ended after 8 s"),
             "idle.cu": (host.format(""), "was not written"),
-            "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "error"),
+            "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "O is off by"),
         }
         names = self.saved({name: text for name, (text, _) in failures.items()} | {"right.cu": TEXTBOOK})
         text, rows = self.results(*SMALL, "--timeout", "8", *names, status=1)
