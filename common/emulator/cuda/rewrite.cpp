@@ -147,7 +147,7 @@ class Rewriter {
     const bool is_extern = mentions(first, semicolon, "extern");
     for (Index i = first; i < semicolon; ++i) {
       if (at(i) == "__shared__" || at(i) == "extern" || at(i) == "static") edits_[i] = "";
-      if (at(i) == "[" && at(i + 1) == "]") edit(i) += "0";
+      if (at(i) == "[" && at(i + 1) == "]") edit(i) += '0';
     }
     const std::string type = sentence("flashladder_shared_", keyword);
     edit(first).insert(0, "struct " + type + " { ");

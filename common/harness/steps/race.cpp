@@ -78,6 +78,7 @@ void time_apart(const Race& race, const Inputs& inputs, std::vector<Runner*> run
 
       Timed* running = results;
       std::vector<Contender> contenders;
+      contenders.reserve(runners.size());
       for (std::size_t i = 0; i < runners.size(); ++i) {
         contenders.emplace_back([&, mine = results + i, attention = load(gpu, *runners[i])] {
           if (!mine->running) {

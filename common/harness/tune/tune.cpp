@@ -80,6 +80,7 @@ std::vector<Entry> entries_of(const Backend& backend, std::span<const Candidate>
 /// The timed problem has no mask and whole tiles. So each entry must also pass one with a mask, tails and zero fill.
 void check_and_time(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries, const Progress& progress) {
   std::vector<Rung> rungs;
+  rungs.reserve(entries.size());
   for (const Entry& entry : entries) rungs.push_back(entry.rung);
   Ladder timed = climb(gpu, normal_inputs(problem), true, std::move(rungs), progress, 0);
 
