@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 
 namespace flashladder {
 namespace {

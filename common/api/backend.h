@@ -10,9 +10,9 @@
 
 #include <flashladder/attention.h>
 
-#include "api/call.h"
-#include "api/device.h"
 #include "api/quantize.h"
+#include "base/call.h"
+#include "base/device.h"
 
 namespace flashladder {
 

@@ -8,7 +8,7 @@
 
 #include <sys/wait.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "api/cuda_check.h"
-#include "api/device.h"
+#include "base/cuda_check.h"
+#include "base/device.h"
 
 namespace flashladder::inline gpu {
 

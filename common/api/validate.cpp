@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder {
 namespace {

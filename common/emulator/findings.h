@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "emulator/clock.h"
 #include "ptx/language.cuh"
 

@@ -2,8 +2,8 @@
 #include <array>
 #include <string>
 
-#include "api/device.h"
-#include "api/refuse.h"
+#include "base/device.h"
+#include "base/refuse.h"
 #include "emulator/emulator.h"
 
 namespace flashladder::emulation {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "api/device.h"
+#include "base/device.h"
 #include "emulator/clock.h"
 
 namespace flashladder::emulation {

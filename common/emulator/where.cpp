@@ -7,7 +7,7 @@
 #include <dlfcn.h>
 
 #include "api/execute.h"
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::emulation {
 namespace {

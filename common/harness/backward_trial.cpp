@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::harness {
 

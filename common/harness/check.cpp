@@ -5,7 +5,7 @@
 #include <limits>
 #include <span>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/contract.h"
 
 namespace flashladder::harness {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <span>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/contract.h"
 #include "reference/gradients.h"
 #include "reference/parallel.h"

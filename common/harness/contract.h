@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/check.h"
 
 namespace flashladder::harness {

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "api/cuda_check.h"
+#include "base/cuda_check.h"
 #include "harness/machine.h"
 #include "harness/open.h"
 

@@ -8,8 +8,8 @@
 #include <random>
 #include <vector>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 
 namespace flashladder::harness {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/check_gradients.h"
 #include "harness/open.h"
 #include "harness/trial.h"

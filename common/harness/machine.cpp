@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::harness {
 

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <string_view>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::harness {
 namespace {

@@ -4,8 +4,8 @@
 #include <limits>
 #include <span>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 
 namespace flashladder::harness {
 namespace {

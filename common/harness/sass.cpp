@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "api/execute.h"
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::harness {
 namespace {

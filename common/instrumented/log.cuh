@@ -1,9 +1,9 @@
 // Where an instrumented kernel writes. The kernels take no argument for it, so that their source need not know.
 #pragma once
 
-#include "api/call.h"
-#include "api/cuda_check.h"
-#include "api/stamps.h"
+#include "base/call.h"
+#include "base/cuda_check.h"
+#include "base/stamps.h"
 #include "ptx/types.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "api/device.h"
-#include "api/refuse.h"
+#include "base/device.h"
+#include "base/refuse.h"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 

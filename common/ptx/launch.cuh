@@ -1,8 +1,8 @@
 // The one way in which a kernel is launched.
 #pragma once
 
-#include "api/call.h"
-#include "api/cuda_check.h"
+#include "base/call.h"
+#include "base/cuda_check.h"
 #include "ptx/grid.cuh"
 #include "ptx/language.cuh"
 

@@ -2,7 +2,7 @@
 // of it, in common/instrumented/ptx, that notes the cycle at which each part begins.
 #pragma once
 
-#include "api/stamps.h"
+#include "base/stamps.h"
 #include "ptx/language.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {

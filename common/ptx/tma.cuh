@@ -4,8 +4,8 @@
 #include <cuda.h>
 #include <flashladder/attention.h>
 
-#include "api/cuda_check.h"
-#include "api/validate.h"
+#include "base/cuda_check.h"
+#include "base/dtypes.h"
 #include "ptx/mbarrier.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {

@@ -13,12 +13,12 @@
 #include <nanobind/stl/string_view.h>
 
 #include "api/backend.h"
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/cli/commit.h"
 
 #if FLASHLADDER_GPU
-#include "api/cuda_check.h"
+#include "base/cuda_check.h"
 #endif
 #if FLASHLADDER_EMULATOR
 #include "emulator/emulator.h"

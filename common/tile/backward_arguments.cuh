@@ -3,7 +3,7 @@
 //     dV = Pᵀ dO      dP = dO Vᵀ      dS = P ∘ (dP − D)      dQ = scale · dS K      dK = scale · dSᵀ Q
 #pragma once
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "ptx/launch.cuh"
 #include "ptx/math.cuh"
 #include "tile/arguments.cuh"

@@ -1,9 +1,9 @@
 // From a problem's type and head dimension, known at run time, to a kernel compiled for them.
 #pragma once
 
-#include "api/call.h"
-#include "api/refuse.h"
-#include "api/validate.h"
+#include "base/call.h"
+#include "base/dtypes.h"
+#include "base/refuse.h"
 #include "ptx/types.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {

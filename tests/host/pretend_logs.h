@@ -1,7 +1,7 @@
 // The log of a warp whose two products take 200 cycles each.
 #pragma once
 
-#include "api/stamps.h"
+#include "base/stamps.h"
 
 namespace flashladder::test {
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <utility>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "kernels/fixture.h"
 
 namespace flashladder::test {

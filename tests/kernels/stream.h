@@ -5,7 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "api/cuda_check.h"
+#include "base/cuda_check.h"
 
 namespace flashladder::test {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "api/call.h"
+#include "base/call.h"
 
 namespace flashladder::test {
 

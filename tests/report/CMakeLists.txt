@@ -6,5 +6,5 @@ endif()
 foreach(part files pool steps pieces page)
   flashladder_python_test(report.${part} test_${part}.py)
   set_tests_properties(report.${part} PROPERTIES ENVIRONMENT
-                       "PYTHONPATH=${PROJECT_SOURCE_DIR}/common/python;FLASHLADDER=$<TARGET_FILE:flashladder_whole>")
+                       "PYTHONPATH=${PROJECT_SOURCE_DIR}/common;FLASHLADDER=$<TARGET_FILE:flashladder_whole>")
 endforeach()

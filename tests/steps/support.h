@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/steps/compile.h"
 #include "harness/steps/loaded.h"
 #include "kernels/fixture.h"

@@ -1,7 +1,7 @@
 // One warp applies one step of the tensorized softmax to a small matrix.
 #pragma once
 
-#include "api/call.h"
+#include "base/call.h"
 
 namespace flashladder::test {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "emulator/cuda/tokens.h"
 
 namespace flashladder::cuda {

@@ -1,7 +1,7 @@
 // A launch, which has ended when it returns.
 #pragma once
 
-#include "api/call.h"
+#include "base/call.h"
 #include "emulator/block.h"
 #include "ptx/grid.cuh"
 #include "ptx/language.cuh"

@@ -3,7 +3,7 @@
 
 #include <flashladder/attention.h>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "ptx/mbarrier.cuh"
 
 namespace flashladder::emulation {

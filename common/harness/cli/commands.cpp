@@ -2,8 +2,8 @@
 #include <iostream>
 #include <utility>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/cli/options.h"
 #include "harness/cli/records.h"
 #include "harness/cli/report.h"

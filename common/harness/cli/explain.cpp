@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/options.h"
 #include "harness/cli/records.h"

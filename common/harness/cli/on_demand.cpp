@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/this_build.h"
 
 namespace flashladder::cli {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/cli/commit.h"
 #include "harness/cli/json.h"
 #include "harness/files/bytes.h"

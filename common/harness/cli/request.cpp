@@ -9,8 +9,8 @@
 
 #include <unistd.h>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/table.h"
 #include "harness/files/atomic_write.h"

@@ -8,8 +8,8 @@
 
 #include <fmt/format.h>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/records.h"
 #include "harness/cli/report.h"

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/files/bytes.h"
 
 namespace flashladder::files {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::files {
 

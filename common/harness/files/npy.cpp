@@ -4,7 +4,7 @@
 #include <charconv>
 #include <optional>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/files/bytes.h"
 
 namespace flashladder::files {

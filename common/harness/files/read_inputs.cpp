@@ -4,8 +4,8 @@
 #include <new>
 #include <utility>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/files/bytes.h"
 #include "harness/files/npy.h"
 #include "harness/files/safetensors.h"

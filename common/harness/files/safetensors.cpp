@@ -7,7 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::files {
 namespace {

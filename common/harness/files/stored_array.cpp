@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 
 namespace flashladder::files {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <zlib.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::files {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "api/call.h"
+#include "base/call.h"
 
 namespace flashladder::paper {
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/report.h"
 #include "harness/cli/request.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::paper {
 namespace {

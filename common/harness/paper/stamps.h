@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "api/stamps.h"
+#include "base/stamps.h"
 #include "harness/machine.h"
 
 namespace flashladder::paper {

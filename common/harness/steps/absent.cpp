@@ -1,5 +1,5 @@
 // The linker takes this from the library only for a program that does not define run_steps() itself.
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/cli/options.h"
 
 int flashladder::cli::run_steps(const Options& /*options*/) {

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/machine.h"
 
 namespace flashladder::steps {

@@ -4,8 +4,8 @@
 #include <iostream>
 #include <thread>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/cli/json.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/records.h"

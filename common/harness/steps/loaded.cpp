@@ -8,7 +8,7 @@
 #include <cxxabi.h>
 #include <dlfcn.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "emulator/cuda/buffers.h"
 #include "harness/open.h"
 

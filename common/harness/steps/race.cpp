@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/loaded.h"
 

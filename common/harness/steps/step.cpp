@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <regex>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/files/bytes.h"
 #include "harness/this_build.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api/call.h"
+#include "base/call.h"
 
 namespace flashladder::tune {
 

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "harness/cli/json.h"
 #include "harness/cli/report.h"
 #include "harness/cli/request.h"

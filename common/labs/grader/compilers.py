@@ -12,7 +12,8 @@ from grader.process import Ended, execute
 from grader.runs import Backend
 
 CPU_SECONDS = 120
-ALLOWED = ("common/api", "common/emulator", "common/include", "common/ptx")  # of this tree, for a folder to include
+# Of this tree, for a folder to include.
+ALLOWED = ("common/api", "common/base", "common/emulator", "common/include", "common/labs/format_1", "common/ptx")
 SHOWN_LINES = 20
 
 
@@ -34,7 +35,7 @@ class Tools:
 
     def compile(self, folder: Folder, backend: Backend) -> str:
         """Returns what the compiler said."""
-        command = [*self._lists[f"{backend.name}_compiler"], "-I.", "-Igiven"]
+        command = [*self._lists[f"{backend.name}_compiler"], "-I.", "-Igiven", f"-I{ROOT}/common/labs/format_1"]
         command += [f"-I{path}" for path in self._lists[f"{backend.name}_includes"]]
         command += [f"-D{name}" for name in self._lists[f"{backend.name}_definitions"]]
         if backend.name == "gpu":
@@ -83,7 +84,14 @@ def ask_ptxas(folder: Folder, scratch: Path) -> str:
     nvcc = shutil.which(os.environ.get("CUDACXX", "nvcc"))
     if nvcc is None:
         return ""
-    search = ["-I.", "-Igiven", f"-I{ROOT}/common/include", f"-I{ROOT}/common", "-DFLASHLADDER_BACKEND=gpu"]
+    search = [
+        "-I.",
+        "-Igiven",
+        f"-I{ROOT}/common/labs/format_1",
+        f"-I{ROOT}/common/include",
+        f"-I{ROOT}/common",
+        "-DFLASHLADDER_BACKEND=gpu",
+    ]
     command = [nvcc, "-std=c++20", "-arch=sm_90", "-cubin", "-Xptxas=-v", *search, UNIT]
     return execute([*command, "-o", scratch / "lab.cubin"], folder.path, CPU_SECONDS).output
 

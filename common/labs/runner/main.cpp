@@ -8,8 +8,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 #include "harness/open.h"
 #include "harness/timing.h"
 #include "labs/runner/first_error.h"

@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "api/refuse.h"
 #include "api/validate.h"
+#include "base/refuse.h"
 
 namespace flashladder::labs {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <sstream>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "diagrams.h"
 #include "emulator/block.h"
 

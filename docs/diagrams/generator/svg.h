@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder::diagrams {
 

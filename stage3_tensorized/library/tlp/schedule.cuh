@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 #include "tile/arguments.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {

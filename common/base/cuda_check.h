@@ -5,7 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "api/refuse.h"
+#include "base/refuse.h"
 
 namespace flashladder {
 

@@ -12,4 +12,4 @@ if ! has_word '-h --help --check' "$@"; then
 fi
 
 # As python -m would, but without the current folder, where a report.py of the user's may lie.
-exec "$python" -c 'import sys; sys.path[0] = sys.argv.pop(1); import report.__main__' "$root/common/python" "$@"
+exec "$python" -c 'import sys; sys.path[0] = sys.argv.pop(1); import report.__main__' "$root/common" "$@"

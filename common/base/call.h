@@ -6,7 +6,7 @@
 
 #include <flashladder/attention.h>
 
-#include "api/device.h"
+#include "base/device.h"
 
 namespace flashladder {
 

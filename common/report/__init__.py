@@ -7,7 +7,7 @@ This is not part of the flashladder package, so it needs neither PyTorch nor a b
 
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[3]
+ROOT = Path(__file__).resolve().parents[2]
 
 
 class RefusedError(Exception):
