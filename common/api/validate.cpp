@@ -134,6 +134,10 @@ Problem validated(Problem problem) {
   settle_strides("o", problem.o);
   check_rows_are_distinct("o", problem.o);
   problem.scale = settled_scale(problem);
+  if (problem.window != Window{} || problem.key_range.start.data != nullptr || problem.key_range.end.data != nullptr ||
+      problem.dropout.p != 0) {
+    refuse("no kernel takes a window, a key range or dropout");
+  }
   return problem;
 }
 

@@ -1,5 +1,6 @@
 #include "harness/trial.h"
 
+#include <span>
 #include <utility>
 
 #include "api/validate.h"
@@ -17,9 +18,19 @@ Trial::Trial(const Machine& machine, Inputs inputs, const Placement& placement)
   k_.write(inputs_.k);
   v_.write(inputs_.v);
   if (placement.lse) lse_.emplace(machine, inputs_.q.rows() * sizeof(float));
+  const auto place = [&](std::optional<GuardedBuffer>& buffer, auto values) {
+    if (!values.empty()) buffer.emplace(machine, values.size_bytes()).write(values.data());
+  };
+  place(key_start_, std::span(inputs_.key_start));
+  place(key_end_, std::span(inputs_.key_end));
+  if (inputs_.dropout_p != 0) place(dropout_seed_, std::span(&inputs_.dropout_seed, 1));
 }
 
 Problem Trial::problem() const {
+  const auto indices = [&](const std::optional<GuardedBuffer>& buffer) {
+    return KeyIndices{buffer ? reinterpret_cast<const std::int32_t*>(buffer->data()) : nullptr, inputs_.q.shape.seq, 1};
+  };
+  const auto* seed = dropout_seed_ ? reinterpret_cast<const std::uint64_t*>(dropout_seed_->data()) : nullptr;
   return {.q = q_.view<const void>(),
           .k = k_.view<const void>(),
           .v = v_.view<const void>(),
@@ -27,7 +38,10 @@ Problem Trial::problem() const {
           .lse = lse_ ? reinterpret_cast<float*>(lse_->data()) : nullptr,
           .scale = inputs_.scale,
           .mask = inputs_.mask,
-          .descales = {q_.descales(), k_.descales(), v_.descales()}};
+          .descales = {q_.descales(), k_.descales(), v_.descales()},
+          .window = inputs_.window,
+          .key_range = {indices(key_start_), indices(key_end_)},
+          .dropout = {inputs_.dropout_p, seed}};
 }
 
 const reference::Answer& Trial::answer(double budget) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "reference/dropout.h"
 #include "reference/matrices.h"
 
 namespace flashladder::reference {
@@ -49,7 +50,7 @@ Gradients differentiate(const Inputs& in, const Tensor& stored_o, const Tensor& 
   const auto index_of = [&](std::int64_t query) { return in.q.index_of((kv_head * queries + query) * dim); };
 
   const Index first_key{kv_head / in.k.shape.heads, kv_head % in.k.shape.heads};
-  const Matrix k = load(in.k, first_key, keys), v = load(in.v, first_key, keys);
+  const Matrix k = load_keys(in, in.k, first_key), v = load_keys(in, in.v, first_key);
   const Matrix k_t = k.transpose(), v_t = v.transpose();
   const Eigen::VectorXd k_norms = k.rowwise().norm(), v_norms = v.rowwise().norm();
 
@@ -70,24 +71,26 @@ Gradients differentiate(const Inputs& in, const Tensor& stored_o, const Tensor& 
     const Matrix q = gather(in.q), g = gather(d_o);
 
     Matrix p = scale * product(q, k_t);
+    Matrix keep = Matrix::Ones(count, keys);  // dropout's factor for each weight
     for (std::int64_t r = 0; r < count; ++r) {
       Row row{.index = index_of(active[first + r])};
       exponentiate(in, std::span(p.data() + r * keys, keys), row);
       if (std::isfinite(row.lse)) p.row(r) /= p.row(r).sum();
       largest_score = std::max(largest_score, row.largest_score);
+      drop(in, row.index, std::span(keep.data() + r * keys, keys));
     }
-    const Matrix dp = product(g, v_t);
-    const Matrix ds = score_gradients(p, dp, g, product(p, v));
+    const Matrix kept = p.cwiseProduct(keep), dp = product(g, v_t).cwiseProduct(keep);
+    const Matrix ds = score_gradients(p, dp, g, product(kept, v));
     const Matrix ds_rounded = round(score_gradients(p, dp, g, gather(stored_o)));
 
-    dv.exact += product(p.transpose(), g);
-    dv.ideal += product(round(p).transpose(), g);
+    dv.exact += product(kept.transpose(), g);
+    dv.ideal += product(round(p).cwiseProduct(keep).transpose(), g);
     dk.exact += product(ds.transpose(), q);
     dk.ideal += product(ds_rounded.transpose(), q);
     const Matrix dq_exact = product(ds, k), dq_ideal = product(ds_rounded, k);
     for (std::int64_t r = 0; r < count; ++r) {
       const std::int64_t query = active[first + r];
-      const Eigen::VectorXd ds_bound = g.row(r).norm() * p.row(r).transpose().cwiseProduct(v_norms);
+      const Eigen::VectorXd ds_bound = g.row(r).norm() * kept.row(r).transpose().cwiseProduct(v_norms);
       dq.exact.row(query) = dq_exact.row(r);
       dq.ideal.row(query) = dq_ideal.row(r);
       dq.uncancelled[query] = ds_bound.dot(k_norms);

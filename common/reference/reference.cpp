@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include "reference/dropout.h"
 #include "reference/matrices.h"
 #include "reference/parallel.h"
 #include "reference/sample.h"
@@ -16,13 +17,16 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::int64_t kRowsPerTask = 64;  // bounds a thread's memory, and lets one long head use every core
 constexpr std::int64_t kFewestRows = 16;   // of each head, whatever the budget
 
-/// Whether query i may look at key j.
-bool sees(const Inputs& in, std::int64_t i, std::int64_t j) {
-  const std::int64_t queries_after = in.q.shape.seq - 1 - i;
+/// Whether a query may look at key j.
+bool sees(const Inputs& in, const Index& query, std::int64_t j) {
+  const std::int64_t queries_after = in.q.shape.seq - 1 - query.row;
   const std::int64_t keys_after = in.k.shape.seq - 1 - j;
-  if (in.mask == Mask::causal) return keys_after >= queries_after;
-  if (in.mask == Mask::causal_top_left) return j <= i;
-  return true;
+  if (in.mask == Mask::causal && keys_after < queries_after) return false;
+  if (in.mask == Mask::causal_top_left && j > query.row) return false;
+  if (in.window.left >= 0 && keys_after - queries_after > in.window.left) return false;
+  if (in.window.right >= 0 && queries_after - keys_after > in.window.right) return false;
+  const std::int64_t at = query.batch * in.q.shape.seq + query.row;
+  return (in.key_start.empty() || j >= in.key_start[at]) && (in.key_end.empty() || j < in.key_end[at]);
 }
 
 /// Fills in some rows of one head, whose indices are set.
@@ -36,15 +40,20 @@ void attend_rows(const Inputs& in, std::span<Row> rows) {
 
   Matrix q(count, dim);
   for (std::int64_t r = 0; r < count; ++r) q.row(r) = load(in.q, rows[r].index, 1);
-  const Matrix k = load(in.k, first_key, keys);
-  const Matrix v = load(in.v, first_key, keys);
+  const Matrix k = load_keys(in, in.k, first_key);
+  const Matrix v = load_keys(in, in.v, first_key);
 
   Matrix p = q * k.transpose();
   p *= scale;
   for (std::int64_t r = 0; r < count; ++r) exponentiate(in, std::span(p.data() + r * keys, keys), rows[r]);
   const Matrix p_rounded = p.unaryExpr([=](double x) { return rounded(top * x, dtype) / top; });
-  const Matrix exact = p * v;
-  const Matrix ideal = p_rounded * v;
+  Matrix kept = p, kept_rounded = p_rounded;
+  for (std::int64_t r = 0; r < count; ++r) {
+    drop(in, rows[r].index, std::span(kept.data() + r * keys, keys));
+    drop(in, rows[r].index, std::span(kept_rounded.data() + r * keys, keys));
+  }
+  const Matrix exact = kept * v;
+  const Matrix ideal = kept_rounded * v;
 
   for (std::int64_t r = 0; r < count; ++r) {
     Row& row = rows[r];
@@ -77,16 +86,27 @@ Matrix load(const Tensor& tensor, const Index& first, std::int64_t count) {
   return rows;
 }
 
+Matrix load_keys(const Inputs& in, const Tensor& tensor, const Index& first) {
+  Matrix rows = load(tensor, first, tensor.shape.seq);
+  const auto of_batch = [&](const auto& all) {
+    return std::span(all).subspan(first.batch * in.q.shape.seq, in.q.shape.seq);
+  };
+  const auto clamped = [&](std::int64_t key) { return std::clamp<std::int64_t>(key, 0, rows.rows()); };
+  if (!in.key_start.empty()) rows.topRows(clamped(std::ranges::min(of_batch(in.key_start)))).setZero();
+  if (!in.key_end.empty()) rows.bottomRows(rows.rows() - clamped(std::ranges::max(of_batch(in.key_end)))).setZero();
+  return rows;
+}
+
 void exponentiate(const Inputs& in, std::span<double> scores, Row& row) {
   double maximum = -kInfinity;
   for (std::int64_t j = 0; j < std::ssize(scores); ++j) {
-    if (!sees(in, row.index.row, j)) continue;
+    if (!sees(in, row.index, j)) continue;
     maximum = std::max(maximum, scores[j]);
     row.largest_score = std::max(row.largest_score, std::abs(scores[j]));
   }
   double sum = 0;
   for (std::int64_t j = 0; j < std::ssize(scores); ++j) {
-    scores[j] = sees(in, row.index.row, j) ? std::exp(scores[j] - maximum) : 0;
+    scores[j] = sees(in, row.index, j) ? std::exp(scores[j] - maximum) : 0;
     sum += scores[j];
   }
   row.lse = maximum + std::log(sum);

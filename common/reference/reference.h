@@ -15,6 +15,10 @@ struct Inputs {
   Tensor q, k, v;
   std::optional<float> scale;  ///< 1/√dim if absent
   Mask mask = Mask::none;
+  Window window = {};
+  std::vector<std::int32_t> key_start = {}, key_end = {};  ///< each is [batch, seq_q], or empty for no limit
+  float dropout_p = 0;
+  std::uint64_t dropout_seed = 0;
 };
 
 /// The answer for one query row.

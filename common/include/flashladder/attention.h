@@ -59,6 +59,31 @@ struct Descales {
   const float* v = nullptr;  ///< [batch, kv_heads]
 };
 
+/// With d = i + seq_k − seq_q, query i sees keys d − left to d + right, both included. −1 means no limit on that side.
+struct Window {
+  std::int64_t left = -1, right = -1;
+  bool operator==(const Window&) const = default;
+};
+
+/// One key index for each query, in GPU memory: data[batch · batch_stride + i · seq_stride]. A stride of 0 repeats it.
+struct KeyIndices {
+  const std::int32_t* data = nullptr;
+  std::int64_t batch_stride = 0, seq_stride = 0;
+};
+
+/// Query i sees the keys from its start up to, but not including, its end. Both are clamped to 0 to seq_k. In each
+/// batch entry, the keys and values below the lowest start and from the highest end on may hold anything, even NaN.
+struct KeyRange {
+  KeyIndices start = {};  ///< 0 if its data is null
+  KeyIndices end = {};    ///< seq_k if its data is null
+};
+
+/// Sets each attention weight to 0 with probability p, and divides the others by 1 − p. The lse does not change.
+struct Dropout {
+  float p = 0;
+  const std::uint64_t* seed = nullptr;  ///< in GPU memory. The same seed and shapes give the same mask.
+};
+
 struct Problem {
   View<const void> q = {};          ///< [batch, heads, seq_q, dim]; dim is a multiple of 8, or 16 in FP8
   View<const void> k = {};          ///< [batch, kv_heads, seq_k, dim]; kv_heads divides heads
@@ -68,6 +93,9 @@ struct Problem {
   std::optional<float> scale = {};  ///< 1/√dim if absent
   Mask mask = Mask::none;
   Descales descales = {};
+  Window window = {};  ///< a query sees the keys that mask, window and key_range all allow
+  KeyRange key_range = {};
+  Dropout dropout = {};
 };
 
 /// The gradients of a loss with respect to q, k and v, given its gradient with respect to o. For fp16 and bf16, with

@@ -1,0 +1,29 @@
+#include "reference/dropout.h"
+
+#include <cmath>
+
+namespace flashladder::reference {
+
+std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter, std::uint64_t key, int rounds) {
+  const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
+  for (std::uint64_t round = 0; round < static_cast<std::uint64_t>(rounds); ++round) {
+    const std::uint64_t first = std::uint64_t{0xD2511F53} * counter[0], second = std::uint64_t{0xCD9E8D57} * counter[2];
+    counter = {low(second >> 32) ^ counter[1] ^ low(key + round * 0x9E3779B9), low(second),
+               low(first >> 32) ^ counter[3] ^ low((key >> 32) + round * 0xBB67AE85), low(first)};
+  }
+  return counter;
+}
+
+void drop(const Inputs& in, const Index& query, std::span<double> weights) {
+  if (in.dropout_p == 0) return;
+  const double p = in.dropout_p, threshold = std::round(p * 65536);
+  const auto head = static_cast<std::uint32_t>(query.batch * in.q.shape.heads + query.head);
+  const auto i = static_cast<std::uint32_t>(query.row);
+  for (std::uint32_t j = 0; j < weights.size(); ++j) {
+    const auto words = philox({j / 16, i / 16, i % 8 * 4 + j % 8 / 2, head}, in.dropout_seed, 7);
+    const std::uint32_t draw = words[i / 8 % 2 + j / 8 % 2 * 2] >> (j % 2 * 16) & 0xFFFF;
+    weights[j] = draw < threshold ? 0 : weights[j] / (1 - p);
+  }
+}
+
+}  // namespace flashladder::reference
