@@ -8,6 +8,7 @@ target_compile_options(flashladder_test_support INTERFACE $<$<COMPILE_LANGUAGE:C
 
 # The program with every kernel, whichever ones build/flashladder has gained so far.
 flashladder_add_program(flashladder_whole flashladder_all_kernels)
+target_link_libraries(flashladder_whole PRIVATE flashladder_experiments)
 
 # flashladder_python_test(<name> <script> [<argument>...]): a test that says so if it is skipped for want of Python.
 find_program(FLASHLADDER_PYTHON python3)

@@ -5,7 +5,7 @@ set(FLASHLADDER_PAPER_ARCHITECTURES "" CACHE STRING "Fewer architectures, for th
 if(FLASHLADDER_GPU)
   # As for the emulator, a folder that comes first on the include path has twins of some headers of common/ptx.
   add_library(flashladder_instrumented_options INTERFACE)
-  target_include_directories(flashladder_instrumented_options INTERFACE ${PROJECT_SOURCE_DIR}/common/instrumented)
+  target_include_directories(flashladder_instrumented_options INTERFACE ${PROJECT_SOURCE_DIR}/stage3_tensorized/experiments/instrumented)
   target_compile_definitions(flashladder_instrumented_options INTERFACE FLASHLADDER_BACKEND=instrumented)
   target_link_libraries(flashladder_instrumented_options INTERFACE flashladder_api)
 endif()

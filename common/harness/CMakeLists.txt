@@ -20,10 +20,10 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/this_build.cpp PROPERTIE
 # In ./run's build the program starts with no kernels, and gains those that a command needs: see cli/on_demand.h.
 if(NOT FLASHLADDER_PROGRAM_KERNELS STREQUAL "all")
   set(FLASHLADDER_ONLY_THESE_KERNELS ONLY quantizer_gpu quantizer_emulator ${FLASHLADDER_PROGRAM_KERNELS})
+  set(FLASHLADDER_ONLY_THESE_KERNELS ${FLASHLADDER_ONLY_THESE_KERNELS} PARENT_SCOPE)
 endif()
 
 add_subdirectory(files)
 add_subdirectory(cli)
-add_subdirectory(paper)
 add_subdirectory(tune)
 add_subdirectory(steps)

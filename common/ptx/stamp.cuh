@@ -1,5 +1,5 @@
 // Names the parts of a main loop. This emits nothing. Only the instrumented build of `./run paper interval` has a twin
-// of it, in common/instrumented/ptx, that notes the cycle at which each part begins.
+// of it, in stage 3's experiments, that notes the cycle at which each part begins.
 #pragma once
 
 #include "base/stamps.h"

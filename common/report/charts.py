@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .records import Span
+from .schema import Span
 
 Point = tuple[float, float]
 

@@ -1,4 +1,4 @@
-"""Parsed JSON as the dataclasses of records.py, whose annotations say what is allowed.
+"""Parsed JSON as the dataclasses of schema.py, whose annotations say what is allowed.
 
 It uses the standard library alone, so that the docs can be checked with nothing installed.
 """

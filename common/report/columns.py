@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .pool import Row
-from .records import Model
+from .schema import Model
 
 NOTHING = "–"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import RefusedError
 from .checked import MalformedError, as_record, plain_text
-from .records import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
+from .schema import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
 
 SCHEMA = 1
 PEER_TABLES = ["grid", "long", "host"]  # the rest, on other inputs, are "others"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import RefusedError
 from .pool import Pool
-from .records import Problem
+from .schema import Problem
 
 CSV_FIGURES = ["seconds", "tflops", "peak_bytes", "workspace_bytes", "relative_error", "rmse"]
 CSV_FIGURES += ["global_bytes_read", "global_bytes_written", "bank_conflicts", "vector_interval", "fallback_share"]

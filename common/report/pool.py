@@ -7,7 +7,7 @@ from statistics import geometric_mean, median
 from typing import TypeVar
 
 from .files import Run
-from .records import Entry, Problem
+from .schema import Entry, Problem
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")

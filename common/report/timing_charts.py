@@ -6,7 +6,7 @@ from dataclasses import replace
 from .charts import Axis, Bar, Bars, Guide, Lines, Series, merged
 from .columns import CEILINGS, ceiling, number, size, times
 from .pool import Pool, Row, grouped, mean_tflops
-from .records import Problem
+from .schema import Problem
 from .style import ladder_order
 
 SOURCES = {"ladder": "ladders", "sweep": "sweep", "grid": "peers", "long": "peers", "throughput": "paper"}

@@ -10,8 +10,8 @@
 #include <gtest/gtest.h>
 
 #include "expect_error.h"
-#include "harness/cli/records.h"
-#include "harness/cli/report.h"
+#include "harness/cli/result_files.h"
+#include "harness/cli/result_tables.h"
 #include "harness/trial.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"

@@ -8,7 +8,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "harness/paper/experiment.h"
+#include "experiments/experiment.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"
 #include "host/pretend_logs.h"

@@ -1,5 +1,5 @@
 // Reading the logs of an instrumented kernel.
-#include "harness/paper/stamps.h"
+#include "experiments/stamps.h"
 
 #include <gtest/gtest.h>
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "harness/cli/options.h"
-#include "harness/cli/records.h"
+#include "harness/cli/result_files.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"
 

@@ -1,10 +1,10 @@
-add_library(flashladder_cli STATIC commands.cpp explain.cpp on_demand.cpp records.cpp report.cpp request.cpp sweep.cpp
-                                   table.cpp)
+add_library(flashladder_cli STATIC commands.cpp explain.cpp on_demand.cpp request.cpp result_files.cpp
+                                   result_tables.cpp sweep.cpp table.cpp)
 target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_files nlohmann_json::nlohmann_json
                                       PRIVATE fmt::fmt-header-only)
 flashladder_compile_as_one(flashladder_cli)
 
-add_library(flashladder_absent STATIC ../paper/no_apparatus.cpp ../steps/absent.cpp ../tune/no_candidates.cpp)
+add_library(flashladder_absent STATIC no_experiments.cpp ../steps/absent.cpp ../tune/no_candidates.cpp)
 target_link_libraries(flashladder_absent PRIVATE flashladder_harness)
 target_link_libraries(flashladder_cli PRIVATE flashladder_absent)
 

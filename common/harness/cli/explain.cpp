@@ -7,9 +7,9 @@
 #include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/options.h"
-#include "harness/cli/records.h"
-#include "harness/cli/report.h"
 #include "harness/cli/request.h"
+#include "harness/cli/result_files.h"
+#include "harness/cli/result_tables.h"
 #include "harness/files/atomic_write.h"
 
 namespace flashladder::cli {

@@ -11,9 +11,9 @@
 #include "api/validate.h"
 #include "base/refuse.h"
 #include "harness/cli/on_demand.h"
-#include "harness/cli/records.h"
-#include "harness/cli/report.h"
 #include "harness/cli/request.h"
+#include "harness/cli/result_files.h"
+#include "harness/cli/result_tables.h"
 #include "harness/cli/table.h"
 #include "harness/files/atomic_write.h"
 

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "harness/cli/json.h"
-#include "harness/cli/report.h"
+#include "harness/cli/result_tables.h"
 
 namespace flashladder::steps {
 namespace {

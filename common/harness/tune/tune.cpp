@@ -9,8 +9,8 @@
 
 #include "base/refuse.h"
 #include "harness/cli/json.h"
-#include "harness/cli/report.h"
 #include "harness/cli/request.h"
+#include "harness/cli/result_tables.h"
 #include "harness/cli/table.h"
 #include "harness/files/atomic_write.h"
 #include "harness/trial.h"

@@ -8,7 +8,7 @@ from .. import RefusedError
 from ..columns import Column, size
 from ..files import Run
 from ..pool import grouped
-from ..records import Cell, Entry, Header, Problem
+from ..schema import Cell, Entry, Header, Problem
 
 # What tells the kernels apart in a demangled name. The first that matches counts.
 KERNELS = {

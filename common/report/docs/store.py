@@ -6,7 +6,7 @@ from pathlib import Path
 from .. import RefusedError
 from ..files import Run, read
 from ..pool import Pool, Row
-from ..records import Problem
+from ..schema import Problem
 from .ncu import read_ncu
 
 

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from .. import RefusedError, paper_charts
 from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, model_table, number, times
 from ..pool import Row, grouped, ratios
-from ..records import Model
+from ..schema import Model
 from .ncu import COUNTERS
 from .store import Store
 

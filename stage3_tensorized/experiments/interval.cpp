@@ -9,10 +9,10 @@
 #include <fmt/format.h>
 
 #include "api/validate.h"
+#include "experiment.h"
 #include "harness/cli/table.h"
-#include "harness/paper/experiment.h"
-#include "harness/paper/stamps.h"
 #include "harness/trial.h"
+#include "stamps.h"
 
 namespace flashladder::paper {
 namespace {

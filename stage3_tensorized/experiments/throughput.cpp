@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 
 #include "api/validate.h"
+#include "experiment.h"
 #include "harness/cli/table.h"
-#include "harness/paper/experiment.h"
 
 namespace flashladder::paper {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "apparatus.h"
 #include "harness/cli/json.h"
 #include "harness/cli/options.h"
 #include "harness/ladder.h"
-#include "harness/paper/apparatus.h"
 
 namespace flashladder::paper {
 

@@ -1,5 +1,5 @@
 // Kernels that do one thing as fast as any card can. Their operands are random, since zeros draw less power.
-#include "harness/paper/apparatus.h"
+#include "apparatus.h"
 #include "ptx/launch.cuh"
 #include "ptx/memory.cuh"
 #include "ptx/mma.cuh"

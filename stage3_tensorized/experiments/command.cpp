@@ -4,12 +4,12 @@
 #include <iostream>
 
 #include "base/refuse.h"
+#include "experiment.h"
 #include "harness/cli/on_demand.h"
-#include "harness/cli/report.h"
 #include "harness/cli/request.h"
+#include "harness/cli/result_tables.h"
 #include "harness/cli/sweep.h"
 #include "harness/files/atomic_write.h"
-#include "harness/paper/experiment.h"
 
 namespace flashladder::paper {
 namespace {

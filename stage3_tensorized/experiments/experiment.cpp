@@ -1,5 +1,5 @@
 // What the experiments share.
-#include "harness/paper/experiment.h"
+#include "experiment.h"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "harness/cli/report.h"
+#include "harness/cli/result_tables.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // A kernel of nothing but wgmmas, with A in registers and a random B in shared memory.
-#include "harness/paper/apparatus.h"
+#include "apparatus.h"
 #include "ptx/barrier.cuh"
 #include "ptx/launch.cuh"
 #include "ptx/mbarrier.cuh"

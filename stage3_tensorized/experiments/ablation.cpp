@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
+#include "experiment.h"
 #include "harness/cli/table.h"
-#include "harness/paper/experiment.h"
 
 namespace flashladder::paper {
 namespace {

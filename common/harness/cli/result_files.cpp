@@ -1,4 +1,4 @@
-#include "harness/cli/records.h"
+#include "harness/cli/result_files.h"
 
 #include <algorithm>
 #include <cmath>

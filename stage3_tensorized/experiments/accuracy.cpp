@@ -4,12 +4,12 @@
 
 #include <fmt/format.h>
 
+#include "experiment.h"
 #include "harness/cli/table.h"
 #include "harness/hard_inputs.h"
 #include "harness/open.h"
-#include "harness/paper/experiment.h"
-#include "harness/paper/stamps.h"
 #include "harness/trial.h"
+#include "stamps.h"
 
 namespace flashladder::paper {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/paper/stamps.h"
+#include "stamps.h"
 
 #include <algorithm>
 #include <map>

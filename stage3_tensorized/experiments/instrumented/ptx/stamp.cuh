@@ -1,7 +1,7 @@
 // Notes the cycle at which a part of the main loop begins. All lanes store the same word, which needs no branch.
 #pragma once
 
-#include "instrumented/log.cuh"
+#include "log.cuh"
 #include "ptx/whereabouts.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {

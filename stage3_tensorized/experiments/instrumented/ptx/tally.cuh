@@ -1,7 +1,7 @@
 // Counts the fallbacks of each warp. The other branches are left to the emulator.
 #pragma once
 
-#include "instrumented/log.cuh"
+#include "log.cuh"
 #include "ptx/red.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {

@@ -1,4 +1,4 @@
 // The linker takes this from the library only for a program that does not define apparatus() itself.
-#include "harness/paper/apparatus.h"
+#include "apparatus.h"
 
 flashladder::paper::Apparatus flashladder::paper::apparatus() { return {}; }
