@@ -6,6 +6,7 @@
 #include <map>
 #include <numbers>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "api/validate.h"
@@ -19,6 +20,8 @@ constexpr int kQuantiles = 1 << kQuantileBits;
 
 /// What the quantiser would choose for a head that holds the largest quantile.
 constexpr float kFp8Descale = 4.325F / 448;
+
+constexpr std::uint64_t kDropoutSeed = 0x5EED;
 
 /// The normal distribution cut into equally likely slices: the median of each, out to ±4.3.
 std::vector<std::uint16_t> normal_quantiles(DType dtype) {
@@ -50,15 +53,55 @@ Tensor drawn_from(const std::vector<std::uint16_t>& quantiles, const Shape& shap
   return tensor;
 }
 
+/// How many keys one query sees.
+std::int64_t visible_keys(const Workload& w, std::int64_t batch, std::int64_t query) {
+  const std::int64_t diagonal = query + w.seq_k - w.seq_q, at = batch * w.seq_q + query;
+  std::int64_t start = 0, end = w.seq_k;
+  if (w.mask != Mask::none) end = std::min(end, (w.mask == Mask::causal ? diagonal : query) + 1);
+  if (w.window.left >= 0) start = std::max(start, diagonal - std::min(w.window.left, w.seq_k));
+  if (w.window.right >= 0) end = std::min(end, diagonal + std::min(w.window.right, w.seq_q) + 1);
+  if (!w.key_start.empty()) start = std::max<std::int64_t>(start, w.key_start.at(at));
+  if (!w.key_end.empty()) end = std::min<std::int64_t>(end, w.key_end.at(at));
+  return std::max<std::int64_t>(0, end - start);
+}
+
+double visible_scores(const Workload& w) {
+  const std::int64_t distinct_entries = w.has_key_ranges() ? w.batch : 1;
+  double keys = 0;
+  for (std::int64_t batch = 0; batch < distinct_entries; ++batch) {
+    for (std::int64_t query = 0; query < w.seq_q; ++query) keys += static_cast<double>(visible_keys(w, batch, query));
+  }
+  return keys * static_cast<double>(w.has_key_ranges() ? w.heads : w.batch * w.heads);
+}
+
+Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v) {
+  return {.q = std::move(q),
+          .k = std::move(k),
+          .v = std::move(v),
+          .scale = w.scale,
+          .mask = w.mask,
+          .window = w.window,
+          .key_start = w.key_start,
+          .key_end = w.key_end,
+          .dropout_p = w.dropout_p,
+          .dropout_seed = kDropoutSeed};
+}
+
 }  // namespace
 
 Problem Workload::problem() const {
+  const auto indices = [&](const std::vector<std::int32_t>& keys) {
+    return keys.empty() ? KeyIndices{} : KeyIndices{keys.data(), seq_q, 1};
+  };
   return {.q = {.dtype = dtype, .shape = q_shape()},
           .k = {.dtype = dtype, .shape = k_shape()},
           .v = {.dtype = dtype, .shape = k_shape()},
           .o = {.dtype = output_of(dtype), .shape = q_shape()},
           .scale = scale,
-          .mask = mask};
+          .mask = mask,
+          .window = window,
+          .key_range = {indices(key_start), indices(key_end)},
+          .dropout = {dropout_p, dropout_p == 0 ? nullptr : &kDropoutSeed}};
 }
 
 BackwardProblem Workload::backward_problem() const {
@@ -82,6 +125,7 @@ double Workload::scores() const {
 }
 
 double Workload::useful_scores() const {
+  if (window != Window{} || has_key_ranges()) return visible_scores(*this);
   if (mask == Mask::none) return scores();
   // Under the diagonal lie half a square and whatever is left of it (bottom-right) or below it (top-left).
   const auto side = static_cast<double>(std::min(seq_q, seq_k));
@@ -92,9 +136,14 @@ double Workload::useful_scores() const {
 std::string Workload::text() const {
   std::string text = sentence(name_of(dtype), ", batch ", batch, ", ", heads, heads == 1 ? " head" : " heads");
   if (kv_heads != heads) text += sentence(" (", kv_heads, " of K and V)");
-  text += seq_q == seq_k ? sentence(", seq ", seq_q) : sentence(", ", seq_q, " queries, ", seq_k, " keys");
+  text += seq_q == seq_k
+              ? sentence(", seq ", seq_q)
+              : sentence(", ", seq_q, seq_q == 1 ? " query, " : " queries, ", seq_k, seq_k == 1 ? " key" : " keys");
   text += sentence(", dim ", dim);
   if (mask != Mask::none) text += mask == Mask::causal ? ", causal" : ", causal from the top left";
+  if (window != Window{}) text += sentence(", window (", window.left, ", ", window.right, ")");
+  if (has_key_ranges()) text += ", key ranges";
+  if (dropout_p != 0) text += sentence(", dropout ", dropout_p);
   if (scale) text += sentence(", scale ", *scale);
   if (pass != Pass::forward) text += pass == Pass::backward ? ", backward pass" : ", deterministic backward pass";
   return text;
@@ -102,7 +151,19 @@ std::string Workload::text() const {
 
 Workload workload_of(const Inputs& inputs) {
   const Shape &q = inputs.q.shape, &k = inputs.k.shape;
-  return {q.batch, q.heads, k.heads, q.seq, k.seq, q.dim, inputs.q.dtype, inputs.mask, inputs.scale};
+  return {.batch = q.batch,
+          .heads = q.heads,
+          .kv_heads = k.heads,
+          .seq_q = q.seq,
+          .seq_k = k.seq,
+          .dim = q.dim,
+          .dtype = inputs.q.dtype,
+          .mask = inputs.mask,
+          .scale = inputs.scale,
+          .window = inputs.window,
+          .key_start = inputs.key_start,
+          .key_end = inputs.key_end,
+          .dropout_p = inputs.dropout_p};
 }
 
 // A look-up of 16 random bits is many times faster than std::normal_distribution, whose values also differ by library.
@@ -116,11 +177,8 @@ Tensor normal_tensor(const Shape& shape, DType dtype, std::uint64_t seed) {
 Inputs normal_inputs(const Workload& workload, std::uint64_t seed) {
   auto k = std::async(std::launch::async, normal_tensor, workload.k_shape(), workload.dtype, 3 * seed + 1);
   auto v = std::async(std::launch::async, normal_tensor, workload.k_shape(), workload.dtype, 3 * seed + 2);
-  return {.q = normal_tensor(workload.q_shape(), workload.dtype, 3 * seed),
-          .k = k.get(),
-          .v = v.get(),
-          .scale = workload.scale,
-          .mask = workload.mask};
+  Tensor q = normal_tensor(workload.q_shape(), workload.dtype, 3 * seed);
+  return inputs_of(workload, std::move(q), k.get(), v.get());
 }
 
 Inputs uniform_inputs(const Workload& workload) {
@@ -129,11 +187,9 @@ Inputs uniform_inputs(const Workload& workload) {
   for (int i = 0; i < kQuantiles; ++i) {
     quantiles[i] = reference::encode(static_cast<float>(i) / kQuantiles / descale, workload.dtype);
   }
-  return {.q = drawn_from(quantiles, workload.q_shape(), workload.dtype, 0),
-          .k = drawn_from(quantiles, workload.k_shape(), workload.dtype, 1),
-          .v = drawn_from(quantiles, workload.k_shape(), workload.dtype, 2),
-          .scale = workload.scale,
-          .mask = workload.mask};
+  return inputs_of(workload, drawn_from(quantiles, workload.q_shape(), workload.dtype, 0),
+                   drawn_from(quantiles, workload.k_shape(), workload.dtype, 1),
+                   drawn_from(quantiles, workload.k_shape(), workload.dtype, 2));
 }
 
 }  // namespace flashladder::harness

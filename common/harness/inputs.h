@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <flashladder/attention.h>
 
@@ -18,26 +19,32 @@ using reference::Tensor;
 
 enum class Pass { forward, backward, deterministic_backward };
 
-/// A problem without its data.
+/// A problem without q, k and v.
 struct Workload {
   std::int64_t batch = 1, heads = 1, kv_heads = heads, seq_q = 1, seq_k = seq_q, dim = 64;
   DType dtype = DType::fp16;
   Mask mask = Mask::none;
   std::optional<float> scale;
   Pass pass = Pass::forward;
+  Window window = {};
+  std::vector<std::int32_t> key_start = {}, key_end = {};  ///< each is [batch, seq_q], or empty for no limit
+  float dropout_p = 0;
+
+  [[nodiscard]] bool has_key_ranges() const { return !key_start.empty() || !key_end.empty(); }
 
   [[nodiscard]] Shape q_shape() const { return {batch, heads, seq_q, dim}; }
   [[nodiscard]] Shape k_shape() const { return {batch, kv_heads, seq_k, dim}; }
 
-  /// Contiguous, with null data: enough to validate it or to ask a backend about it.
+  /// Enough to validate it or to ask a backend about it, but not to run it: the tensors are contiguous with null data,
+  /// and the key ranges and the dropout seed point to host memory.
   [[nodiscard]] Problem problem() const;
   [[nodiscard]] BackwardProblem backward_problem() const;
 
   /// batch · heads · seq_q · seq_k, masked or not.
   [[nodiscard]] double scores() const;
 
-  /// The scores that count as work: half of a square causal problem's, and by the same measure of area for other
-  /// shapes.
+  /// The scores that count as work. With a window or key ranges, these are the visible scores. With only a causal mask,
+  /// it is the area under the diagonal, as FlashAttention counts it: half of a square problem's scores.
   [[nodiscard]] double useful_scores() const;
 
   /// Of two products in the forward pass, and of five in the backward pass, however many a kernel makes.
