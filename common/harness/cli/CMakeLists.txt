@@ -1,5 +1,5 @@
 add_library(flashladder_cli STATIC commands.cpp explain.cpp on_demand.cpp request.cpp result_files.cpp
-                                   result_tables.cpp sweep.cpp table.cpp)
+                                   result_tables.cpp spelling.cpp sweep.cpp table.cpp)
 target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_files nlohmann_json::nlohmann_json
                                       PRIVATE fmt::fmt-header-only)
 flashladder_compile_as_one(flashladder_cli)
