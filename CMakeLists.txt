@@ -17,7 +17,6 @@ include(Warnings)
 include(Kernels)
 include(KernelSets)
 include(Tuning)
-include(Variants)
 
 add_subdirectory(common/api)
 if(FLASHLADDER_EMULATOR)

@@ -21,7 +21,8 @@ struct Kernel {
   std::string_view name;
   int stage = 0;
   bool exact = true;
-  bool rung = true;  // has a row in the default ladder
+  double tolerance = 0;  // if not exact: the limit on its relative error, on standard normal fp16 inputs
+  bool rung = true;      // has a row in the default ladder
   std::vector<DType> dtypes;
   int max_dim = 0;
   int min_sm = kOldestSm;

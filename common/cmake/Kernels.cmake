@@ -45,13 +45,14 @@ function(flashladder_kernel_objects target backend)
 endfunction()
 
 # flashladder_kernel(<name> SOURCE <file> LAUNCH <function> [WORKSPACE <function>] [DTYPES <type>...] [MAX_DIM <n>]
-#                    [MIN_SM <n>] [HOPPER_ONLY] [INEXACT] [OFF_LADDER] [TUNE <a list in Tuning.cmake>])
+#                    [MIN_SM <n>] [HOPPER_ONLY] [TOLERANCE <error>] [OFF_LADDER] [TUNE <a list in Tuning.cmake>])
 # flashladder_kernel(<name> FIRST_OF <name>...)
 #
 # The name starts with its stage, as in stage3/tlp, and the target of that name (stage3) builds the stage alone.
+# A kernel with a TOLERANCE is not exact. Its relative error on standard normal fp16 inputs must stay below that number.
 function(flashladder_kernel name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY;INEXACT;OFF_LADDER" "SOURCE;LAUNCH;WORKSPACE;MAX_DIM;MIN_SM;TUNE"
-                        "DTYPES;FIRST_OF")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY;OFF_LADDER"
+                        "SOURCE;LAUNCH;WORKSPACE;MAX_DIM;MIN_SM;TOLERANCE;TUNE" "DTYPES;FIRST_OF")
   if(NOT name MATCHES "^stage([0-9])" OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "flashladder_kernel(${name}): see common/cmake/Kernels.cmake for the arguments")
   endif()
@@ -86,9 +87,11 @@ function(flashladder_kernel name)
   if(arg_TUNE)
     flashladder_tunable(${name} ${arg_SOURCE} ${arg_LAUNCH} ${arg_TUNE})
   endif()
-  if(arg_SOURCE AND stage GREATER_EQUAL 2)
+  if(arg_SOURCE)  # for whoever compiles the kernel in another way
+    cmake_path(ABSOLUTE_PATH arg_SOURCE)
     list(FILTER ARGN INCLUDE REGEX "^HOPPER_ONLY$")
-    flashladder_variant(${name}:stamped SOURCE ${arg_SOURCE} LAUNCH ${arg_LAUNCH} ${ARGN})
+    set_property(GLOBAL APPEND PROPERTY flashladder_kernel_names ${name})
+    set_property(GLOBAL PROPERTY flashladder_source_of_${name} SOURCE ${arg_SOURCE} LAUNCH ${arg_LAUNCH} ${ARGN})
   endif()
 endfunction()
 
@@ -120,8 +123,8 @@ endfunction()
 # The members of Kernel that are the same for every backend, from the caller's arg_ variables.
 function(_flashladder_kernel_traits result)
   set(traits "")
-  if(arg_INEXACT)
-    string(APPEND traits ", .exact = false")
+  if(arg_TOLERANCE)
+    string(APPEND traits ", .exact = false, .tolerance = ${arg_TOLERANCE}")
   endif()
   if(arg_OFF_LADDER OR arg_FIRST_OF)
     string(APPEND traits ", .rung = false")

@@ -39,26 +39,27 @@ double lse_error(const Output& output, const Row& row) {
   return lse == row.lse ? 0 : std::abs(lse - row.lse);
 }
 
+/// Raises `largest` to error / size. NaN counts as infinite.
+void raise_to_ratio(double& largest, double error, double size) {
+  if (error != 0) largest = std::max(largest, std::isnan(error) ? INFINITY : error / size);
+}
+
+/// Also raises `allowance_used` to what this head and its rows use.
 Fault contract_fault(const Output& output, DType dtype, std::span<const Row> rows, std::span<const Terms> terms,
-                     const Terms& head) {
-  const auto fault = [](std::string_view what, const std::string& where, double error, double allowance) {
-    return sentence(what, " is off by ", error, " in ", where, ", where ", allowance, " is allowed");
+                     const Terms& head, double& allowance_used) {
+  Fault fault;
+  const auto require = [&](std::string_view what, auto where, const Row& row, double error, double allowance) {
+    if (what == "O") raise_to_ratio(allowance_used, error, allowance);
+    if (fault || !exceeds(error, allowance)) return;
+    fault = sentence(what, " is off by ", error, " in ", where(row.index), ", where ", allowance, " is allowed");
   };
-  if (exceeds(std::sqrt(head.error), head.allowance(dtype))) {
-    return fault("O", head_at(rows.front().index), std::sqrt(head.error), head.allowance(dtype));
-  }
+  require("O", head_at, rows.front(), std::sqrt(head.error), head.allowance(dtype));
   const double share = head.allowance(dtype) / std::sqrt(static_cast<double>(rows.size()));
   for (std::size_t r = 0; r < rows.size(); ++r) {
-    const double allowance = 4 * std::max(terms[r].allowance(dtype), share);
-    if (exceeds(std::sqrt(terms[r].error), allowance)) {
-      return fault("O", row_at(rows[r].index), std::sqrt(terms[r].error), allowance);
-    }
-    const double lse_allowance = 2 * terms[r].bracket(dtype) + rows[r].lost_share;
-    if (exceeds(lse_error(output, rows[r]), lse_allowance)) {
-      return fault("LSE", row_at(rows[r].index), lse_error(output, rows[r]), lse_allowance);
-    }
+    require("O", row_at, rows[r], std::sqrt(terms[r].error), 4 * std::max(terms[r].allowance(dtype), share));
+    require("LSE", row_at, rows[r], lse_error(output, rows[r]), 2 * terms[r].bracket(dtype) + rows[r].lost_share);
   }
-  return std::nullopt;
+  return fault;
 }
 
 Fault approximation_fault(const Verdict& errors, double relative_limit) {
@@ -76,7 +77,7 @@ Fault approximation_fault(const Verdict& errors, double relative_limit) {
 Rule rule_for(const Kernel& kernel, const reference::Inputs& inputs, bool standard_normal) {
   if (kernel.exact) return Rule::exact;
   if (!standard_normal || inputs.q.dtype != DType::fp16 || inputs.scale) return Rule::measured_only;
-  return kernel.name == "stage3/ilp-all-tensor" ? Rule::tf32_output : Rule::approximate;
+  return Rule::within(kernel.tolerance);
 }
 
 void check_score_range(const reference::Inputs& inputs, const reference::Answer& answer, bool backward) {
@@ -126,15 +127,17 @@ Verdict check(const Output& output, const reference::Answer& answer, Rule rule) 
       verdict.lse_error = std::max(verdict.lse_error, lse_error(output, row));
     }
     total.add(head);
-    if (!fault && rule == Rule::exact) fault = contract_fault(output, answer.dtype, rows, terms, head);
+    if (rows.empty()) continue;
+    raise_to_ratio(verdict.worst_head, std::sqrt(head.error), std::sqrt(head.exact));
+    const Fault broken = contract_fault(output, answer.dtype, rows, terms, head, verdict.allowance_used);
+    if (!fault && rule == Rule::exact) fault = broken;
   }
   if (total.error != 0) {
     const std::int64_t elements = std::ssize(answer.heads) * answer.rows_per_head * output.o.shape.dim;
     verdict.relative_error = std::sqrt(total.error / total.exact);
     verdict.rmse = std::sqrt(total.error / static_cast<double>(elements));
   }
-  if (!fault && rule == Rule::approximate) fault = approximation_fault(verdict, 3e-3);
-  if (!fault && rule == Rule::tf32_output) fault = approximation_fault(verdict, 3e-2);
+  if (!fault && rule.kind == Rule::Kind::tolerance) fault = approximation_fault(verdict, rule.tolerance);
 
   if (rule == Rule::measured_only) verdict.outcome = Outcome::no_verdict;
   if (fault) verdict.outcome = Outcome::failed;

@@ -18,12 +18,19 @@ struct Output {
   std::string trespass;                   ///< where the kernel wrote that it must not; empty if nowhere
 };
 
-enum class Rule {
-  exact,          ///< the accuracy contract
-  approximate,    ///< RMSE below 10⁻³ and relative L2 error below 3·10⁻³
-  tf32_output,    ///< the same with 3·10⁻², for a kernel whose O passes through TF32
-  measured_only,  ///< an inexact kernel on inputs for which nothing is promised
+/// What an output is held to.
+struct Rule {
+  enum class Kind { contract, tolerance, nothing } kind;
+  double tolerance = 0;  ///< the limit on the relative L2 error; the RMSE must also be below 10⁻³
+
+  static constexpr Rule within(double tolerance) { return {Kind::tolerance, tolerance}; }
+  bool operator==(const Rule&) const = default;
+
+  static const Rule exact;          ///< the accuracy contract
+  static const Rule approximate;    ///< for a step or a lab that is not exact; a library kernel declares its tolerance
+  static const Rule measured_only;  ///< for an inexact kernel on inputs for which nothing is promised
 };
+inline constexpr Rule Rule::exact{Kind::contract}, Rule::approximate = within(3e-3), Rule::measured_only{Kind::nothing};
 
 /// `standard_normal` says that the inputs are normal_inputs(), unchanged.
 Rule rule_for(const Kernel& kernel, const reference::Inputs& inputs, bool standard_normal);
@@ -36,7 +43,10 @@ struct Verdict {
   std::string reason;         ///< the first rule that was broken
   double relative_error = 0;  ///< ‖O − exact‖₂ / ‖exact‖₂
   double rmse = 0;
-  double lse_error = 0;  ///< the largest, in absolute terms
+  double lse_error = 0;       ///< the largest, in absolute terms
+  double worst_head = 0;      ///< the largest relative error of one head of O
+  double allowance_used = 0;  ///< by the worst head or row of O: the contract holds up to 1
+  std::string remark = {};    ///< what the reader of a pass should know
 };
 
 Verdict check(const Output& output, const reference::Answer& answer, Rule rule);

@@ -102,21 +102,23 @@ TEST(Checker, RejectsAWriteBetweenStridedRows) {
 TEST(Checker, JudgesInexactKernelsByTheirOwnLimits) {
   const Workload quiet{.seq_q = 16, .seq_k = 2000};  // O is about 0.04, so 1% of it is within the RMSE limit
   expect_failure(judge("one-percent-off", quiet, Rule::approximate), "relative error");
-  EXPECT_TRUE(judge("one-percent-off", quiet, Rule::tf32_output).outcome == Outcome::passed);
-  expect_failure(judge("one-percent-off", kCausal, Rule::tf32_output), "RMSE");
+  EXPECT_TRUE(judge("one-percent-off", quiet, Rule::within(3e-2)).outcome == Outcome::passed);
+  expect_failure(judge("one-percent-off", kCausal, Rule::within(3e-2)), "RMSE");
   expect_failure(judge("nan", kCausal, Rule::approximate), "row 37");
   expect_failure(judge("finite-lse-without-keys", kCausal, Rule::approximate), "LSE");
 
   const Verdict measured = judge("one-percent-off", quiet, Rule::measured_only);
   EXPECT_TRUE(measured.outcome == Outcome::no_verdict);
   EXPECT_NEAR(measured.relative_error, 0.01, 1e-4);
+  EXPECT_NEAR(measured.worst_head, 0.01, 1e-4);
+  EXPECT_GT(measured.allowance_used, 5);
+  EXPECT_NEAR(judge("sound").allowance_used, 0.3, 0.2);
 }
 
 TEST(Checker, GivesInexactKernelsAVerdictOnlyOnStandardNormalFp16) {
-  const Kernel paper{.name = "stage3/ilp-paper", .exact = false};
+  const Kernel paper{.name = "any name", .exact = false, .tolerance = 5e-3};
   const Inputs fp16 = normal_inputs({});
-  EXPECT_TRUE(rule_for(paper, fp16, true) == Rule::approximate);
-  EXPECT_TRUE(rule_for({.name = "stage3/ilp-all-tensor", .exact = false}, fp16, true) == Rule::tf32_output);
+  EXPECT_TRUE(rule_for(paper, fp16, true) == Rule::within(5e-3));
   EXPECT_TRUE(rule_for(paper, fp16, false) == Rule::measured_only);
   EXPECT_TRUE(rule_for(paper, normal_inputs({.dtype = DType::bf16}), true) == Rule::measured_only);
   EXPECT_TRUE(rule_for(paper, normal_inputs({.scale = 3}), true) == Rule::measured_only);

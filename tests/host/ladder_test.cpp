@@ -42,6 +42,7 @@ const Backend& timed_backend() {
     rows[1].workspace = [](const Problem&) { return 3 * kMemoryBytes; };
     rows[3].min_sm = 90;
     rows[4].exact = false;
+    rows[4].tolerance = 3e-3;
     rows[6].rung = false;
     return rows;
   }();

@@ -2,13 +2,11 @@
 
 set(FLASHLADDER_PAPER_ARCHITECTURES "" CACHE STRING "Fewer architectures, for the kernels that only ./run paper uses")
 
-if(FLASHLADDER_GPU)
-  # As for the emulator, a folder that comes first on the include path has twins of some headers of common/ptx.
-  add_library(flashladder_instrumented_options INTERFACE)
-  target_include_directories(flashladder_instrumented_options INTERFACE ${PROJECT_SOURCE_DIR}/stage3_tensorized/experiments/instrumented)
-  target_compile_definitions(flashladder_instrumented_options INTERFACE FLASHLADDER_BACKEND=instrumented)
-  target_link_libraries(flashladder_instrumented_options INTERFACE flashladder_api)
-endif()
+# As for the emulator, a folder that comes first on the include path has twins of some headers of common/ptx.
+add_library(flashladder_instrumented_options INTERFACE)
+target_include_directories(flashladder_instrumented_options INTERFACE instrumented)
+target_compile_definitions(flashladder_instrumented_options INTERFACE FLASHLADDER_BACKEND=instrumented)
+target_link_libraries(flashladder_instrumented_options INTERFACE flashladder_api)
 
 # Like flashladder_kernel_objects, but outside `all`. The backend is gpu or instrumented.
 function(flashladder_apparatus_objects target source backend hopper_only)
@@ -26,12 +24,9 @@ endfunction()
 
 # flashladder_variant(<kernel>:<what> SOURCE <file> LAUNCH <function> [HOPPER_ONLY])
 #
-# A name that ends in :stamped is built with the instrumentation. Each kernel from stage 2 on gets such a variant.
+# A name that ends in :stamped is built with the instrumentation.
 function(flashladder_variant name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY" "SOURCE;LAUNCH" "")
-  if(NOT FLASHLADDER_GPU OR NOT FLASHLADDER_HARNESS)
-    return()
-  endif()
   string(MAKE_C_IDENTIFIER ${name} id)
   cmake_path(ABSOLUTE_PATH arg_SOURCE)
   set(backend gpu)
