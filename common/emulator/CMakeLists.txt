@@ -22,7 +22,7 @@ endif()
 
 find_package(Threads REQUIRED)
 add_library(flashladder_emulator STATIC banks.cpp block.cpp fiber.cpp findings.cpp launch.cpp settings.cpp
-                                        shared_memory.cpp tensor_core.cpp wgmma_queue.cpp where.cpp)
+                                        shared_memory.cpp shared_names.cpp tensor_core.cpp wgmma_queue.cpp where.cpp)
 target_link_libraries(flashladder_emulator PRIVATE flashladder_emulator_options Threads::Threads ${CMAKE_DL_LIBS}
                                            PUBLIC flashladder_api)
 flashladder_compile_as_one(flashladder_emulator)

@@ -4,6 +4,8 @@
 #include <random>
 #include <utility>
 
+#include "emulator/observer.h"
+
 namespace flashladder::cuda {
 constinit thread_local uint3 threadIdx{}, blockIdx{};
 constinit thread_local dim3 blockDim, gridDim;
@@ -27,6 +29,19 @@ static void make_ready(Sleepers& sleepers) {
 
 void Block::run(const Job& job, int index) {
   reset(job, index);
+  if (observer == nullptr) return run_threads();
+
+  observer->block_starts(index);
+  try {
+    run_threads();
+  } catch (const Finding& finding) {
+    observer->block_ends(&finding);
+    throw;
+  }
+  observer->block_ends(nullptr);
+}
+
+void Block::run_threads() {
   host_.switch_to(pick_lane(*first_ready_warp()));
   running_thread = nullptr;
 
@@ -56,6 +71,7 @@ void Block::reset(const Job& job, int index) {
   live_warps = (job.threads + kLanes - 1) / kLanes;
   sm = job.settings.sm;
   counts = {};
+  observer = job.settings.observer;
   shared.reset(job.shared_bytes, live_warps, job.ordinary_cuda);
   barriers = {};
   mbarriers.clear();
@@ -136,6 +152,7 @@ Fiber* Block::gather(Thread& thread, Site site) {
 void Block::scatter() {
   Warp& warp = this_warp();
   if (counting_) warp.banks.flush(counts);
+  if (observer != nullptr) observer->lanes_meet();
   warp.met = warp.now++;
   warp.gathered = 0;
   warp.ready = kEveryLane;
@@ -166,6 +183,7 @@ void Block::yield() {
 void Block::end_round(Barrier& barrier) {
   for (const Thread* sleeper : barrier.sleepers) sleeper->warp->clock.merge(barrier.clock);
   make_ready(barrier.sleepers);
+  ++barrier.round;
   barrier.arrived = 0;
   barrier.passers = 0;
   barrier.clock = {};

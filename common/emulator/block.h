@@ -68,7 +68,8 @@ struct Warp {
   std::array<uint32_t, kLanes> masks{};
 
   Time now = 1;
-  Time met = 0;  // when the lanes were last together
+  Time met = 0;         // when the lanes were last together
+  Time multiplied = 0;  // when it last executed an MMA or a wgmma
   Clock clock;
   int registers = 0;  // of each lane
   WgmmaQueue wgmmas;
@@ -145,6 +146,7 @@ class Block {
   int sm = 0;
   int live_warps = 0;
   Counts counts;
+  Observer* observer = nullptr;
   SharedMemory shared;
   std::map<const void*, uint32_t> shared_variables;  // where those of ordinary CUDA lie
   std::array<Barrier, 16> barriers;
@@ -155,6 +157,7 @@ class Block {
 
  private:
   void reset(const Job& job, int index);
+  void run_threads();
   static void thread_main();
   void exit_thread();
   Fiber& suspend(Thread& thread);

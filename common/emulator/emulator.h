@@ -26,20 +26,30 @@ struct Counts {
   int64_t redone_tiles = 0;   // ... at which a deferred maximum overflowed, so that S was made again
 
   // How threads work together, and what they do while they would otherwise wait.
-  int64_t shuffles = 0;          // one per warp
-  int64_t barriers = 0;          // sync_block(), one per warp
-  int64_t overlapped_reads = 0;  // of shared memory, one per thread, while a cp.async of that thread is in flight
-  int64_t exposed_reads = 0;     // ... while none is
-  int64_t overlapped_exp2s = 0;  // one per thread, while a wgmma of its warp is in flight
+  int64_t shuffles = 0;               // one per warp
+  int64_t barriers = 0;               // sync_block(), one per warp
+  int64_t overlapped_reads = 0;       // of shared memory, one per thread, while a cp.async of that thread is in flight
+  int64_t exposed_reads = 0;          // ... while none is
+  int64_t overlapped_exp2s = 0;       // one per thread, while a wgmma of its warp is in flight
+  int64_t overlapped_copy_bytes = 0;  // read by a cp.async or TMA whose waiting warp has multiplied in the meantime
+
+  int64_t allocated_bytes = 0;  // by every cudaMalloc of ordinary CUDA
 
   Counts& operator+=(const Counts& other);
   bool operator==(const Counts&) const = default;
 };
 
+class Observer;
+
 struct Settings {
   int sm = 90;               // the card to pose as, 75 for sm_75: its shared memory and its instructions
   uint64_t seed = 0;         // picks the order in which warps run; a correct kernel gives the same bits for every seed
   Counts* counts = nullptr;  // if set, each launch adds to it, and runs somewhat slower
+  Observer* observer = nullptr;  // see observer.h
+
+  /// If set, every element of A and B of a 16-bit or TF32 MMA passes through it. That shows whether a kernel's result
+  /// really comes from the tensor cores.
+  float (*alter_operand)(float) = nullptr;
 };
 
 /// Applies settings to the calling host thread until it is destroyed. Scopes nest. Other host threads have their own,

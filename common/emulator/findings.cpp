@@ -39,8 +39,9 @@ std::string states_of(std::span<const Thread> threads) {
 
 std::string thread_text(int thread) { return index_text(index_in(blockDim, thread), blockDim); }
 
-void fail_thread(int thread, Where where, const std::string& what) {
-  refuse(line_of(where), ": block ", index_text(blockIdx, gridDim), ", thread ", thread_text(thread), ": ", what);
+void fail_thread(int thread, Where where, const std::string& what, const Evidence& evidence) {
+  const std::string who = sentence("block ", index_text(blockIdx, gridDim), ", thread ", thread_text(thread));
+  throw Finding(sentence(line_of(where), ": ", who, ": ", what), thread, where, evidence);
 }
 
 void fail_stuck(const Block& block) {

@@ -71,7 +71,7 @@ void run_grid(const Job& job) {
            job.shared_bytes, " bytes of shared memory");
   }
   static const int cores = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxWorkers);
-  std::vector<Outcome> outcomes(std::min(cores, job.blocks));
+  std::vector<Outcome> outcomes(job.settings.observer != nullptr ? 1 : std::min(cores, job.blocks));
   std::atomic<int64_t> next_block = 0;
   std::vector<std::future<void>> workers;  // a future of std::async waits for its thread when it is destroyed
   for (Outcome& outcome : std::span(outcomes).subspan(1)) {

@@ -45,6 +45,8 @@ Counts& Counts::operator+=(const Counts& other) {
   overlapped_reads += other.overlapped_reads;
   exposed_reads += other.exposed_reads;
   overlapped_exp2s += other.overlapped_exp2s;
+  overlapped_copy_bytes += other.overlapped_copy_bytes;
+  allocated_bytes += other.allocated_bytes;
   return *this;
 }
 

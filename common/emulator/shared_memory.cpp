@@ -25,27 +25,42 @@ void SharedMemory::reset(int bytes, int warps, bool strict) {
   cell_shift_ = strict ? 2 : 4;
   warps_ = warps;
   readers_ = warps + warps / kWarpsPerGroup;
-  size_ = 0;
+  size_ = gaps_ = 0;
   writes_.clear();
   reads_.clear();
-  written_.clear();
+  states_.clear();
   unwritten_read_.reset();
-  append(bytes, 1);
+  names.reset(bytes);
+  grow(bytes, Byte::unwritten);
 }
 
 uint32_t SharedMemory::append(std::size_t bytes, std::size_t alignment) {
-  const std::size_t offset = (size_ + alignment - 1) / alignment * alignment;
-  if (offset + bytes > data_.size()) refuse("no card has ", offset + bytes, " bytes of shared memory for a block");
-  std::fill(data() + size_, data() + offset + bytes, std::byte{kPoison});
-  size_ = offset + bytes;
+  constexpr std::size_t kGap = 4096;  // a multiple of 128, so it moves nothing into another bank
+  constexpr std::size_t kAllVariables = std::size_t{48} * 1024;
+  const std::size_t gap = size_ != 0 && size_ + kGap + kAllVariables <= data_.size() ? kGap : 0;
+  gaps_ += gap;
+  grow(gap + (alignment - size_ % alignment) % alignment, Byte::gap);
+  grow(bytes, Byte::unwritten);
+  return kSharedBase + size_ - bytes;
+}
+
+void SharedMemory::grow(std::size_t bytes, Byte state) {
+  if (size_ + bytes > data_.size()) refuse("no card has ", size_ + bytes, " bytes of shared memory for a block");
+  std::fill_n(data() + size_, bytes, std::byte{kPoison});
+  size_ += bytes;
   writes_.resize((size_ >> cell_shift_) + 1);
   reads_.resize(writes_.size() * readers_);
-  written_.resize(size_);
-  return kSharedBase + offset;
+  states_.resize(size_, state);
 }
 
 std::byte* SharedMemory::write(const Accessor& writer, uint32_t address, int bytes) {
   const Cells cells = cells_of(address, bytes, writer.where);
+  if (strict_) {
+    for (Byte& state : std::span(states_).subspan(offset_of(address), bytes)) {
+      if (state == Byte::gap) bad_address(address, bytes, writer.where);
+      state = Byte::written;
+    }
+  }
   const Stamp write = writer.stamp(address, bytes);
   for (std::size_t cell = cells.first; cell <= cells.last; ++cell) {
     for (const Stamp& read : std::span(reads_).subspan(cell * readers_, readers_)) {
@@ -57,7 +72,6 @@ std::byte* SharedMemory::write(const Accessor& writer, uint32_t address, int byt
     if ((last.bytes & write.bytes) != 0 && !writer.sees_write(last)) race(writer, "overwrites", address, last, "wrote");
     last = write;
   }
-  if (strict_) std::fill_n(&written_[offset_of(address)], bytes, 1);
   return &data_[offset_of(address)];
 }
 
@@ -78,35 +92,40 @@ void SharedMemory::set_time_of_chunk(uint32_t address, Time time) {
 }
 
 void SharedMemory::note_if_unwritten(uint32_t address, int bytes, Where where) {
-  const auto flags = std::span(written_).subspan(offset_of(address), bytes);
-  if (!unwritten_read_ && std::ranges::count(flags, 0) != 0) unwritten_read_ = {thread_number(), address, where};
+  for (const Byte state : std::span(states_).subspan(offset_of(address), bytes)) {
+    if (state == Byte::gap) bad_address(address, bytes, where);
+    if (state == Byte::unwritten && !unwritten_read_) unwritten_read_ = {thread_number(), address, where};
+  }
 }
 
 void SharedMemory::check_unwritten_reads() const {
   if (!unwritten_read_) return;
   const auto [thread, address, where] = *unwritten_read_;
-  fail_thread(thread, where,
-              sentence("unwritten: reads shared byte ", offset_of(address), ", which nobody has written"));
+  fail_thread(thread, where, "unwritten: reads " + names.text(address) + ", which nobody has written", {address});
 }
 
 void SharedMemory::race(const Accessor& later, const char* does, uint32_t address, const Stamp& earlier,
                         const char* did) {
-  const std::string what = sentence("race: ", name_of(later.actor), " ", does, " shared byte ", offset_of(address));
-  if (earlier.time == kInFlight) {
-    fail(later.where, what, " before anyone has waited for the copy to it at ", line_of(earlier.where));
-  }
   const char* missing = "barrier";
   if (earlier.actor >= kFirstTensorCores) missing = "wgmma_wait and barrier";
   if (earlier.actor >= kFirstTma) missing = "mbarrier_wait";
   if (later.follows(earlier)) missing = this_block().job().ordinary_cuda ? "fence_proxy_async" : "fence_async_proxy";
-  fail(later.where, what, ", which ", name_of(earlier.actor), " ", did, " at ", line_of(earlier.where), ", with no ",
-       missing, " between them");
+
+  std::string what = sentence("race: ", name_of(later.actor), " ", does, " ", this_block().shared.names.text(address));
+  if (earlier.time == kInFlight) {
+    what += " before anyone has waited for the copy to it at " + line_of(earlier.where);
+  } else {
+    what += sentence(", which ", name_of(earlier.actor), " ", did, " at ", line_of(earlier.where), ", with no ",
+                     missing, " between them");
+  }
+  fail_thread(thread_number(), later.where, what, {address, earlier});
 }
 
 void SharedMemory::bad_address(uint32_t address, int bytes, Where where) const {
-  const std::string access = sentence(bytes, " bytes at shared byte ", offset_of(address));
-  if (address % bytes != 0) fail(where, "misaligned: ", access);
-  fail(where, "out of range: ", access, ", and the block has ", size_);
+  std::string place = address % bytes != 0 ? names.text(address) : names.stray_text(address);
+  if (place.empty()) place = sentence(names.text(address), ", and the block has ", size_);
+  const char* const kind = address % bytes != 0 ? "misaligned: " : "out of range: ";
+  fail_thread(thread_number(), where, sentence(kind, bytes, " bytes at ", place), {address});
 }
 
 }  // namespace flashladder::emulation

@@ -9,6 +9,7 @@
 
 #include "base/device.h"
 #include "emulator/clock.h"
+#include "emulator/shared_names.h"
 
 namespace flashladder::emulation {
 
@@ -55,7 +56,7 @@ class SharedMemory {
   /// If `strict`, a cell is 4 bytes, and to read a byte that nobody has written is a finding.
   void reset(int bytes, int warps, bool strict);
 
-  /// Adds room for a __shared__ variable. Returns its address.
+  /// Adds room for a __shared__ variable, and returns its address. A gap before it catches an index that runs over.
   uint32_t append(std::size_t bytes, std::size_t alignment);
 
   /// Where to read `bytes` bytes: 1, 2, 4, 8 or 16.
@@ -93,6 +94,7 @@ class SharedMemory {
 
   [[nodiscard]] std::byte* data() { return data_.data(); }
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t size_without_gaps() const { return size_ - gaps_; }
 
   /// Notes a read of bytes that nobody has written yet. If a write follows, that is a race, which explains more.
   void note_if_unwritten(uint32_t address, int bytes, Where where);
@@ -103,7 +105,11 @@ class SharedMemory {
   [[noreturn]] static void race(const Accessor& later, const char* does, uint32_t address, const Stamp& earlier,
                                 const char* did);
 
+  SharedNames names;
+
  private:
+  enum class Byte : uint8_t { unwritten, written, gap };
+
   struct Cells {
     std::size_t first, last;
   };
@@ -120,14 +126,16 @@ class SharedMemory {
     return {offset >> cell_shift_, (offset + bytes - 1) >> cell_shift_};
   }
 
+  void grow(std::size_t bytes, Byte state);
   void set_time_of_chunk(uint32_t address, Time time);
   [[noreturn]] void bad_address(uint32_t address, int bytes, Where where) const;
 
   alignas(1024) std::array<std::byte, shared_bytes_of(90)> data_;  // it never moves: ordinary CUDA points into it
   std::size_t size_ = 0;
-  std::vector<Stamp> writes_;     // [cells]
-  std::vector<Stamp> reads_;      // [cells × readers_]
-  std::vector<uint8_t> written_;  // [bytes]
+  std::size_t gaps_ = 0;
+  std::vector<Stamp> writes_;  // [cells]
+  std::vector<Stamp> reads_;   // [cells × readers_]
+  std::vector<Byte> states_;   // [bytes]
   std::optional<UnwrittenRead> unwritten_read_;
   bool strict_ = false;
   int cell_shift_ = 0;

@@ -18,12 +18,14 @@ struct AsyncCopy {
   uint32_t to = 0;
   const void* from = nullptr;  // null for zeros
   int group = 0;
+  Time started = 0;
 };
 
 /// One of the block's 16 hardware barriers.
 struct Barrier {
   int arrived = 0;  // threads
   int expected = 0;
+  int round = 0;
   uint32_t passers = 0;  // bit w: warp w has arrived without waiting
   Where where;           // the last arrival
   Clock clock;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <vector>
+
+#include "emulator/observer.h"
 
 namespace flashladder::emulation {
 namespace {
@@ -33,9 +36,7 @@ float unit_of(float x) {
   return x == 0 ? 0 : std::max(std::bit_cast<float>(std::bit_cast<int>(x) & kExponentMask), 0x1p-6F);
 }
 
-}  // namespace
-
-void multiply_accumulate(const float* a, const float* b, float* d, int k, int n) {
+void add_products(const float* a, const float* b, float* d, int k, int n) {
   constexpr int kRowsAtOnce = 8;  // enough independent sums to keep the host's multipliers busy
   for (std::ptrdiff_t col = 0; col < n; col += kColumns) {
     for (std::ptrdiff_t row = 0; row < kRows; row += kRowsAtOnce) {
@@ -52,7 +53,26 @@ void multiply_accumulate(const float* a, const float* b, float* d, int k, int n)
   }
 }
 
+}  // namespace
+
+void multiply_accumulate(const float* a, const float* b, float* d, int k, int n) {
+  if (running_thread == nullptr) return add_products(a, b, d, k, n);
+  this_warp().multiplied = this_warp().now;
+  const Settings& settings = this_block().job().settings;
+  if (settings.observer == nullptr && settings.alter_operand == nullptr) return add_products(a, b, d, k, n);
+
+  std::vector<float> whole_a(a, a + kRows * k), whole_b(b, b + k * n);
+  const std::vector<float> c(d, d + kRows * n);
+  if (settings.alter_operand != nullptr) {
+    std::ranges::transform(whole_a, whole_a.begin(), settings.alter_operand);
+    std::ranges::transform(whole_b, whole_b.begin(), settings.alter_operand);
+  }
+  add_products(whole_a.data(), whole_b.data(), d, k, n);
+  if (settings.observer != nullptr) settings.observer->multiplied({k, n, whole_a, whole_b, c, {d, c.size()}});
+}
+
 void multiply_accumulate_fp8(const float* a, const float* b, float* d, int n) {
+  if (running_thread != nullptr) this_warp().multiplied = this_warp().now;
   constexpr std::ptrdiff_t k = kDepth<E4M3>;
   float a_units[kRows * k];
   std::transform(a, a + kRows * k, a_units, unit_of);

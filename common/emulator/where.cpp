@@ -1,5 +1,7 @@
 #include "emulator/where.h"
 
+#include <algorithm>
+#include <charconv>
 #include <map>
 #include <mutex>
 #include <sstream>
@@ -12,36 +14,89 @@
 namespace flashladder::emulation {
 namespace {
 
-/// Asks the system's tool. It prints a line for each inlined call, from the innermost out.
-std::string look_up(uintptr_t code) {
-  Dl_info library{};
-  if (dladdr(reinterpret_cast<const void*>(code), &library) == 0) return "an unknown line";
-  const std::string offset = sentence("0x", std::hex, code - reinterpret_cast<uintptr_t>(library.dli_fbase));
-#ifdef __APPLE__
-  std::istringstream calls(execute({"atos", "-i", "-fullPath", "-o", library.dli_fname, offset}).output);
-#else
-  std::istringstream calls(execute({"addr2line", "-i", "-e", library.dli_fname, offset}).output);
-#endif
-  for (std::string call; std::getline(calls, call);) {
-    const bool in_a_header = call.find("/cuda/include/") != call.npos || call.find("/include/c++/") != call.npos;
-    const std::size_t start = call.find('/'), colon = call.rfind(':');
-    if (in_a_header || start == call.npos || colon == call.npos) continue;
-    return call.substr(start, call.find_first_not_of("0123456789", colon + 1) - start);
-  }
-  return sentence(library.dli_fname, "+", offset);
+bool in_our_header(const std::string& line) {
+  return std::ranges::any_of(std::array{"/cuda/include/", "/include/c++/", "/ptx/print.cuh"},
+                             [&](const char* part) { return line.find(part) != line.npos; });
 }
+
+/// Asks the system's tool about addresses in one library. For each, the tool prints a line for each inlined call, from
+/// the innermost out. addr2line prints the address before these lines, and atos an empty line after them.
+std::vector<Calls> look_up(const Dl_info& library, std::span<const uintptr_t> addresses) {
+#ifdef __APPLE__
+  std::vector<std::string> command{"atos", "-i", "-fullPath", "-o", library.dli_fname};
+#else
+  std::vector<std::string> command{"addr2line", "-a", "-i", "-e", library.dli_fname};
+#endif
+  const auto offset_of = [&](uintptr_t address) {
+    return sentence("0x", std::hex, address - reinterpret_cast<uintptr_t>(library.dli_fbase));
+  };
+  for (const uintptr_t address : addresses) command.push_back(offset_of(address));
+
+  std::vector<Calls> found(1);
+  std::istringstream lines(execute(command).output);
+  bool first = true;
+  for (std::string line; std::getline(lines, line); first = false) {
+    if (!first && (line.empty() || line.starts_with("0x"))) found.emplace_back();
+    const std::size_t start = line.find('/'), colon = line.rfind(':');
+    if (in_our_header(line) || start == line.npos || colon == line.npos) continue;
+    SourceLine call{line.substr(start, colon - start)};
+    std::from_chars(line.data() + colon + 1, line.data() + line.size(), call.line);
+    if (found.back().empty() || found.back().back() != call) found.back().push_back(call);
+  }
+  found.resize(addresses.size());
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (found[i].empty()) found[i].push_back({sentence(library.dli_fname, "+", offset_of(addresses[i]))});
+  }
+  return found;
+}
+
+std::string text_of(const SourceLine& call) { return call.line == 0 ? call.file : sentence(call.file, ":", call.line); }
 
 }  // namespace
 
-std::string line_of(Where where) {
-  if ((where.bits_ & Where::kIsCode) == 0) return sentence(where.source().file_name(), ":", where.source().line());
-
+std::vector<Calls> calls_of(std::span<const Where> places) {
   static std::mutex mutex;
-  static std::map<uintptr_t, std::string> lines;  // a deadlock asks once for each thread
+  static std::map<uintptr_t, Calls> known;  // a deadlock asks once for each thread
   const std::scoped_lock lock(mutex);
-  std::string& line = lines[where.bits_];
-  if (line.empty()) line = look_up(where.bits_ & ~Where::kIsCode);
-  return line;
+
+  std::map<void*, std::pair<Dl_info, std::vector<uintptr_t>>> wanted;  // for each library
+  for (const Where where : places) {
+    const uintptr_t address = where.bits_ & ~Where::kIsCode;
+    Dl_info library{};
+    if (address == where.bits_ || !known.try_emplace(address, Calls{{"an unknown line"}}).second) continue;
+    if (dladdr(reinterpret_cast<const void*>(address), &library) == 0) continue;
+    wanted[library.dli_fbase].first = library;
+    wanted[library.dli_fbase].second.push_back(address);
+  }
+  for (const auto& entry : wanted) {
+    const auto& [library, addresses] = entry.second;
+    constexpr std::size_t kAtOnce = 4096;  // a command line has a limit
+    for (std::size_t first = 0; first < addresses.size(); first += kAtOnce) {
+      const auto some = std::span(addresses).subspan(first, std::min(kAtOnce, addresses.size() - first));
+      const std::vector<Calls> found = look_up(library, some);
+      for (std::size_t i = 0; i < some.size(); ++i) known[some[i]] = found[i];
+    }
+  }
+
+  std::vector<Calls> all;
+  for (const Where where : places) {
+    if ((where.bits_ & Where::kIsCode) != 0) {
+      all.push_back(known[where.bits_ & ~Where::kIsCode]);
+    } else {
+      all.push_back({{where.source().file_name(), static_cast<int>(where.source().line())}});
+    }
+  }
+  return all;
+}
+
+std::string line_of(Where where) {
+  const Calls calls = calls_of({&where, 1}).front();
+  std::string text = text_of(calls.front());
+  for (std::size_t i = 1; i < calls.size(); ++i) {
+    text += i == 1 ? " (called from " : ", from ";
+    text += calls[i].file == calls[i - 1].file ? sentence("line ", calls[i].line) : text_of(calls[i]);
+  }
+  return calls.size() > 1 ? text + ')' : text;
 }
 
 }  // namespace flashladder::emulation

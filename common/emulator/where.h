@@ -4,9 +4,20 @@
 #include <bit>
 #include <cstdint>
 #include <source_location>
+#include <span>
 #include <string>
+#include <vector>
 
 namespace flashladder::emulation {
+
+struct SourceLine {
+  std::string file;
+  int line = 0;
+  bool operator==(const SourceLine&) const = default;
+};
+
+/// A line, then the line that called its function, and so on up to the kernel. It is never empty.
+using Calls = std::vector<SourceLine>;
 
 /// A library kernel passes its line to each instruction. Ordinary CUDA does not, so its place is an address in its
 /// machine code, and the line is looked up only for a finding. Either takes 8 bytes, because every access keeps one.
@@ -31,7 +42,10 @@ class Where {
     return bits_ == other.bits_ || (((bits_ | other.bits_) & kIsCode) == 0 && source().line() == other.source().line());
   }
 
-  friend std::string line_of(Where where);
+  /// For a hash table. Two places in ordinary CUDA are equal if their keys are.
+  [[nodiscard]] uintptr_t key() const { return bits_; }
+
+  friend std::vector<Calls> calls_of(std::span<const Where> places);
 
  private:
   static constexpr uintptr_t kIsCode = uintptr_t{1} << 63;  // no address of a program has this bit
@@ -42,7 +56,10 @@ class Where {
   uintptr_t bits_ = 0;
 };
 
-/// "stage2_flash_v2/03_mma.cu:40"
+/// Starts another program for the places that it has not seen yet, so ask for many at once.
+std::vector<Calls> calls_of(std::span<const Where> places);
+
+/// "stage2_flash_v2/03_mma.cu:40", or "stage2_flash_v2/03_mma.cu:40 (called from line 152)"
 std::string line_of(Where where);
 
 }  // namespace flashladder::emulation

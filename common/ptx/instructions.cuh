@@ -1,5 +1,5 @@
 // The one header that the steps use: a thin function for each PTX instruction that CUDA has no intrinsic for.
-// It needs nothing else from this project, so you can copy it into your own.
+// It needs only print.cuh, which lies beside it, so you can copy the two into your own project.
 //
 // The tensor cores keep a matrix spread over the 32 lanes of a warp. One lane's registers are called a fragment.
 // With g = lane / 4 and t = lane % 4, and two __halfs in each uint32_t:
@@ -16,6 +16,8 @@
 #include <cuda.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
+
+#include "print.cuh"
 
 /// Instructions take a place in shared memory as a 32-bit address.
 __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }

@@ -33,7 +33,7 @@ TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
     expect_error([&] { run(faults, inputs); }, sentence("faults.cu:", number));
     ++found;
   }
-  EXPECT_EQ(found, 17);
+  EXPECT_EQ(found, 24);
 }
 
 TEST(OnTheEmulator, PlainPointersAreCounted) {

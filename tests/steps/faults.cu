@@ -19,8 +19,8 @@ __global__ void faulty(int fault, const __half* k, __half* o, float* buffer, con
   if (fault == 3) o[me - 1] = 0;                      // 3: out of range: writes 2 bytes at byte -2 of o
   if (fault == 4) const_cast<__half*>(k)[me] = 0;     // 4: read-only: writes to k
   if (fault == 5) o[me] = on_host[me];                // 5: which is not in the GPU's memory
-  if (fault == 6) o[me] = tile[me];                   // 6: nobody has written
-  if (fault == 7) tile[me + 1] = 0;                   // 7: out of range: 4 bytes at shared byte 256
+  if (fault == 6) o[me] = tile[me];                   // 6: reads tile[0], which nobody has written
+  if (fault == 7) tile[me + 1] = 0;                   // 7: out of range: 4 bytes at tile[64], and tile has 64 elements
   if (fault == 8) *(float4*)(buffer + 1) = float4{};  // 8: misaligned: 16 bytes at byte 4
   if (fault == 9) ((Pair*)buffer)[me] = Pair{1, 2};   // 9: out of range: writes 4 bytes at byte 256
   if (fault == 10) tile[me / 2] = me;                 // 10: race
@@ -30,7 +30,7 @@ __global__ void faulty(int fault, const __half* k, __half* o, float* buffer, con
   }
   if (fault == 12) {  // threads of one warp need a barrier too
     tile[me] = me;
-    o[me] = tile[me ^ 1];  // 12: race
+    o[me] = tile[me ^ 1];  // 12: race: thread 1 overwrites tile[1], which thread 0 read
   }
   if (fault == 13) {
     if (me < 16) cp_async(&tile[4 * me], buffer + 4 * me);
@@ -38,6 +38,32 @@ __global__ void faulty(int fault, const __half* k, __half* o, float* buffer, con
     __syncthreads();
     o[me] = tile[me];  // 13: before anyone has waited for the copy
   }
+}
+
+struct Tiles {
+  float keys[2][4][8];
+  int count;
+};
+
+__device__ void put(float* to) {
+  *to = 1;  // 21: (called from line 63): block 0, thread 0: race: thread 0 overwrites second[3]
+}
+
+__global__ void named(int fault) {
+  __shared__ float upper[4][8], lower[4][8];
+  extern __shared__ float dynamic[];
+  float *first = dynamic, *second = first + 16, *mine = second + threadIdx.x;
+  float(*rows)[4] = reinterpret_cast<float(*)[4]>(second + 16);
+  auto& tiles = *reinterpret_cast<Tiles*>(dynamic + 64);
+  lower[threadIdx.x / 8][threadIdx.x % 8] = *mine = 0;
+  __syncthreads();
+  if (fault == 18) upper[4][1] = 0;       // 18: out of range: 4 bytes at upper[4][1], and upper has 4 × 8 elements
+  if (fault == 19) *mine = lower[-1][7];  // 19: out of range: 4 bytes at lower[-1][7]
+  if (fault == 20) dynamic[129] = 0;      // 20: out of range
+  if (fault == 21) put(second + 3);
+  if (fault == 22) rows[2][1] = 0;           // 22: overwrites rows[2][1]
+  if (fault == 23) tiles.keys[1][2][3] = 0;  // 23: overwrites tiles.keys[1][2][3]
+  if (fault == 24) tiles.count = 0;          // 24: overwrites tiles.count,
 }
 
 /// The lanes read words that lie `stride` apart.
@@ -50,6 +76,8 @@ __global__ void strided(const __half* k, __half* o, int stride) {
 
 void attention(const __half*, const __half* k, const __half*, __half* o, int, int heads, int seq, int, bool) {
   if (seq > 1) return strided<<<1, 32>>>(k, o, seq);
+
+  if (heads > 17) return named<<<1, 16, 256 + sizeof(Tiles)>>>(heads);
 
   float* buffer = nullptr;
   cudaMalloc(&buffer, 64 * sizeof(float));

@@ -6,12 +6,17 @@
 namespace flashladder::test {
 namespace {
 
+const std::vector<steps::Compiled>& compiled_steps() {
+  static steps::Compiler compiler(steps::target_of(machine()));
+  static const std::vector<steps::Compiled> compiled = compiler.compile(steps::the_ten_steps());
+  return compiled;
+}
+
 /// Runs each step that this machine can. With `ordinary` inputs, also the one that is not exact.
 void expect_every_step_right(const Inputs& inputs, bool ordinary = true) {
   static const steps::Target target = steps::target_of(machine());
   static const std::vector<steps::Step> all = steps::the_ten_steps();
-  static steps::Compiler compiler(target);
-  static const std::vector<steps::Compiled> compiled = compiler.compile(all);
+  const std::vector<steps::Compiled>& compiled = compiled_steps();
   ASSERT_EQ(all.size(), 10);
 
   const reference::Answer answer = reference::attend(inputs);
@@ -78,6 +83,40 @@ TEST(Steps, ScoresThatAreAllFarBelowZero) {
   }
   expect_every_step_right(inputs, false);
 }
+
+#if FLASHLADDER_HAS_EMULATOR
+Output run_step(int number, const Inputs& inputs, const emulation::Settings& settings) {
+  const emulation::Scope scope(settings);
+  return run(load(compiled_steps().at(number - 1)), inputs);
+}
+
+TEST(OnTheEmulator, CopiesAndAllocationsAreCountedAlikeInEveryOrder) {
+  const Inputs inputs = normal_inputs({.seq_q = 384, .dim = 64});
+  constexpr std::int64_t kRow = 64 * 2, kBlocks = 3;
+  const auto counts_of = [&](int number, std::uint64_t seed) {
+    emulation::Counts counts;
+    run_step(number, inputs, {.seed = seed, .counts = &counts});
+    return counts;
+  };
+  EXPECT_EQ(counts_of(1, 0).allocated_bytes, 384 * 384 * 4);
+  for (const std::uint64_t seed : {0, 1}) {
+    EXPECT_EQ(counts_of(4, seed).overlapped_copy_bytes, 0);
+
+    // All of K and V, but for the first tile of K.
+    EXPECT_EQ(counts_of(5, seed).overlapped_copy_bytes, kBlocks * (2 * 384 - 64) * kRow);
+    EXPECT_EQ(counts_of(9, seed).overlapped_copy_bytes, kBlocks * (2 * 384 - 128) * kRow);
+  }
+}
+
+TEST(OnTheEmulator, AlteredOperandsChangeOnlyWhatComesFromTheTensorCores) {
+  const Inputs inputs = normal_inputs({.seq_q = 40, .dim = 64});
+  const reference::Answer answer = reference::attend(inputs);
+  for (const int number : {2, 3, 8}) {
+    const Output output = run_step(number, inputs, {.alter_operand = [](float x) { return 2 * x; }});
+    EXPECT_EQ(check(output, answer, Rule::exact).outcome, number == 2 ? Outcome::passed : Outcome::failed) << number;
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace flashladder::test

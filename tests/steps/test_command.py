@@ -3,14 +3,16 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+HERE = Path(__file__).resolve().parent
 PROGRAM = Path(sys.argv.pop(1)).resolve()
-TEXTBOOK = (Path(__file__).parents[2] / "stage0_naive/01_textbook.cu").read_text(encoding="utf-8")
+TEXTBOOK = (HERE.parents[1] / "stage0_naive/01_textbook.cu").read_text(encoding="utf-8")
 SMALL = ["--batch", "1", "--heads", "1", "--seq", "40", "--dim", "64"]
 SIGNATURE = "void attention(const __half*, const __half*, const __half*, __half* o, int, int, int seq, int, bool)"
 
@@ -96,6 +98,45 @@ class Steps(unittest.TestCase):
         for name, (_, advice) in lacks.items():
             self.assertRegex(rows[Path(name).stem]["reason"], rf"\A{name}:2: .*\Z")
             self.assertIn(advice, rows[Path(name).stem]["reason"])
+
+    def test_fragments_and_tiles_print_as_matrices(self):
+        text = run(*SMALL, HERE / "printing.cu").stdout
+        if "needs sm_80" in text:
+            self.skipTest("this card has no TF32")
+        found = re.findall(r"^(.+): \d+ x \d+, block \d, warp \d\n.*\n((?: *\d+:.*\n)+)", text, re.MULTILINE)
+        printed = [(name, [[float(x) for x in row.split()[1:]] for row in rows.splitlines()]) for name, rows in found]
+
+        def matrix(rows, cols, element=lambda i, j: 16 * i + j):
+            return [[float(f"{element(i, j):.4g}") for j in range(cols)] for i in range(rows)]
+
+        def product(depth):
+            return lambda i, j: sum((16 * i + k) * (16 * k + j) for k in range(depth))
+
+        expected = {
+            "tile": matrix(16, 16),
+            "who": [[2, 32]],
+            "a": matrix(16, 16),
+            "b": matrix(16, 8),
+            "d": matrix(16, 16, product(16)),
+            "tf32 a": matrix(16, 8),
+            "tf32 b": matrix(8, 8),
+            "tf32 d": matrix(16, 8, product(8)),
+        }
+        self.assertCountEqual(printed, expected.items())
+
+    def test_printf_of_what_it_would_misprint_is_an_error_that_names_the_way(self):
+        kernel = "#include <cstdio>\n#include <cstdint>\n#include <cuda_fp16.h>\n"
+        kernel += "__global__ void kernel(__half* o) {{ uint32_t a[4] = {{}}; {} }}\n"
+        kernel += SIGNATURE + " {{ kernel<<<1, 1>>>(o); }}\n"
+        files = {
+            "half.cu": ('printf("%d %f", 1, o[0]);', "half.cu:4: error: printf cannot print a __half; pass"),
+            "packed.cu": ('printf("%8.3f", a[0]);', "print_fragment_a()"),
+            "sloppy.cu": ('printf("%d %f", sizeof(a), __half2float(o[0]));', "was not written"),
+        }
+        names = self.saved({name: kernel.format(body) for name, (body, _) in files.items()})
+        _, rows = self.results(*SMALL, *names, status=1)
+        for name, (_, cause) in files.items():
+            self.assertIn(cause, rows[Path(name).stem]["reason"])
 
     def test_bad_input_is_refused_in_one_line(self):
         Path("wide.cu").write_text(TEXTBOOK, encoding="utf-16")

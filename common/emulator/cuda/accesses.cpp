@@ -10,17 +10,19 @@
 
 #include <dlfcn.h>
 
-#include "emulator/block.h"
 #include "emulator/cuda/program.h"
+#include "emulator/observer.h"
 
 namespace flashladder::cuda {
 namespace {
 
 using namespace emulation;
 
-enum class Does { read, write, atomic };
+const char* verb(Action does) { return does == Action::read ? "reads" : "writes"; }
 
-const char* verb(Does does) { return does == Does::read ? "reads" : "writes"; }
+Site site_of(Action does, Where where) {
+  return {does == Action::read ? "load" : does == Action::write ? "store" : "atomic", where};
+}
 
 std::int64_t shared_offset(const void* pointer) { return GlobalBuffer{this_block().shared.data()}.offset_of(pointer); }
 
@@ -43,42 +45,46 @@ bool is_static_data(const void* address) {
   return known_pages.contains(page) || (dladdr(address, &library) != 0 && known_pages.insert(page).second);
 }
 
-void access_shared(Does does, const void* pointer, int bytes, Where where) {
+void access_shared(Action does, const void* pointer, int bytes, Where where) {
   Block& block = this_block();
   const auto address = static_cast<std::uint32_t>(kSharedBase + shared_offset(pointer));
+  observe({.action = does, .site = site_of(does, where), .shared = address, .bytes = bytes});
   Accessor accessor = this_thread().accessor(where);
-  accessor.atomic = does == Does::atomic;
-  if (does == Does::read) {
+  accessor.atomic = does == Action::atomic;
+  if (does == Action::read) {
     block.shared.read(accessor, address, bytes);
     block.count_read(this_thread(), address, bytes, where);
     return;
   }
   block.shared.peek(address, bytes, where);
-  if (does == Does::atomic) block.shared.note_if_unwritten(address, bytes, where);
+  if (does == Action::atomic) block.shared.note_if_unwritten(address, bytes, where);
   block.shared.write(accessor, address, bytes);
   block.count_shared(this_thread(), address, bytes, where);
 }
 
-void access_global(Does does, const GlobalBuffer& buffer, const void* address, int bytes, Where where) {
-  if (buffer.offset_of(address) % bytes != 0) {
-    fail(where, "misaligned: ", bytes, " bytes at byte ", buffer.offset_of(address), " of ", buffer.name);
+/// `buffer` is null if none holds the address.
+void access_global(Action does, const GlobalBuffer* buffer, const void* address, int bytes, Where where) {
+  observe({.action = does, .site = site_of(does, where), .global = address, .bytes = bytes});
+  if (buffer == nullptr) fail(where, "out of range: ", verb(does), " ", program.stray_text(address, bytes));
+  if (buffer->offset_of(address) % bytes != 0) {
+    fail(where, "misaligned: ", bytes, " bytes at byte ", buffer->offset_of(address), " of ", buffer->name);
   }
-  if (does != Does::read && buffer.read_only) fail(where, "read-only: writes to ", buffer.name);
-  (does == Does::read ? this_block().counts.global_bytes_read : this_block().counts.global_bytes_written) += bytes;
+  if (does != Action::read && buffer->read_only) fail(where, "read-only: writes to ", buffer->name);
+  (does == Action::read ? this_block().counts.global_bytes_read : this_block().counts.global_bytes_written) += bytes;
 }
 
 /// One instruction of a kernel, on 1, 2, 4, 8 or 16 bytes.
-void access(Does does, const void* address, int bytes, Where where) {
+void access(Action does, const void* address, int bytes, Where where) {
   if (is_shared(address)) return access_shared(does, address, bytes, where);
   if (const GlobalBuffer* buffer = program.find(address, bytes))
-    return access_global(does, *buffer, address, bytes, where);
+    return access_global(does, buffer, address, bytes, where);
   if (this_thread().fiber.stack_holds(address) || is_index(address) || program.arguments.holds(address, 1)) return;
   if (is_static_data(address)) return;
   if (near_shared(address)) return access_shared(does, address, bytes, where);
-  fail(where, "out of range: ", verb(does), " ", program.stray_text(address, bytes));
+  access_global(does, nullptr, address, bytes, where);
 }
 
-void access_on_host(Does does, const void* address, Where where) {
+void access_on_host(Action does, const void* address, Where where) {
   const GlobalBuffer* const buffer = program.find(address, 1);
   if (buffer == nullptr || buffer->host_may_use || program.host_finding) return;
   program.host_finding = std::make_exception_ptr(
@@ -87,7 +93,7 @@ void access_on_host(Does does, const void* address, Where where) {
 }
 
 /// Takes `bytes` in instructions of `width` bytes. The compiler allows no exception to leave a hook.
-[[gnu::noinline]] void checked(Does does, const void* address, std::size_t bytes, int width, Where where) {
+[[gnu::noinline]] void checked(Action does, const void* address, std::size_t bytes, int width, Where where) {
   if (running_thread == nullptr) return access_on_host(does, address, where);
   std::exception_ptr finding;
   try {
@@ -102,13 +108,13 @@ void access_on_host(Does does, const void* address, Where where) {
 }
 
 /// Most accesses are to a thread's own variables, which a GPU keeps in registers.
-[[gnu::always_inline]] inline void hook(Does does, const void* address, std::size_t bytes, int width, Where where) {
+[[gnu::always_inline]] inline void hook(Action does, const void* address, std::size_t bytes, int width, Where where) {
   if (running_thread == nullptr || !running_thread->fiber.stack_holds(address))
     checked(does, address, bytes, width, where);
 }
 
 /// For a copy of a struct or an array, which needs no alignment: the widest instruction that fits, up to a word.
-void hook_range(Does does, const void* address, std::size_t bytes, Where where) {
+void hook_range(Action does, const void* address, std::size_t bytes, Where where) {
   hook(does, address, bytes, 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(address) | bytes | 4), where);
 }
 
@@ -133,11 +139,17 @@ void check_global_read(const void* address, std::size_t bytes, Where where) {
 
 void* dynamic_shared() { return this_block().shared.data(); }
 
-void* static_shared(const void* key, std::size_t bytes, std::size_t alignment) {
+void name_shared(const char* name, const SharedType* type, const void* start, std::size_t bytes) {
+  if (static_cast<std::size_t>(shared_offset(start)) > this_block().shared.size()) return;
+  this_block().shared.names.add({name, type, static_cast<std::uint32_t>(kSharedBase + shared_offset(start)), bytes});
+}
+
+void* static_shared(const void* key, const char* name, const SharedType* type, std::size_t bytes,
+                    std::size_t alignment) {
   Block& block = this_block();
   std::uint32_t& address = block.shared_variables[key];
   if (address == 0) {
-    const std::size_t all = block.shared.size() + bytes, declared = all - block.job().shared_bytes;
+    const std::size_t all = block.shared.size_without_gaps() + bytes, declared = all - block.job().shared_bytes;
     if (declared > kSharedBytesUnasked) {
       fail(CALLER, "bad launch: ", declared, " bytes of __shared__ variables; above ", kSharedBytesUnasked,
            ", use extern __shared__");
@@ -148,6 +160,7 @@ void* static_shared(const void* key, std::size_t bytes, std::size_t alignment) {
       fail(CALLER, "bad launch: with the launch's, these are ", all, " bytes of shared memory; the limit is ", most);
     }
     address = block.shared.append(bytes, std::max<std::size_t>(alignment, kChunkBytes));
+    block.shared.names.add({name, type, address, bytes});
   }
   return block.shared.data() + (address - kSharedBase);
 }
@@ -160,7 +173,7 @@ bool swap_if_equal(void* address, void* expected, const void* changed, int bytes
     std::memcpy(expected, address, bytes);
     return false;
   }
-  access(Does::atomic, address, bytes, CALLER);
+  access(Action::atomic, address, bytes, CALLER);
   std::memcpy(address, changed, bytes);
   return true;
 }
@@ -168,11 +181,11 @@ bool swap_if_equal(void* address, void* expected, const void* changed, int bytes
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the compilers choose these names
 extern "C" {
 
-#define FLASHLADDER_HOOKS(bytes)                                                                   \
-  void __tsan_read##bytes(const void* at) { hook(Does::read, at, bytes, bytes, CALLER); }          \
-  void __tsan_write##bytes(const void* at) { hook(Does::write, at, bytes, bytes, CALLER); }        \
-  void __tsan_unaligned_read##bytes(const void* at) { hook_range(Does::read, at, bytes, CALLER); } \
-  void __tsan_unaligned_write##bytes(const void* at) { hook_range(Does::write, at, bytes, CALLER); }
+#define FLASHLADDER_HOOKS(bytes)                                                                     \
+  void __tsan_read##bytes(const void* at) { hook(Action::read, at, bytes, bytes, CALLER); }          \
+  void __tsan_write##bytes(const void* at) { hook(Action::write, at, bytes, bytes, CALLER); }        \
+  void __tsan_unaligned_read##bytes(const void* at) { hook_range(Action::read, at, bytes, CALLER); } \
+  void __tsan_unaligned_write##bytes(const void* at) { hook_range(Action::write, at, bytes, CALLER); }
 
 FLASHLADDER_HOOKS(1)
 FLASHLADDER_HOOKS(2)
@@ -180,24 +193,24 @@ FLASHLADDER_HOOKS(4)
 FLASHLADDER_HOOKS(8)
 FLASHLADDER_HOOKS(16)
 
-void __tsan_read_range(const void* at, std::size_t bytes) { hook_range(Does::read, at, bytes, CALLER); }
-void __tsan_write_range(const void* at, std::size_t bytes) { hook_range(Does::write, at, bytes, CALLER); }
+void __tsan_read_range(const void* at, std::size_t bytes) { hook_range(Action::read, at, bytes, CALLER); }
+void __tsan_write_range(const void* at, std::size_t bytes) { hook_range(Action::write, at, bytes, CALLER); }
 
 // rewrite.cpp renames memcpy and memset, which g++ would otherwise leave unchecked.
 void* flashladder_memcpy(void* to, const void* from, std::size_t bytes) {
-  hook_range(Does::read, from, bytes, CALLER);
-  hook_range(Does::write, to, bytes, CALLER);
+  hook_range(Action::read, from, bytes, CALLER);
+  hook_range(Action::write, to, bytes, CALLER);
   return std::memmove(to, from, bytes);
 }
 
 void* flashladder_memset(void* to, int byte, std::size_t bytes) {
-  hook_range(Does::write, to, bytes, CALLER);
+  hook_range(Action::write, to, bytes, CALLER);
   return std::memset(to, byte, bytes);
 }
 
 /// clang copies every struct this way, so here a float4 must count as one instruction.
 void* __tsan_memcpy(void* to, const void* from, std::size_t bytes) {
-  for (const auto& [does, at] : {std::pair{Does::read, from}, {Does::write, to}}) {
+  for (const auto& [does, at] : {std::pair{Action::read, from}, {Action::write, to}}) {
     if (bytes <= kChunkBytes && std::has_single_bit(bytes)) {
       hook(does, at, bytes, static_cast<int>(bytes), CALLER);
     } else {
@@ -208,7 +221,7 @@ void* __tsan_memcpy(void* to, const void* from, std::size_t bytes) {
 }
 
 void* __tsan_memset(void* to, int byte, std::size_t bytes) {
-  hook_range(Does::write, to, bytes, CALLER);
+  hook_range(Action::write, to, bytes, CALLER);
   return std::memset(to, byte, bytes);
 }
 

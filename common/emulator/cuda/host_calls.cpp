@@ -43,17 +43,22 @@ void check_extent(const char* what, dim3 extent, dim3 most, Where where) {
 
 Program program;
 
-std::string Program::stray_text(const void* address, std::size_t bytes) const {
+const GlobalBuffer* Program::nearest(const void* address) const {
   const auto distance = [&](const GlobalBuffer& buffer) {
     const std::int64_t offset = buffer.offset_of(address);
     return offset < 0 ? -offset : std::max<std::int64_t>(offset - static_cast<std::int64_t>(buffer.bytes), 0);
   };
-  const auto nearest = std::ranges::min_element(buffers, {}, distance);
-  if (nearest == buffers.end() || std::cmp_greater(distance(*nearest), kGapBytes)) {
+  const auto best = std::ranges::min_element(buffers, {}, distance);
+  return best == buffers.end() || std::cmp_greater(distance(*best), kGapBytes) ? nullptr : &*best;
+}
+
+std::string Program::stray_text(const void* address, std::size_t bytes) const {
+  const GlobalBuffer* const buffer = nearest(address);
+  if (buffer == nullptr) {
     return sentence(bytes, " bytes at address ", address, ", which is not in the GPU's memory, or has been freed");
   }
-  return sentence(bytes, " bytes at byte ", nearest->offset_of(address), " of ", nearest->name, ", which has ",
-                  nearest->bytes);
+  return sentence(bytes, " bytes at byte ", buffer->offset_of(address), " of ", buffer->name, ", which has ",
+                  buffer->bytes);
 }
 
 void with_buffers(const std::vector<GlobalBuffer>& lent, const std::function<void()>& host_code) {
@@ -74,6 +79,7 @@ void* allocate(std::size_t bytes, bool host_may_use) {
   void* const memory = ::operator new(bytes + 2 * kGapBytes, std::align_val_t{kBufferAlignment}, std::nothrow);
   if (memory == nullptr) return nullptr;
   void* const start = std::memset(static_cast<std::byte*>(memory) + kGapBytes, emulation::kPoison, bytes);
+  if (emulation::Counts* const counts = emulation::settings().counts) counts->allocated_bytes += std::int64_t(bytes);
   program.buffers.push_back({.start = start, .bytes = bytes, .name = kAllocated, .host_may_use = host_may_use});
   return start;
 }

@@ -2,8 +2,8 @@
 // of those only the ones that have not exited.
 #include <cstring>
 
-#include "emulator/block.h"
 #include "emulator/cuda/program.h"
+#include "emulator/observer.h"
 #include "ptx/barrier.cuh"
 
 namespace flashladder::cuda {
@@ -33,7 +33,9 @@ bool all_are_at(Site site, std::uint32_t mask, std::uint32_t lanes) {
 
 /// When the lanes have come, one of them calls `execute(lanes)`.
 template <class Execute>
-void meet(Site site, std::uint32_t mask, Execute execute) {
+void meet(const Event& event, std::uint32_t mask, Execute execute) {
+  observe(event);
+  const Site site = event.site;
   Thread& thread = this_thread();
   Warp& warp = this_warp();
   if ((mask & thread.lane_bit()) == 0) {
@@ -51,7 +53,10 @@ void meet(Site site, std::uint32_t mask, Execute execute) {
   warp.meeting &= ~lanes;
   warp.ready &= ~lanes | thread.lane_bit();  // an exit may have woken them
   execute(lanes);
-  if (lanes == warp.alive) warp.banks.flush(this_block().counts);
+  if (lanes == warp.alive) {
+    warp.banks.flush(this_block().counts);
+    if (Observer* const observer = this_block().observer) observer->lanes_meet();
+  }
   warp.met = warp.now++;
   warp.ready |= lanes;
 }
@@ -64,20 +69,21 @@ std::uint32_t living_lanes() { return this_warp().alive; }
 
 void sync_threads() {
   const Site site{kSyncThreads, CALLER};
-  meet(site, kEveryLane, [&](std::uint32_t /*lanes*/) {
+  const Event event{.action = Action::barrier_sync, .site = site, .phase = this_block().barriers[0].round};
+  meet(event, kEveryLane, [&](std::uint32_t /*lanes*/) {
     ++this_block().counts.barriers;
     reach_barrier(site, this_block().barriers[0], this_block().live_warps * kLanes, true);
   });
 }
 
 void sync_lanes(std::uint32_t mask) {
-  meet({"__syncwarp", CALLER}, mask, [](std::uint32_t /*lanes*/) { this_warp().publish(this_warp().clock); });
+  meet({.site = {"__syncwarp", CALLER}}, mask, [](std::uint32_t /*lanes*/) { this_warp().publish(this_warp().clock); });
 }
 
 std::uint32_t vote(std::uint32_t mask, bool yes) {
   std::uint32_t mine = yes ? 1 : 0;
   this_warp().operands[lane()] = &mine;
-  meet({"a vote", CALLER}, mask, [](std::uint32_t lanes) {
+  meet({.site = {"a vote", CALLER}}, mask, [](std::uint32_t lanes) {
     const Lanes<std::uint32_t> operands{this_warp()};
     std::uint32_t votes = 0;
     for_each_lane(lanes, [&](int lane) { votes |= operands[lane] << lane; });
@@ -95,7 +101,12 @@ void shuffle(std::uint32_t mask, void* result, const void* value, int bytes, int
   } mine{.source = source_lane & (kLanes - 1)};
   std::memcpy(&mine.value, value, bytes);
   this_warp().operands[lane()] = &mine;
-  meet({"a shuffle", CALLER}, mask, [](std::uint32_t lanes) {
+  const Event event{.action = Action::shuffle,
+                    .site = {"a shuffle", CALLER},
+                    .bytes = bytes,
+                    .source_lane = mine.source,
+                    .value = value};
+  meet(event, mask, [](std::uint32_t lanes) {
     const Lanes<Operands> operands{this_warp()};
     for_each_lane(lanes, [&](int lane) {
       if ((lanes >> operands[lane].source & 1) != 0) operands[lane].result = operands[operands[lane].source].value;

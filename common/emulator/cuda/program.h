@@ -28,6 +28,9 @@ struct Program {
     return nullptr;
   }
 
+  /// Null if none lies within kGapBytes.
+  [[nodiscard]] const GlobalBuffer* nearest(const void* address) const;
+
   /// "16 bytes at byte 4096 of k, which has 4096", for an access that no buffer holds.
   [[nodiscard]] std::string stray_text(const void* address, std::size_t bytes) const;
 };

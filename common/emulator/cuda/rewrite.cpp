@@ -1,12 +1,14 @@
 //     kernel<<<grid, block>>>(a, b)     launch([=](auto... x) { kernel(x...); }, grid, block)(a, b)
-//     __shared__ float a[8], b;         struct S { float a[8], b; }; auto& a = shared<S>().a; auto& b = shared<S>().b;
+//     __shared__ float a[8], b;         struct S { float a[8], b; }; auto& a = shared_variable<decltype(S::a)>("a");
+//     ... float* row = a + 4;               float* row = a + 4; name_part("row", row);
 //
-// The compiler does the rest: it finds the kernel's overload, and the size of each variable.
+// The compiler does the rest: it finds the kernel's overload, and the type of each variable.
 #include "emulator/cuda/rewrite.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -44,6 +46,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kInstead
     {"", "a CUDA intrinsic, or a function"},
 }};
 
+constexpr const char* kNamePart = "::flashladder::cuda::name_part";
+
 class Rewriter {
  public:
   explicit Rewriter(std::string_view preprocessed) : tokens_(tokens_of(preprocessed)), end_(std::ssize(tokens_) - 1) {}
@@ -67,6 +71,7 @@ class Rewriter {
   void visit(Index i) {
     if (at(i) == "{" && i > end_of_function_ && starts_function(i)) enter_function(i);
     if (at(i) == "__shared__") declare_shared(i);
+    if (i < end_of_function_ && start_of_statement(i) == i) name_parts(i);
     if (three(i, "<") && at(i - 1) != "operator") launch(i);
     if (at(i) == "asm" || at(i) == "__asm__" || at(i) == "__asm") refuse_ptx(i);
     if (at(i) == "__noinline__") edits_[i] = "";   // the system's headers use this word too
@@ -98,6 +103,11 @@ class Rewriter {
     return i;
   }
 
+  [[nodiscard]] Index end_of_statement(Index i) const {
+    while (i < end_ && at(i) != ";") i = std::max(i, partner(i)) + 1;
+    return i;
+  }
+
   [[nodiscard]] bool mentions(Index first, Index last, std::string_view name) const {
     return std::any_of(&at(first), &at(last), [&](const Token& token) { return token == name; });
   }
@@ -113,9 +123,11 @@ class Rewriter {
   /// A function gets its own references to the shared variables of the file, unless a parameter hides them.
   void enter_function(Index brace) {
     end_of_function_ = partner(brace);
+    in_shared_.clear();
     for (const auto& [name, reference] : of_the_file_) {
       if (!mentions(brace, end_of_function_, name) || mentions(start_of_statement(brace), brace, name)) continue;
       edit(brace) += reference;
+      in_shared_.insert(name);
       capture_by_reference(brace, name);
     }
   }
@@ -141,13 +153,12 @@ class Rewriter {
 
   void declare_shared(Index keyword) {
     const Index first = start_of_statement(keyword);
-    Index semicolon = keyword;
-    while (semicolon < end_ && at(semicolon) != ";") semicolon = std::max(semicolon, partner(semicolon)) + 1;
+    const Index semicolon = end_of_statement(keyword);
 
     const bool is_extern = mentions(first, semicolon, "extern");
     for (Index i = first; i < semicolon; ++i) {
       if (at(i) == "__shared__" || at(i) == "extern" || at(i) == "static") edits_[i] = "";
-      if (at(i) == "[" && at(i + 1) == "]") edit(i) += '0';
+      if (at(i) == "[" && at(i + 1) == "]") edit(i) += '1';
     }
     const std::string type = sentence("flashladder_shared_", keyword);
     edit(first).insert(0, "struct " + type + " { ");
@@ -156,13 +167,61 @@ class Rewriter {
     for (const Index i : declared_names(first, semicolon)) {
       const std::string_view name = at(i).text;
       const std::string reference =
-          sentence(" auto& ", name, " = ::flashladder::cuda::shared<", type, ", ", is_extern, ">().", name, ";");
+          sentence(" auto& ", name, " = ::flashladder::cuda::",
+                   is_extern ? "extern_shared_variable<" : sentence("shared_variable<", type, ", ", i, ", "),
+                   "decltype(", type, "::", name, ")>(\"", name, "\");", name_members(name));
       if (keyword > end_of_function_) {
         of_the_file_[name] = reference;
       } else {
         edit(semicolon) += reference;
+        in_shared_.insert(name);
         capture_by_reference(semicolon, name);
       }
+    }
+  }
+
+  /// Statements that name each `variable.member` of the file. Where that is another variable, they compile to nothing.
+  [[nodiscard]] std::string name_members(std::string_view variable) const {
+    std::set<std::string> members;
+    for (Index i = 0; i < end_; ++i) {
+      if (!at(i).users || at(i) != variable) continue;
+      const bool arrow = at(i + 1) == "-" && at(i + 2) == ">";
+      const Token& member = at(i + (arrow ? 3 : 2));
+      if ((arrow || at(i + 1) == ".") && member.is_name() && member != "template" && member != "operator") {
+        members.insert(sentence(arrow ? "->" : ".", member.text));
+      }
+    }
+    std::string text;
+    for (const std::string& member : members) {
+      text += sentence(" [](auto& whole) { if constexpr (requires { &whole", member, "; }) ", kNamePart, "(\"",
+                       variable, member, "\", whole", member, "); }(", variable, ");");
+    }
+    return text;
+  }
+
+  /// The pointer or reference that the `=` at i initialises: `T* p`, `T* const p`, `auto& r`, `T (*rows)[64]`.
+  [[nodiscard]] std::string_view initialised_name(Index i) const {
+    for (--i; at(i) == "]";) i = partner(i) - 1;
+    if (at(i) == ")" && at(i + 1) == "[" && at(i - 3) == "(") --i;
+    Index before = i - 1;
+    while (at(before) == "const" || at(before) == "__restrict__" || at(before) == "__restrict") --before;
+    return at(i).is_name() && (at(before) == "*" || at(before) == "&" || at(before) == "auto") ? at(i).text : "";
+  }
+
+  /// If the statement declares pointers into shared memory, tells the emulator their names.
+  void name_parts(Index first) {
+    static const std::set<std::string_view> kStartsNoDeclaration = {"case", "default", "do",     "else", "for",
+                                                                    "if",   "return",  "switch", "while"};
+    if (in_shared_.empty() || !at(first).is_name() || kStartsNoDeclaration.contains(at(first).text)) return;
+    const Index semicolon = end_of_statement(first);
+    for (Index i = first; i < semicolon; i = partner(i) + 1) {
+      if (at(i) == ")" || at(i) == "]" || at(i) == "}" || at(i) == "{" || at(i) == "?") return;
+      if (at(i) != "=" || at(i + 1) == "=" || at(i + 1) == "[") continue;
+      const std::string_view name = initialised_name(i);
+      const auto is_source = [&](std::string_view known) { return mentions(i, semicolon, known); };
+      if (name.empty() || std::ranges::none_of(in_shared_, is_source)) continue;
+      edit(semicolon) += sentence(" ", kNamePart, "(\"", name, "\", ", name, ");", name_members(name));
+      in_shared_.insert(name);
     }
   }
 
@@ -204,6 +263,7 @@ class Rewriter {
   Index end_of_function_ = -1;
   std::map<Index, std::string> edits_;                   // what stands in a token's place
   std::map<std::string_view, std::string> of_the_file_;  // shared variables outside any function, and their references
+  std::set<std::string_view> in_shared_;                 // names in this function that lead into shared memory
 };
 
 }  // namespace

@@ -16,11 +16,17 @@ void cp_async(Shared<T> to, const T* from, bool in_bounds = true, Where where = 
   }
   block.shared.start_copy(this_thread().accessor(where), to.address);
   block.count_shared(this_thread(), to.address, kChunkBytes, where);
-  this_thread().copies.push_back({to.address, in_bounds ? from : nullptr, this_thread().copy_groups});
+  this_thread().copies.push_back({to.address, in_bounds ? from : nullptr, this_thread().copy_groups, this_warp().now});
+}
+
+inline void land(const AsyncCopy& copy) {
+  this_block().shared.land_copy(copy.to, copy.from, this_warp().now);
+  if (copy.from != nullptr && this_warp().multiplied >= copy.started)
+    this_block().counts.overlapped_copy_bytes += kChunkBytes;
 }
 
 inline void cp_async_wait_all() {
-  for (const AsyncCopy& copy : this_thread().copies) this_block().shared.land_copy(copy.to, copy.from, this_warp().now);
+  for (const AsyncCopy& copy : this_thread().copies) land(copy);
   this_thread().copies.clear();
 }
 

@@ -73,9 +73,13 @@ inline void load_box(uint32_t to, const Box& box, uint32_t barrier_address, Wher
     block.shared.start_copy(tma, to + offset);
     if (box.chunk(offset) != nullptr) block.counts.global_bytes_read += kChunkBytes;
   }
-  const auto land = [to, box, &block, time = barrier.phase + 1] {
+  Clock before;  // what is over when the copy starts
+  this_warp().publish(before);
+  const auto land = [to, box, &block, before, time = barrier.phase + 1]() mutable {
+    const bool overlapped = this_warp().multiplied > before.seen(this_thread().index);
     for (int offset = 0; offset < box.bytes(); offset += kChunkBytes) {
       block.shared.land_copy(swizzle_128(to + offset), box.chunk(offset), time);
+      if (overlapped && box.chunk(offset) != nullptr) block.counts.overlapped_copy_bytes += kChunkBytes;
     }
   };
   barrier.copies.push_back({barrier.phase, this_thread().index, where, land});

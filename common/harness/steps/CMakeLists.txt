@@ -8,15 +8,15 @@ if(FLASHLADDER_GPU)
   endif()
 endif()
 
-set(cxx ${CMAKE_CXX_COMPILER} -std=gnu++20 -w -fPIC)
+set(cxx ${CMAKE_CXX_COMPILER} -std=gnu++20 -fPIC)
 if(CMAKE_OSX_SYSROOT)
   list(APPEND cxx -isysroot ${CMAKE_OSX_SYSROOT})
 endif()
-set(preprocess ${cxx} -E -x c++ -U_FORTIFY_SOURCE -isystem ${common}/emulator/cuda/include
+set(preprocess ${cxx} -w -E -x c++ -U_FORTIFY_SOURCE -isystem ${common}/emulator/cuda/include
                -isystem "${FLASHLADDER_OTHER_CUDA_HEADERS}" -idirafter ${common} -include cuda_runtime.h)
 
 # emulator/cuda/accesses.cpp says why this is the thread sanitizer. Loads and stores must stay as they are written.
-set(compile ${cxx} -c -fsanitize=thread -gdwarf-4 -fno-strict-aliasing -fvisibility=hidden -fno-threadsafe-statics
+set(compile ${cxx} -c -Wformat -fsanitize=thread -gdwarf-4 -fno-strict-aliasing -fvisibility=hidden -fno-threadsafe-statics
             -ftls-model=initial-exec)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND compile -Og -fno-tree-fre -fno-aggressive-loop-optimizations --param=tsan-instrument-func-entry-exit=0)
@@ -35,7 +35,7 @@ foreach(words nvcc preprocess compile link)
 endforeach()
 configure_file(toolchain.cpp.in toolchain.cpp @ONLY)
 
-add_library(flashladder_steps_loader STATIC compile.cpp first_error.cpp loaded.cpp step.cpp
+add_library(flashladder_steps_loader STATIC apart.cpp compile.cpp first_error.cpp loaded.cpp step.cpp
                                             ${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp)
 target_link_libraries(flashladder_steps_loader PUBLIC flashladder_harness PRIVATE flashladder_files ${CMAKE_DL_LIBS})
 if(FLASHLADDER_EMULATOR)
@@ -43,7 +43,7 @@ if(FLASHLADDER_EMULATOR)
 endif()
 
 flashladder_add_program(flashladder_steps program_kernels)
-add_library(flashladder_steps_command OBJECT apart.cpp command.cpp race.cpp tables.cpp)
+add_library(flashladder_steps_command OBJECT command.cpp race.cpp tables.cpp)
 target_link_libraries(flashladder_steps_command PRIVATE flashladder_cli fmt::fmt-header-only)
 target_link_libraries(flashladder_steps PRIVATE flashladder_steps_command flashladder_steps_loader)
 

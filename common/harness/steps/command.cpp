@@ -34,26 +34,29 @@ double emulator_seconds(const Workload& workload) {
 Race plan_race(const Options& options) {
   struct Found {
     Target target;
-    Workload workload;
     Text no_gpu, yardstick, missing;
   } found;
+  const auto workload_on = [&](const Target& target) {
+    return workload_from(options, target.gpu ? kGpuDefault : kEmulatorProblem);
+  };
   const Ending ending = run_apart(std::span(&found, 1), 0, [&](Found* result) {
     const Opened opened = open_machine(options.machine);
     const Backend& backend = opened.machine->backend();
     result->target = target_of(*opened.machine);
-    result->workload = workload_from(options, result->target.gpu ? kGpuDefault : kEmulatorProblem);
+    const Workload workload = workload_on(result->target);
     result->no_gpu = opened.no_gpu;
-    validated(result->workload.problem());
-    refuse_if_tensors_do_not_fit(*opened.machine, result->workload);
-    if (!result->target.gpu) return;
-    const Kernel& yardstick = backend.choose(result->workload.problem(), kYardstick);
+    validated(workload.problem());
+    refuse_if_tensors_do_not_fit(*opened.machine, workload);
+    if (!result->target.gpu || backend.kernels.empty()) return;  // a hand-out has none
+    const Kernel& yardstick = backend.choose(workload.problem(), kYardstick);
     result->yardstick = yardstick.name;
     result->missing = yardstick.missing;
   });
   if (!ending.cause.empty()) refuse(ending.cause);
   if (!found.missing.str().empty()) throw MissingKernels{{found.missing.str()}};
 
-  const double seconds = emulator_seconds(found.workload);
+  const Workload workload = workload_on(found.target);
+  const double seconds = emulator_seconds(workload);
   if (!found.target.gpu && seconds > 60 && !options.force) {
     refuse("the emulator could take ", duration_text(seconds),
            " for one file; try --batch 1 --heads 2 --seq 256, or insist with --force");
@@ -62,7 +65,7 @@ Race plan_race(const Options& options) {
   const unsigned usual = found.target.gpu ? kGpuSeconds : 20 + static_cast<unsigned>(std::min(5 * seconds, 1e6));
   return {options.machine,
           found.target,
-          found.workload,
+          workload,
           options.timeout != 0 ? options.timeout : usual,
           {.name = kYardstick, .runs = found.yardstick.str()}};
 }

@@ -26,6 +26,7 @@ void run(Words words, const Words& more, const Target& target) {
   words.insert(words.end(), more.begin(), more.end());
   const Executed executed = execute(words);
   if (executed.status != 0) refuse(first_error(executed.output, project_folder().string(), !target.gpu));
+  if (const std::string error = misprinted_number(executed.output); !error.empty()) refuse(error);
 }
 
 /// -arch=sm_90a would also compile for plain sm_90, which has no wgmma. The PTX serves a card newer than the target.
@@ -40,7 +41,9 @@ void compile_for_emulator(const std::string& stem, const Target& target) {
     run(toolchain().preprocess, {sentence("-D__CUDA_ARCH__=", target.sm * 10), stem + ".cu", "-o", stem + ".ii"},
         target);
     write(stem + ".ii", cuda::rewrite(sentence(std::ifstream(stem + ".ii").rdbuf())));
-    run(toolchain().compile, {stem + ".ii", "-o", stem + ".o"}, target);
+    Words files{stem + ".ii", "-o", stem + ".o"};
+    if (target.debug) files.emplace_back("-O0");
+    run(toolchain().compile, files, target);
     run(toolchain().link, {stem + ".o", "-o", stem + ".so"}, target);
   }
 }

@@ -12,6 +12,8 @@ constexpr const char* kNoAttention =
     "the file does not define void attention(const __half* q, const __half* k, const __half* v, __half* o, int batch, "
     "int heads, int seq, int dim, bool causal)";
 
+constexpr const char* kHeader = "\"ptx/instructions.cuh\"";
+
 struct Message {
   std::string file, line, text;
   bool users = false;
@@ -52,7 +54,8 @@ std::string first_complaint(const std::string& output) {
 }  // namespace
 
 std::string first_error(const std::string& output, const std::string& project, bool emulated) {
-  const std::vector<Message> messages = messages_in(output, project);
+  std::vector<Message> messages = messages_in(output, project);
+  std::erase_if(messages, [](const Message& message) { return message.text.starts_with("warning"); });
   const auto error = std::ranges::find_if(messages, is_error);
   if (error == messages.end()) return first_complaint(output);
   if (error->file.ends_with("/steps/entry.cuh")) return kNoAttention;
@@ -69,6 +72,25 @@ std::string first_error(const std::string& output, const std::string& project, b
   const bool advise = emulated && std::regex_search(error->text, lacking);
   return place.file + ":" + place.line + ": " + error->text +
          (advise ? " (docs/own-kernel.md lists the CUDA that the emulator has)" : "");
+}
+
+std::string misprinted_number(const std::string& output) {
+  // Each compiler names the type that the format wants, and then the argument's.
+  const std::regex mismatch(R"(^warning.*format.*?type ['"]([^'"]*)['"].*argument.* type (.*))");
+  const std::regex half("half"), integer(R"(\b(u?int(32_t)?|unsigned)\b)");
+  for (const Message& message : messages_in(output, "")) {
+    std::smatch types;
+    if (!std::regex_search(message.text, types, mismatch)) continue;
+    const std::string place = message.file + ":" + message.line + ": error: printf cannot print ";
+    if (std::regex_search(types.str(2), half)) {
+      return place + "a __half; pass __half2float(x), or print a whole tile with print_tile() from " + kHeader;
+    }
+    if (types[1] == "double" && std::regex_search(types.str(2), integer)) {
+      return place + "an integer with %f; if it is a register of a fragment, which holds two __halfs, use " +
+             "print_fragment_a() or print_fragment_b() from " + kHeader;
+    }
+  }
+  return "";
 }
 
 }  // namespace flashladder::steps

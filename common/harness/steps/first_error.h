@@ -9,4 +9,8 @@ namespace flashladder::steps {
 /// of `project`, the line is the user's that led there.
 std::string first_error(const std::string& output, const std::string& project, bool emulated);
 
+/// Compilers only warn if printf gets a __half, or a packed register for %f, and it then prints a wrong number. This
+/// returns the first such warning as an error that says what to do, or nothing.
+std::string misprinted_number(const std::string& output);
+
 }  // namespace flashladder::steps

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <utility>
 
 #include <unistd.h>
@@ -71,6 +72,8 @@ void time_apart(const Race& race, const Inputs& inputs, std::vector<Runner*> run
   while (!runners.empty()) {
     std::vector<Timed> timed(runners.size());
     const Ending ending = run_apart(std::span(timed), race.seconds, [&](Timed* results) {
+      // What a kernel prints has been shown once already, by its check.
+      if (std::freopen("/dev/null", "w", stdout) == nullptr) refuse("could not open /dev/null");
       const Opened opened = open_machine(race.machine);
       const Gpu& gpu = *as_gpu(*opened.machine);
       const Trial trial(gpu, inputs, placement_on(gpu));

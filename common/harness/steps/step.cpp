@@ -40,8 +40,8 @@ Step read_step(const std::string& path) {
 }  // namespace
 
 Target target_of(const harness::Machine& machine) {
-  const Backend& backend = machine.backend();
-  return {harness::as_gpu(machine) != nullptr, backend.device().sm, !backend.unavailable(backend.find("stage3/tlp"))};
+  const int sm = machine.backend().device().sm;
+  return {harness::as_gpu(machine) != nullptr, sm, sm == 90};
 }
 
 std::string Step::why_it_cannot_run(const Target& target) const {
@@ -56,6 +56,7 @@ std::vector<Step> the_ten_steps() {
   const std::regex name_of_a_step(R"(\d\d_\w+\.cu)");
   std::vector<std::string> paths;
   for (const char* stage : {"stage0_naive", "stage1_tiled", "stage2_flash_v2", "stage3_tensorized"}) {
+    if (!fs::exists(project_folder() / stage)) continue;  // a hand-out has only some
     for (const fs::path& file : fs::directory_iterator(project_folder() / stage)) {
       if (std::regex_match(file.filename().string(), name_of_a_step)) paths.push_back(file.string());
     }

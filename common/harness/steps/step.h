@@ -14,6 +14,7 @@ struct Target {
   bool gpu = false;
   int sm = 0;
   bool hopper = false;  ///< it has the instructions of sm_90a
+  bool debug = false;   ///< for a debugger on the emulator: not optimised
 };
 
 Target target_of(const harness::Machine& machine);

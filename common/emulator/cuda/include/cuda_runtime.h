@@ -40,17 +40,6 @@ constexpr int warpSize = 32;
 
 #include "emulator/host_calls.h"
 #include "emulator/maths.h"
+#include "emulator/shared_variables.h"
 #include "emulator/together.h"
 #include "emulator/vectors.h"
-
-namespace flashladder::cuda {
-
-/// rewrite.cpp turns a __shared__ declaration into a struct, and each of its names into a reference into this.
-template <class Variables, bool kExtern>
-FLASHLADDER_INLINE Variables& shared() {
-  static char key;
-  void* const memory = kExtern ? dynamic_shared() : static_shared(&key, sizeof(Variables), alignof(Variables));
-  return *static_cast<Variables*>(memory);
-}
-
-}  // namespace flashladder::cuda

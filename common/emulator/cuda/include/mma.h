@@ -75,12 +75,10 @@ FLASHLADDER_INLINE void mma_sync(Fragment<accumulator, D>& d, const Fragment<mat
   uint32_t a_registers[4], b_registers[4];
   __builtin_memcpy(a_registers, a.x, sizeof(a.x));
   __builtin_memcpy(b_registers, b.x, sizeof(b.x));
-  for (int side = 0; side < 2; ++side) {  // 8 columns at a time
-    float sums[4];
-    for (int i = 0; i < 4; ++i) sums[i] = c.x[4 * side + i];
-    flashladder::cuda::mma_m16n8k16(sums, a_registers, b_registers[2 * side], b_registers[2 * side + 1]);
-    for (int i = 0; i < 4; ++i) d.x[4 * side + i] = sums[i];
-  }
+  float sums[8];
+  for (int i = 0; i < 8; ++i) sums[i] = c.x[i];
+  flashladder::cuda::wmma_m16n16k16(sums, a_registers, b_registers);
+  for (int i = 0; i < 8; ++i) d.x[i] = sums[i];
 }
 
 }  // namespace nvcuda::wmma

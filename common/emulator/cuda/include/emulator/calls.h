@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "indices.h"
+#include "shared_type.h"
 
 #pragma GCC visibility push(default)
 namespace flashladder::cuda {
@@ -32,8 +33,10 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, void (*run)(con
 
 // ---- A thread's memory: accesses.cpp ----
 
-void* static_shared(const void* key, std::size_t bytes, std::size_t alignment);
+void* static_shared(const void* key, const char* name, const SharedType* type, std::size_t bytes,
+                    std::size_t alignment);
 void* dynamic_shared();
+void name_shared(const char* name, const SharedType* type, const void* start, std::size_t bytes);
 bool is_shared(const void* pointer);
 std::uint32_t shared_address(const void* pointer);
 
@@ -64,6 +67,7 @@ void ldmatrix(std::uint32_t (&m)[4], const void* row);
 void ldmatrix_trans(std::uint32_t (&m)[4], const void* row);
 void mma_m16n8k16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1);
 void mma_m16n8k8_tf32(float (&d)[4], const float (&a)[4], float b0, float b1);
+void wmma_m16n16k16(float (&d)[8], const std::uint32_t (&a)[4], const std::uint32_t (&b)[4]);
 
 void cp_async(void* to, const void* from, bool in_bounds = true);
 void cp_async_commit();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../cuda_fp16.h"
+#include "ptx/print.cuh"
 
 using CUtensorMap = flashladder::cuda::TensorMapBytes;
 
