@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .._attention import Descales, attention, scaled_dot_product_attention
+from .. import attention, scaled_dot_product_attention
+from .._attention import Descales
 from .._kernels import KernelInfo
 from .report import first_line
 
