@@ -109,7 +109,10 @@ TEST_F(Damage, AHeaderThatClaimsMoreThanTheFileHoldsIsRefused) {
   // The last two are 96 elements modulo 2^64, and more than 63 bits.
   for (const std::string shape : {"1000,1000,100,8", "2305843009213693964,1,1,8", "18446744073709551615,1,1,8"}) {
     const std::string npy = "{'descr': '<f2', 'fortran_order': False, 'shape': (" + shape + ")}";
-    const std::string json = R"({"q": {"dtype": "F16", "data_offsets": [0, 192], "shape": [)" + shape + "]}}";
+    const std::string json = R"({"k": {"dtype": "F16", "data_offsets": [0, 0], "shape": [0]},
+                                 "v": {"dtype": "F16", "data_offsets": [0, 0], "shape": [0]},
+                                 "q": {"dtype": "F16", "data_offsets": [0, 192], "shape": [)" +
+                             shape + "]}}";
     const std::string data(192, '\0');
     EXPECT_TRUE(says(verdict("q.npy", std::string(kNpyMagic) + '\1' + '\0' + number_bytes(npy.size(), 2) + npy + data),
                      "damaged"));
@@ -124,6 +127,15 @@ TEST_F(Damage, AHeaderThatClaimsMoreThanTheFileHoldsIsRefused) {
   const std::string sizes = number_bytes(q.size, 8) + number_bytes(q.packed_size, 8);
   archive.replace(archive.rfind(sizes), 8, number_bytes(std::uint64_t{1} << 40, 8));
   EXPECT_TRUE(says(verdict("a.npz", archive), "does not yield the size it claims"));
+}
+
+TEST_F(Damage, SafetensorsMustCoverTheirFileExactly) {
+  const std::string sound = contents_of(fixture("bf16.safetensors"));
+  EXPECT_TRUE(says(verdict("a.safetensors", sound + "\n"), "the 1 bytes from byte"));
+  EXPECT_TRUE(
+      says(verdict("a.safetensors", std::string(sound).insert(sound.size() - 300, "\r\r")), "are in no tensor"));
+  EXPECT_TRUE(says(verdict("a.safetensors", replaced(sound, "[352,512]", "[350,510]")), "two tensors overlap"));
+  EXPECT_TRUE(says(verdict("a.safetensors", replaced(sound, "[352,512]", "[354,514]") + "xx"), "are in no tensor"));
 }
 
 TEST_F(Damage, AHeaderThatClaimsLessIsRefusedToo) {

@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
   using namespace flashladder;
   if (argc != 4) return 2;
   const auto layout = std::string_view(argv[3]) == "bshd" ? files::Layout::bshd : files::Layout::bhsd;
-  const files::Inputs inputs = files::read_inputs(argv[1], layout);
+  const files::Inputs inputs = files::read_inputs(argv[1], {layout});
 
   const reference::Tensor& q = inputs.q;
   std::vector<float> lse;

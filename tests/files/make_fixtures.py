@@ -78,7 +78,31 @@ def other_arrangements() -> None:
     npz("near_ties", with_value("f8", "q", 1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, 65519.99))
 
 
+def with_notes() -> None:
+    npz("tiny_v", qkv("f4") | {"v": (V * 1e-9).astype("f4")})
+    npz("tokens_first", {name: np.ones((1, 32, heads, 8), "f2") for name, heads in {"q": 4, "k": 2, "v": 2}.items()})
+    settings = {"attn_mask": np.ones((3, 5), bool), "scale": np.ones(1, "f4"), "positions": np.arange(3)}
+    metadata = {"is_causal": "true", "format": "np"}
+    safetensors.numpy.save_file(qkv() | settings, FIXTURES / "settings.safetensors", metadata)
+
+
+def key_ranges() -> None:
+    starts = np.asfortranarray([[-7, 1, 2], [3, 4, 9]], ">i4")
+    npz("ranges", qkv() | {"key_start": starts, "key_end": np.array([2, 3, 2**40])})
+    cache = qkv() | {"key_start": np.array(1, "i4"), "key_end": np.array([[5], [3]])}
+    cache["k"][:, :, 0], cache["v"][1, :, 3:] = np.nan, np.inf
+    safetensors.numpy.save_file(cache, FIXTURES / "cache.safetensors")
+    npz("nan_in_use", with_value("f2", "v", np.nan) | {"key_end": np.array([1, 3, 1])})
+    npz("float_range", qkv() | {"key_end": np.ones(3)})
+    npz("range_of_batch", qkv() | {"key_end": np.array([5, 3])})
+    npz("long_range", qkv() | {"key_start": np.zeros((1, 5), "i8")})
+
+
 def refused() -> None:
+    zeros = {name: array * 0 for name, array in qkv("f2", "layer0.q layer0.k layer0.v").items()}
+    npz("two_layers", zeros | qkv("f2", "layer1.q layer1.k layer1.v"))
+    npz("weights", {f"{name}_proj.weight": np.ones((8, 8), "f2") for name in "qkv"})
+    npz("merged_heads", {name: np.ones((1, 2, 768), "f2") for name in "qkv"})
     npz("overflow", with_value("f4", "k", 65520))
     npz("overflow_bf16", with_value("f8", "v", -1e39))
     npz("nan", {name: np.asfortranarray(array) for name, array in with_value("f2", "v", np.nan).items()})
@@ -103,4 +127,6 @@ if __name__ == "__main__":
     FIXTURES.mkdir()
     the_same_tensors()
     other_arrangements()
+    with_notes()
+    key_ranges()
     refused()

@@ -1,8 +1,10 @@
 // The readers, on the files of make_fixtures.py, and the rounding that they do.
 #include <cmath>
+#include <sstream>
 
 #include "harness/files/bytes.h"
 #include "harness/files/tensor_files.h"
+#include "harness/files/zip.h"
 #include "support.h"
 
 namespace flashladder::files {
@@ -11,6 +13,7 @@ namespace {
 using reference::decode;
 using reference::encode;
 using Read = InFolder;
+using Notes = std::vector<std::string>;
 
 void expect_ramp(const Tensor& tensor, const Shape& shape, float first, float step) {
   ASSERT_EQ(tensor.shape, shape);
@@ -58,7 +61,7 @@ TEST_F(Read, EveryFormatTypeAndOrderGivesTheSameTensors) {
     SCOPED_TRACE(name);
     EXPECT_EQ(read_inputs(fixture(name)).q.dtype, name.starts_with("bf16") ? DType::bf16 : DType::fp16);
     for (const DType dtype : {DType::fp16, DType::bf16}) {
-      const Inputs inputs = read_inputs(fixture(name), Layout::bhsd, dtype);
+      const Inputs inputs = read_inputs(fixture(name), {Layout::bhsd, dtype});
       EXPECT_TRUE(inputs.q.dtype == dtype && inputs.k.dtype == dtype && inputs.v.dtype == dtype);
       expect_the_usual_values(inputs);
     }
@@ -66,11 +69,11 @@ TEST_F(Read, EveryFormatTypeAndOrderGivesTheSameTensors) {
 }
 
 TEST_F(Read, TakesTwoToFourAxesInEitherLayout) {
-  expect_the_usual_values(read_inputs(fixture("bshd.npz"), Layout::bshd));
+  expect_the_usual_values(read_inputs(fixture("bshd.npz"), {Layout::bshd}));
   expect_the_usual_values(read_inputs(fixture("three_axes.npz")), 1);
-  expect_the_usual_values(read_inputs(fixture("three_axes_bshd.npz"), Layout::bshd), 1);
+  expect_the_usual_values(read_inputs(fixture("three_axes_bshd.npz"), {Layout::bshd}), 1);
   expect_the_usual_values(read_inputs(fixture("two_axes.npz")), 1, 1);
-  expect_the_usual_values(read_inputs(fixture("two_axes.npz"), Layout::bshd), 1, 1);
+  expect_the_usual_values(read_inputs(fixture("two_axes.npz"), {Layout::bshd}), 1, 1);
 }
 
 TEST_F(Read, TakesEmptySequences) {
@@ -83,15 +86,83 @@ TEST_F(Read, RoundsFloat64Once) {
   const Tensor fp16 = read_inputs(fixture("near_ties.npz")).q;
   EXPECT_EQ(fp16.bits[kFirst], 0x3C01);
   EXPECT_EQ(fp16.bits[kFirst + 2], 0x7BFF);
-  EXPECT_EQ(read_inputs(fixture("near_ties.npz"), Layout::bhsd, DType::bf16).q.bits[kFirst + 1], 0x3F81);
+  EXPECT_EQ(read_inputs(fixture("near_ties.npz"), {Layout::bhsd, DType::bf16}).q.bits[kFirst + 1], 0x3F81);
 }
 
 TEST_F(Read, NotesWhatItRounded) {
-  using Notes = std::vector<std::string>;
   EXPECT_EQ(read_inputs(fixture("bf16.npz")).notes, Notes{});
-  EXPECT_EQ(read_inputs(fixture("compressed.npz")).notes, Notes{"rounded q, k, v from float32 to fp16"});
   EXPECT_EQ(read_inputs(fixture("big_endian.npz")).notes,
-            (Notes{"rounded k from float32 to fp16", "rounded v from float64 to fp16"}));
+            (Notes{"rounded k from float32 to fp16, which changed nothing",
+                   "rounded v from float64 to fp16, which changed nothing"}));
+  EXPECT_EQ(read_inputs(fixture("near_ties.npz")).notes,  // 65,519.99 becomes 65,504
+            Notes{"rounded q, k, v from float64 to fp16, which changed a row by up to 0.024%"});
+}
+
+TEST_F(Read, NamesBf16ForValuesThatUnderflowFp16) {
+  EXPECT_EQ(read_inputs(fixture("tiny_v.npz")).notes,
+            (Notes{"rounded q, k, v from float32 to fp16, which changed a row by up to 100%",
+                   "v has values that are too small for fp16; use --dtype bf16, which has a wider range"}));
+  EXPECT_EQ(read_inputs(fixture("tiny_v.npz"), {.dtype = DType::bf16}).notes.size(), 1);
+}
+
+TEST_F(Read, NamesTheOtherLayoutWhenThereAreMoreHeadsThanTokens) {
+  EXPECT_EQ(
+      read_inputs(fixture("tokens_first.npz")).notes,
+      Notes{"q is [1, 32, 4, 8], which was read as 32 heads of only 4 tokens; if it has 32 tokens, use --layout bshd"});
+  EXPECT_EQ(read_inputs(fixture("tokens_first.npz"), {Layout::bshd}).notes, Notes{});
+}
+
+TEST_F(Read, NotesWhatItIgnores) {
+  EXPECT_EQ(read_inputs(fixture("settings.safetensors")).notes,
+            (Notes{"ignored the file's 'scale', 'attn_mask', 'is_causal'; use --causal, --window, --scale, or tensors "
+                   "named key_start and key_end",
+                   "ignored the file's 'positions'"}));
+}
+
+TEST_F(Read, FindsOneSetOfOtherNames) {
+  for (const std::string names : {"layer0.attn.q layer0.attn.k layer0.attn.v", "q_proj k_proj v_proj",
+                                  "query_states key_states value_states", "xq xk xv", "Q1 K1 V1"}) {
+    ZipWriter archive;
+    std::istringstream words(names);
+    for (const char* source : {"folder/Q.npy", "folder/key.npy", "folder/v.npy"}) {
+      std::string name;
+      words >> name;
+      archive.add(name + ".npy", contents_of(fixture(source)));
+      archive.add("__MACOSX/._" + name + ".npy", "not an array");
+    }
+    const Inputs inputs = read_inputs(put("a.npz", std::move(archive).finish()));
+    expect_the_usual_values(inputs);
+    ASSERT_EQ(inputs.notes.size(), 1);
+    EXPECT_TRUE(says(inputs.notes[0], "read '" + names.substr(0, names.find(' ')) + "', "));
+  }
+}
+
+TEST_F(Read, TakesTheNamesThatItIsGiven) {
+  expect_the_usual_values(read_inputs(fixture("unnamed.npz"), {.names = {"arr_0", "arr_1", "arr_2"}}));
+  expect_the_usual_values(read_inputs(fixture("two_layers.npz"), {.names = {"layer1.q", "layer1.k", "layer1.v"}}));
+  EXPECT_TRUE(
+      says(refusal([] { read_inputs(fixture("stored.npz"), {.names = {"q", "k", "w"}}); }), "no tensor named 'w'"));
+  EXPECT_TRUE(says(refusal([] { read_inputs(fixture("stored.npz"), {.names = {"q", "k"}}); }), "three names"));
+}
+
+TEST_F(Read, BroadcastsAndClampsKeyRanges) {
+  using Keys = std::vector<std::int32_t>;
+  const Inputs each_query = read_inputs(fixture("ranges.npz"));
+  EXPECT_EQ(each_query.key_start, (Keys{0, 1, 2, 3, 4, 5}));
+  EXPECT_EQ(each_query.key_end, (Keys{2, 3, 5, 2, 3, 5}));
+  EXPECT_EQ(each_query.notes, Notes{});
+  const Inputs cache = read_inputs(fixture("cache.safetensors"));
+  EXPECT_EQ(cache.key_start, Keys(6, 1));
+  EXPECT_EQ(cache.key_end, (Keys{5, 5, 5, 3, 3, 3}));
+}
+
+TEST_F(Read, TheUnusedPartOfACacheMayHoldAnything) {
+  const Inputs cache = read_inputs(fixture("cache.safetensors"));
+  EXPECT_TRUE(std::isnan(cache.k[{0, 0, 0, 0}]));
+  EXPECT_TRUE(std::isinf(cache.v[{1, 0, 3, 0}]));
+  const Inputs to_quantise = read_inputs(fixture("cache.safetensors"), {.dtype = DType::fp8});
+  EXPECT_EQ((to_quantise.v[{1, 0, 3, 0}]), 0);
+  EXPECT_EQ((to_quantise.v[{1, 0, 2, 0}]), -7);
 }
 
 TEST_F(Read, GoesByContentsAndNotByExtension) {
@@ -108,13 +179,20 @@ TEST_F(Read, GoesByContentsAndNotByExtension) {
 
 TEST_F(Read, NamesTheFileAndTheCauseOfARefusal) {
   const std::pair<const char*, const char*> causes[] = {
-      {"overflow.npz", "k holds 65520 at [1, 0, 2, 3], which overflows fp16; --dtype bf16"},
+      {"overflow.npz", "k holds 65520 at [1, 0, 2, 3], which overflows fp16; use --dtype bf16"},
       {"nan.npz", "v holds nan at [1, 0, 2, 3], but values must be finite"},
       {"infinity.npz", "q holds inf at [1, 0, 2, 3]"},
-      {"integers.npz", "q has type '<i4'"},
+      {"integers.npz", "q has type int32"},
       {"float8.safetensors", "q has type 'F8_E5M2'"},
       {"two_spellings.npz", "has both 'q' and 'Query'"},
-      {"unnamed.npz", "no tensor named q or query; it has 'arr_0', 'arr_1', 'arr_2'"},
+      {"unnamed.npz", "no tensor named q; it has 'arr_0', 'arr_1', 'arr_2'; name yours with --tensors"},
+      {"two_layers.npz", "has 2 sets of q, k and v, such as 'layer0.q', 'layer0.k', 'layer0.v'; name yours"},
+      {"weights.npz", "has no tensor named q"},
+      {"merged_heads.npz", "reshape to [batch, seq, heads, dim]"},
+      {"nan_in_use.npz", "v holds nan at [1, 0, 2, 3]"},
+      {"float_range.npz", "key_end has type float64"},
+      {"range_of_batch.npz", "key_end is [2]; for one value for each batch entry, save it as [2, 1]"},
+      {"long_range.npz", "key_start is [1, 5], which does not broadcast to [batch, seq_q] = [2, 3]"},
       {"short_v.npz", "k is [2, 1, 5, 8] and v is [2, 1, 4, 8]"},
       {"mixed_axes.npz", "same number of axes"},
       {"five_axes.npz", "q has 5 axes"},
@@ -134,11 +212,11 @@ TEST_F(Read, NamesTheFileAndTheCauseOfARefusal) {
     EXPECT_TRUE(says(message, fixture(cause.first).string() + ": "));
     EXPECT_TRUE(says(message, cause.second));
   }
-  EXPECT_TRUE(says(refusal([] { read_inputs(fixture("overflow_bf16.npz"), Layout::bhsd, DType::bf16); }),
+  EXPECT_TRUE(says(refusal([] { read_inputs(fixture("overflow_bf16.npz"), {Layout::bhsd, DType::bf16}); }),
                    "v holds -1e+39 at [1, 0, 2, 3], which overflows bf16"));
   EXPECT_TRUE(says(refusal([&] { read_inputs(folder); }), "has no .npy files"));
   EXPECT_TRUE(says(refusal([&] { read_inputs(put("two\nlines.npz", "")); }), "is empty"));
-  put("q.npy", contents_of(fixture("torch_save.bin")));
+  for (const char* name : {"q.npy", "k.npy", "v.npy"}) put(name, contents_of(fixture("torch_save.bin")));
   EXPECT_TRUE(says(refusal([&] { read_inputs(folder); }), "q is a Python pickle"));
 }
 

@@ -58,6 +58,26 @@ TEST_F(Write, AddsToStandardOutputWhenThatIsAFile) {
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "table, json");
 }
 
+TEST_F(Write, AddsToAFileThatTheShellOpened) {
+  const int log = open(put("log", "old, ").c_str(), O_WRONLY | O_APPEND);
+  write_atomically("/dev/fd/" + std::to_string(log), "new");
+  close(log);
+  EXPECT_EQ(contents_of(folder / "log"), "old, new");
+}
+
+TEST_F(Write, ADashGetsOnlyWhatWasWrittenToItLast) {
+  testing::internal::CaptureStdout();
+  testing::internal::CaptureStderr();
+  {
+    const DashIsStdout dash;
+    write_atomically("-", "one cell");
+    std::fputs("table", stdout);
+    write_atomically("-", "two cells");
+  }
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "table");
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "two cells");
+}
+
 TEST_F(Write, AFailureLeavesEveryOutputAsItWas) {
   // In a folder, o.npy fits on the disk and lse.npy does not.
   const Tensor o = Tensor::zeros({1, 1, 100, 1}, DType::fp16);

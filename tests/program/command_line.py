@@ -4,15 +4,19 @@ import csv
 import json
 import math
 import os
+import shlex
 import struct
 import subprocess
 import sys
 import tempfile
 import unittest
+import zipfile
 from pathlib import Path
 from typing import Any
 
 PROGRAM = Path(sys.argv.pop(1)).resolve()
+FIXTURES = Path(__file__).resolve().parents[1] / "files/fixtures"
+TINY = "--batch 1 --heads 1 --seq 16 --dim 8 --kernel stage1"
 SMALL = "--batch 1 --heads 2 --seq 128 --dim 64"
 
 
@@ -42,7 +46,7 @@ def load_output(path: str, name: str) -> list[float]:
 
 
 def run(arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([PROGRAM, *arguments.split()], capture_output=True, encoding="utf-8", check=False)
+    return subprocess.run([PROGRAM, *shlex.split(arguments)], capture_output=True, encoding="utf-8", check=False)
 
 
 class ProgramTest(unittest.TestCase):
@@ -164,6 +168,28 @@ class AnyBackend(ProgramTest):
             ("ladder --kernel stage4 --json old.npz", "unknown kernel 'stage4'"),
             ("ladder --seq 0", "--seq"),
             ("ladder --seq many", "--seq"),
+            ("ladder --seq 0x10", "'0x10' is not a count"),
+            ("ladder --seq 1.5k", "'1.5k' is not a count"),
+            ("ladder --seq 64,1024", "'64,1024' is not a count"),
+            ("ladder --seq 128,256", "looks like a list"),
+            ("ladder --seq 18446744073709551617", "is not from 1 to"),
+            ("ladder --scale ''", "--scale '' is not a number"),
+            ("ladder --scale 0,125", "is not a number"),
+            ("ladder --scale 1e-60", "rounded to 0"),
+            ("ladder --kernel ''", "is not a name"),
+            ("ladder --arch ''", "is not an architecture"),
+            ("ladder --json --causal", "--json needs a value before --causal"),
+            ("ladder --csv -h", "write ./-h"),
+            ("ladder --json= old.npz", "--json= has no value"),
+            ("ladder --json - --csv -", "same file"),
+            ("ladder --causal=false --causal-align top-left", "--causal-align needs --causal"),
+            ("ladder --backward=false --deterministic", "--deterministic needs --backward"),
+            ("ladder --window 1024", "write 1023,0"),
+            ("ladder --window 4,096", "looks like one number"),
+            ("ladder --window -2,0", "'-2' is not a count"),
+            ("ladder --time-limit -1", "negative"),
+            ("apply --kernel stage2 --input in.safetensors --output -", "write ./-"),
+            ("apply --kernel stage1,stage2 --input in.safetensors --output old.npz", "one --kernel"),
             ("ladder --dim 100", "multiple of 8"),
             ("ladder --heads 4 --kv-heads 3", "does not divide"),
             ("ladder --dtype fp32", "fp32"),
@@ -190,8 +216,58 @@ class AnyBackend(ProgramTest):
         self.assertEqual(Path("in.safetensors").read_bytes(), before)
         self.assertEqual(len(list(Path().iterdir())), 3)
 
+    def test_reads_sizes_as_people_write_them(self) -> None:
+        for text, keys in {"010": 10, "1k": 1024, "1K": 1024, "1,030": 1030, "1_030": 1030}.items():
+            _, results = self.results_of(f"--batch 1 --heads 1 --seq 1 --seq-k {text} --dim 064 --kernel stage1")
+            self.assertEqual([results["problem"][key] for key in ("seq_q", "seq_k", "dim")], [1, keys, 64])
+
+    def test_reads_names_as_people_write_them(self) -> None:
+        for text, dtype in {"FP16": "fp16", "float16": "fp16", "half": "fp16", "torch.bfloat16": "bf16"}.items():
+            self.assertEqual(self.results_of(f"{TINY} --dtype {text}")[1]["problem"]["dtype"], dtype)
+        _, results = self.results_of(f"{TINY} Stage2,stage3 --causal --causal-align Top_Left")
+        self.assertEqual([kernel["name"] for kernel in results["kernels"]], ["stage1", "stage2", "stage3"])
+        self.assertEqual(results["problem"]["causal"], "top-left")
+        self.assertIsNone(self.results_of(f"{TINY} --causal=false")[1]["problem"]["causal"])
+
+    def test_a_dash_leaves_only_the_results_on_stdout(self) -> None:
+        result = run(f"{TINY} --json -")
+        self.assertEqual(json.loads(result.stdout)["command"], "ladder")
+        self.assertIn("pass", result.stderr)
+        self.assertEqual(
+            [line["name"] for line in csv.DictReader(self.succeed(f"{TINY} --csv -").splitlines())], ["stage1"]
+        )
+        self.assertEqual(self.succeed("list --json -"), self.succeed("list --json"))
+        self.assertEqual(self.results_of("list")[1], json.loads(self.succeed("list --json")))
+        self.assertFalse(Path("-").exists())
+
+    def test_writes_its_files_when_nobody_reads_the_table(self) -> None:
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        for flags in ("--json out.json", "--json -", "--json /dev/stdout"):
+            command = [PROGRAM, *f"{TINY} {flags} --csv out.csv".split()]
+            result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertNotIn("flashladder:", result.stderr)
+            self.assertIn("stage1", Path("out.csv").read_text())
+            Path("out.csv").unlink()
+        self.assertEqual(json.loads(Path("out.json").read_text())["command"], "ladder")
+
+    def test_apply_says_what_it_read_and_what_it_ran(self) -> None:
+        result = run(f"apply --kernel stage3 --input '{FIXTURES}/tokens_first.npz' --output out.npz")
+        self.assertIn("fp16, batch 1, 32 heads, 4 queries, 2 keys, dim 8", result.stdout)
+        self.assertRegex(result.stdout, r"stage3 = stage\S+ wrote o and lse to out.npz")
+        self.assertIn("use --layout bshd", result.stderr)
+
+    def test_takes_the_names_of_tensors(self) -> None:
+        ladder = f"ladder --kernel stage1 --input '{FIXTURES}/two_layers.npz'"
+        self.expect_refusal(ladder, "--tensors")
+        self.assertIn("pass", self.succeed(f"{ladder} --tensors layer1.q,layer1.k,layer1.v"))
+
     def test_help(self) -> None:
-        self.assertIn("explain", self.succeed("--help"))
+        listed = {line.split()[0] for line in self.succeed("--help").splitlines() if line.startswith("  ")}
+        commands = "steps trace lab ladder explain sweep paper peers model report apply tune list test"
+        self.assertLessEqual(set(commands.split()), listed)
         self.assertIn("--kv-heads", self.succeed("ladder --help"))
 
 
@@ -217,6 +293,8 @@ class Emulator(ProgramTest):
         self.assertIn("Left out: stage3/tlp needs a Hopper GPU", table)
         self.expect_refusal("ladder --arch sm_75 --kernel stage3/tlp", "needs a Hopper GPU")
         self.expect_refusal("ladder --arch sm_75 --dtype bf16", "needs sm_80 for bf16")
+        for spelling in ("sm86", "SM_86", "86", "8.6"):
+            self.assertEqual(self.results_of(f"{TINY} --arch {spelling}")[1]["arch"], "sm_86")
         self.expect_refusal("ladder --arch sm_70", "sm_70")
         self.expect_refusal("ladder --arch hopper", "hopper")
 
@@ -234,6 +312,25 @@ class Emulator(ProgramTest):
         self.assertIn("quantised q, k and v", run(f"{apply} wide.safetensors --causal").stderr)
         self.assertIn(b'"BF16"', Path("out.safetensors").read_bytes())
         self.assertEqual(load_output("out.safetensors", "o")[::16], [6, 6.5, 7])
+
+    def test_fp8_says_what_quantising_lost(self) -> None:
+        save_inputs("wide.safetensors", keys=15, dim=16)
+        apply = "apply --backend emulator --kernel stage3 --dtype fp8 --output out.npz --input wide.safetensors"
+        self.assertIn("changed nothing", run(apply).stderr)
+        tensors = Path("wide.safetensors").read_bytes()
+        Path("wide.safetensors").write_bytes(tensors[:-32] + struct.pack("<e", 1e-5) * 16)  # the last row of V
+        self.assertRegex(run(apply).stderr, r"(?s)changed a row by up to 100%.*in v, .*--dtype bf16")
+
+    def test_refuses_a_file_by_its_headers_before_it_unpacks_it(self) -> None:
+        header = b"{'descr': '<f2', 'fortran_order': False, 'shape': (1048576, 8)}"
+        with zipfile.ZipFile("long.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in "qkv":  # all NaN, which would be the cause if an element were read
+                array = b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + b"\xff" * 2**24
+                archive.writestr(f"{name}.npy", array)
+        ladder = "ladder --backend emulator --input long.npz"
+        self.expect_refusal(ladder, "the emulator would take")
+        self.expect_refusal(f"{ladder} --force --dtype fp8", "multiple of 16")
+        self.expect_refusal(f"{ladder} --force --kernel stage3/tlp --arch sm_80", "needs a Hopper GPU")
 
     def test_sweep_needs_a_gpu(self) -> None:
         self.expect_refusal("sweep --backend emulator --grid paper", "needs a GPU")
@@ -255,7 +352,7 @@ class Emulator(ProgramTest):
 
     def test_paper_refuses_times_without_a_gpu(self) -> None:
         self.expect_refusal("paper interval accuracy --backend emulator", "interval measures times")
-        self.expect_refusal("paper speed", "speed not in")
+        self.expect_refusal("paper speed", "'speed' is not one of")
 
     def test_csv_keeps_a_name_from_being_a_formula(self) -> None:
         save_inputs("=1+1.safetensors")

@@ -4,11 +4,12 @@ target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_fil
                                       PRIVATE fmt::fmt-header-only)
 flashladder_compile_as_one(flashladder_cli)
 
-add_library(flashladder_absent STATIC no_experiments.cpp ../steps/absent.cpp ../tune/no_candidates.cpp)
+add_library(flashladder_absent STATIC no_experiments.cpp ../steps/absent.cpp ../trace/absent.cpp ../tune/no_candidates.cpp)
 target_link_libraries(flashladder_absent PRIVATE flashladder_harness)
 target_link_libraries(flashladder_cli PRIVATE flashladder_absent)
 
-add_library(flashladder_main OBJECT main.cpp)
+add_library(flashladder_main OBJECT flags.cpp main.cpp)
+flashladder_compile_as_one(flashladder_main)
 target_link_libraries(flashladder_main PUBLIC flashladder_cli PRIVATE CLI11::CLI11)
 target_compile_definitions(flashladder_main PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}")
 

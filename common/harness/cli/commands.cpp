@@ -40,10 +40,8 @@ int run_list(const Options& options) {
 #endif
   if (!opened.machine) opened = open_machine(options.machine);
   const Backend& backend = opened.machine->backend();
-  if (options.list_as_json) {
-    std::cout << list_json(backend.list());
-    return kSuccess;
-  }
+  if (!options.json.empty()) files::write_atomically(options.json, list_json(backend.list()));
+  if (options.json == "-") return kSuccess;
 
   constexpr auto kLeft = Table::Align::left;
   Table table({{"kernel", kLeft}, {"exact", kLeft}, {"types", kLeft}, {"dim up to"}, {"available", kLeft}});
@@ -60,11 +58,14 @@ int run_list(const Options& options) {
 }
 
 int run_apply(const Options& options) {
+  if (options.kernels.size() != 1) refuse("apply takes one --kernel, and got ", options.kernels.size());
   const Opened opened = open_machine(options.machine);
   Request request = prepare(options, opened);
   const Rung& rung = request.rungs.at(0);
-  if (!rung.exact) std::cerr << "Note: " << rung.name << " is not exact, and nothing bounds its error on your inputs\n";
+  if (!rung.exact) std::cerr << "Note: " << rung.name << " is not exact, so its error on your inputs can be large\n";
   if (const std::string note = tuned_note(*opened.machine); !note.empty()) std::cerr << note << '\n';
+
+  std::cout << workload_of(request.inputs).text() << ", from " << options.input << '\n' << std::flush;
 
   Trial trial(*opened.machine, std::move(request.inputs));
   check_score_range(trial.inputs(), trial.answer());
@@ -73,7 +74,7 @@ int run_apply(const Options& options) {
     output = trial.run(rung.runs);
   } catch (const OutOfMemory&) {
     refuse(rung.name, " needs ", bytes_text(static_cast<double>(rung.workspace_bytes)),
-           " of extra memory, which is not free; the later stages need none");
+           " of extra memory, which is not free; try --kernel stage2, which needs none");
   } catch (const Error& error) {
     throw KernelFailed(sentence(rung.name, ": ", error.what()));
   }
@@ -81,6 +82,8 @@ int run_apply(const Options& options) {
   if (const auto nan = find_nan(output)) throw KernelFailed(sentence(rung.name, ": ", *nan));
 
   files::write_outputs(options.output, output.o, output.lse.value(), request.arrangement);
+  std::cout << rung.name << (rung.runs == rung.name ? "" : " = " + rung.runs) << " wrote o and lse to "
+            << options.output << '\n';
   return kSuccess;
 }
 

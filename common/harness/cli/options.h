@@ -22,20 +22,23 @@ struct Options {
   bool force = false;
   std::vector<std::string> kernels, experiments, sources;
   unsigned timeout = 0;
+  std::optional<double> time_limit;  // seconds
 
   std::int64_t batch = 0, heads = 0, kv_heads = 0, seq = 0, seq_k = 0, dim = 0;
   std::optional<DType> dtype;
   Mask mask = Mask::none;
+  Window window;
   std::optional<float> scale;
   harness::Pass pass = harness::Pass::forward;
 
   std::string input, output;
   files::Layout layout = files::Layout::bhsd;
+  std::vector<std::string> tensors;  // the names of q, k and v in the input
   std::string json, csv, baseline;
-  bool list_as_json = false;
   bool reset = false;
   bool artifact = false;
   std::vector<std::int64_t> lengths;  // of the paper grid
+  std::int64_t block = 0;             // the one that trace records
 };
 
 // Each returns the program's exit code, or throws Error.
@@ -46,6 +49,7 @@ int run_apply(const Options& options);
 int run_explain(const Options& options);
 int run_paper(const Options& options);
 int run_steps(const Options& options);
+int run_trace(const Options& options);
 int run_tune(const Options& options);
 
 }  // namespace flashladder::cli

@@ -14,6 +14,7 @@
 #include "harness/cli/on_demand.h"
 #include "harness/cli/table.h"
 #include "harness/files/atomic_write.h"
+#include "harness/files/rounding_loss.h"
 #include "harness/placed.h"
 
 namespace flashladder::cli {
@@ -31,13 +32,18 @@ bool same_file(const std::string& a, const std::string& b) {
 }
 
 /// A rough guess, good to a small factor. Kernels work on whole tiles, and those without tensor cores are slower.
+/// It takes no account of the tiles that a window or key ranges let a kernel skip.
 double emulator_seconds(const Backend& backend, const Workload& w, const std::vector<Rung>& rungs) {
   constexpr double kCudaCoreFlopsPerCore = 4e8, kTensorCoreFlopsPerCore = 1.5e9;
   const auto padded = [](std::int64_t length) { return std::max<std::int64_t>(1, (length + 127) / 128) * 128; };
-  Workload tiles = w;
-  tiles.seq_q = padded(w.seq_q);
-  tiles.seq_k = padded(w.seq_k);
-  tiles.dim = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(w.dim, 64))));
+  const auto dim = std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(w.dim, 64)));
+  const Workload tiles{.batch = w.batch,
+                       .heads = w.heads,
+                       .seq_q = padded(w.seq_q),
+                       .seq_k = padded(w.seq_k),
+                       .dim = static_cast<std::int64_t>(dim),
+                       .mask = w.mask,
+                       .pass = w.pass};
 
   double seconds = 0;
   for (const Rung& rung : rungs) {
@@ -62,8 +68,90 @@ void refuse_if_slow(const Backend& backend, const Workload& workload, const std:
   small.kv_heads = small.heads;
   const std::string flags = sentence("--batch ", small.batch, " --heads ", small.heads, " --seq ", small.seq_q,
                                      small.seq_k == small.seq_q ? "" : sentence(" --seq-k ", small.seq_k));
-  refuse("the emulator would take about ", duration_text(seconds), "; try ",
-         from_file ? "tensors of " + small.text() : flags, ", or insist with --force");
+  refuse("the emulator would take about ", duration_text(seconds), from_file ? " for " + workload.text() : "", "; try ",
+         from_file ? "tensors of " + small.text() : flags, ", or add --force to run it anyway");
+}
+
+/// The rows to run. Refuses a problem that is not worth starting.
+std::vector<Rung> accepted_rungs(const Options& options, const Machine& machine, const Workload& workload) {
+  std::vector<Rung> rungs = choose_rungs(machine.backend(), workload, options.kernels);
+  const bool from_file = !options.input.empty(), measures = options.output.empty();
+  if (as_gpu(machine) == nullptr && !options.force) refuse_if_slow(machine.backend(), workload, rungs, from_file);
+  refuse_if_tensors_do_not_fit(machine, workload);
+  if (measures && workload.useful_scores() == 0) refuse(options.input, " has no queries, or no keys that a query sees");
+  return rungs;
+}
+
+Workload workload_from_headers(const Options& options, const files::InputHeaders& headers) {
+  Workload workload = workload_from(options, {});
+  workload.batch = headers.q.batch;
+  workload.heads = headers.q.heads;
+  workload.kv_heads = headers.k.heads;
+  workload.seq_q = headers.q.seq;
+  workload.seq_k = headers.k.seq;
+  workload.dim = headers.q.dim;
+  workload.dtype = headers.dtype;
+  return workload;
+}
+
+double loss_between(const Tensor& exact, const Tensor& rounded) {
+  files::RoundingLoss loss;
+  for (std::int64_t row = 0; row < exact.rows(); ++row) {
+    for (Index at = exact.index_of(row * exact.shape.dim); at.col < exact.shape.dim; ++at.col)
+      loss.add(exact[at], rounded[at]);
+    loss.end_row();
+  }
+  return loss.worst();
+}
+
+void quantize_with_notes(const Machine& machine, Inputs& inputs, std::vector<std::string>& notes) {
+  constexpr double kUsualLoss = 0x1p-4;  // only an underflow loses more
+  double worst = 0;
+  std::string underflows;
+  for (const auto& [name, tensor] : {std::pair{"q", &inputs.q}, {"k", &inputs.k}, {"v", &inputs.v}}) {
+    Tensor fp8 = quantized(machine, *tensor);
+    const double loss = loss_between(*tensor, fp8);
+    *tensor = std::move(fp8);
+    worst = std::max(worst, loss);
+    if (loss > kUsualLoss) underflows += sentence(underflows.empty() ? "" : ", ", name);
+  }
+  notes.push_back("quantised q, k and v to fp8 with a descale for each head, which " + files::loss_text(worst));
+  if (underflows.empty()) return;
+  notes.push_back(
+      "in " + underflows +
+      ", some rows are too small beside the largest value of their head; use --dtype bf16, which has a wider range");
+}
+
+Request request_from_file(const Options& options, const Machine& machine, std::vector<std::string>& notes) {
+  const files::InputHeaders headers =
+      files::open_inputs(options.input, {options.layout, options.dtype, options.tensors});
+  Workload workload = workload_from_headers(options, headers);
+  accepted_rungs(options, machine, workload);  // before gigabytes are unpacked
+
+  files::Inputs read = headers.read();
+  notes = std::move(read.notes);
+  workload.key_start = read.key_start;
+  workload.key_end = read.key_end;
+  Request request{.inputs = {.q = std::move(read.q),
+                             .k = std::move(read.k),
+                             .v = std::move(read.v),
+                             .scale = options.scale,
+                             .mask = options.mask,
+                             .window = options.window,
+                             .key_start = std::move(read.key_start),
+                             .key_end = std::move(read.key_end)},
+                  .rungs = accepted_rungs(options, machine, workload),  // key ranges can change the choice
+                  .arrangement = read.arrangement};
+  require_kernels(machine.backend(), workload, request.rungs);
+  if (workload.dtype == DType::fp8) quantize_with_notes(machine, request.inputs, notes);
+  return request;
+}
+
+Request request_from_flags(const Options& options, const Machine& machine) {
+  const Workload workload = workload_from(options, as_gpu(machine) == nullptr ? kEmulatorDefault : kGpuDefault);
+  std::vector<Rung> rungs = accepted_rungs(options, machine, workload);
+  require_kernels(machine.backend(), workload, rungs);
+  return {normal_inputs(workload), std::move(rungs)};
 }
 
 }  // namespace
@@ -80,7 +168,9 @@ Workload workload_from(const Options& options, const Workload& usual) {
           .dim = given_or(options.dim, usual.dim),
           .dtype = options.dtype.value_or(DType::fp16),
           .mask = options.mask,
-          .scale = options.scale};
+          .scale = options.scale,
+          .pass = options.pass,
+          .window = options.window};
 }
 
 void refuse_if_tensors_do_not_fit(const Machine& machine, const Workload& w) {
@@ -124,36 +214,14 @@ void ProgressLine::show(const std::string& step) const {
 
 Request prepare(const Options& options, const Opened& opened) {
   const Machine& machine = *opened.machine;
-  const bool emulated = as_gpu(machine) == nullptr, from_file = !options.input.empty();
   for (const std::string& name : options.kernels) static_cast<void>(machine.backend().find(name));
   check_outputs(options);
 
-  Request request;
-  Workload workload = workload_from(options, emulated ? kEmulatorDefault : kGpuDefault);
   std::vector<std::string> notes;
-  if (from_file) {
-    files::Inputs read = files::read_inputs(options.input, options.layout, options.dtype);
-    request.inputs = {std::move(read.q), std::move(read.k), std::move(read.v), options.scale, options.mask};
-    request.arrangement = read.arrangement;
-    notes = std::move(read.notes);
-    workload = workload_of(request.inputs);
-    workload.dtype = options.dtype.value_or(workload.dtype);
-  }
-  workload.pass = options.pass;
-  if (workload.scores() == 0 && options.output.empty()) refuse(options.input, " has no queries or no keys to measure");
-  request.rungs = choose_rungs(machine.backend(), workload, options.kernels);
-  if (emulated && !options.force) refuse_if_slow(machine.backend(), workload, request.rungs, from_file);
-  refuse_if_tensors_do_not_fit(machine, workload);
-  require_kernels(machine.backend(), workload, request.rungs);
-
+  Request request =
+      options.input.empty() ? request_from_flags(options, machine) : request_from_file(options, machine, notes);
   if (!opened.no_gpu.empty()) say_that_there_is_no_gpu(opened.no_gpu);
   for (const std::string& note : notes) std::cerr << "Note: " << note << '\n';
-  if (!from_file) {
-    request.inputs = normal_inputs(workload);
-  } else if (workload.dtype == DType::fp8) {
-    std::cerr << "Note: quantised q, k and v to fp8, with a descale for each head\n";
-    quantize(machine, request.inputs);
-  }
   return request;
 }
 

@@ -43,7 +43,7 @@ class ProgressLine {
 };
 
 /// Reads or makes the inputs, and chooses the kernels. Once nothing is left to refuse, it tells the user on stderr why
-/// there is no GPU and what had to be rounded.
+/// there is no GPU, and prints the notes on the input file.
 Request prepare(const Options& options, const harness::Opened& opened);
 
 /// climb(), with each step shown on stderr.

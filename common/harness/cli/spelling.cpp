@@ -39,6 +39,8 @@ std::int64_t count_from(const std::string& text, std::int64_t least) {
   std::string digits = lower_case(text);
   const int unit = digits.ends_with('k') ? 1 << 10 : digits.ends_with('m') ? 1 << 20 : 1;
   if (unit != 1) digits.pop_back();
+  const bool two_sizes = digits.ends_with(",128") || digits.ends_with(",256") || digits.ends_with(",512");
+  if (two_sizes) refuse(excerpt(text), " looks like a list; write a number without its comma, and a list with spaces");
   digits = without_thousands_separators(digits);
   if (!only_digits(digits)) refuse(excerpt(text), " is not a count; write it as 8192, 8,192 or 8k");
   const double count = std::strtod(digits.c_str(), nullptr) * unit;  // cannot wrap
@@ -74,7 +76,7 @@ Window window_from(const std::string& text) {
     refuse(excerpt(text), " is not LEFT,RIGHT; for a causal window of 1024 keys, write 1023,0");
   }
   const std::string left = text.substr(0, text.find(',')), right = text.substr(left.size() + 1);
-  if (right.size() == 3 && right.starts_with('0')) {
+  if (right.size() == 3 && (right.starts_with('0') || text == "8,192" || text == "16,384" || text == "32,768")) {
     refuse(excerpt(text), " looks like one number; write LEFT,RIGHT, such as 1023,0");
   }
   const auto side = [](const std::string& keys) { return keys == "-1" ? -1 : count_from(keys, 0); };

@@ -2,10 +2,13 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <random>
+#include <string>
 #include <system_error>
 #include <utility>
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -45,10 +48,13 @@ std::FILE* own_stream(const fs::path& path) {
   return nullptr;
 }
 
-bool is_pipe_or_device(const fs::path& path) {
+/// A pipe, a device, or a file descriptor such as /dev/fd/3.
+bool is_stream(const fs::path& path) {
   std::error_code error;
-  return fs::is_other(path, error);
+  return fs::is_other(path, error) || (fs::exists(path, error) && fs::equivalent(path.parent_path(), "/dev/fd", error));
 }
+
+std::optional<std::string> dash_contents;  // set while a DashIsStdout exists
 
 bool put(std::FILE* file, std::string_view contents) {
   return (contents.empty() || std::fwrite(contents.data(), contents.size(), 1, file) == 1) && std::fflush(file) == 0;
@@ -87,16 +93,32 @@ void PendingFile::commit() {
   temporary_.clear();
 }
 
+DashIsStdout::DashIsStdout() : real_stdout_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
+  std::fflush(stdout);
+  if (real_stdout_ < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) refuse_writing("standard output", errno);
+  dash_contents.emplace();
+}
+
+DashIsStdout::~DashIsStdout() {
+  std::fflush(stdout);
+  dup2(real_stdout_, STDOUT_FILENO);
+  close(real_stdout_);
+  put(stdout, dash_contents.value_or(""));  // a failure shows in ferror(stdout)
+  dash_contents.reset();
+}
+
 void check_writable(const fs::path& path) {
-  if (own_stream(path) != nullptr || is_pipe_or_device(path)) return;
+  if ((path == "-" && dash_contents) || own_stream(path) != nullptr || is_stream(path)) return;
   const PendingFile trial(path, "");
 }
 
 void write_atomically(const fs::path& path, std::string_view contents) {
-  if (std::FILE* stream = own_stream(path)) {
-    if (!put(stream, contents)) refuse_writing(path, errno);
-  } else if (is_pipe_or_device(path)) {
-    std::FILE* file = std::fopen(path.c_str(), "wb");
+  if (path == "-" && dash_contents) {
+    dash_contents = contents;
+  } else if (std::FILE* stream = own_stream(path)) {
+    if (!put(stream, contents) && errno != EPIPE) refuse_writing(path, errno);  // EPIPE: head, say, has read enough
+  } else if (is_stream(path)) {
+    std::FILE* file = std::fopen(path.c_str(), "ab");
     if (file == nullptr) refuse_writing(path, errno);
     const int error = put(file, contents) ? 0 : errno;
     std::fclose(file);

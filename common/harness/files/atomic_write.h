@@ -21,10 +21,23 @@ class PendingFile {
   std::filesystem::path path_, target_, temporary_;
 };
 
+/// While one of these exists, the path "-" means standard output, and all else that is printed there goes to stderr.
+/// Its destructor prints what was last written to "-", so a command that rewrites its results prints them once.
+class DashIsStdout {
+ public:
+  DashIsStdout();
+  DashIsStdout(const DashIsStdout&) = delete;
+  DashIsStdout& operator=(const DashIsStdout&) = delete;
+  ~DashIsStdout();
+
+ private:
+  int real_stdout_;
+};
+
 /// Throws the Error that write_atomically() would for a missing folder, say, so that a command can fail early.
 void check_writable(const std::filesystem::path& path);
 
-/// Commits a PendingFile. A pipe or a device such as /dev/stdout is written directly.
+/// Commits a PendingFile. A pipe, a device, or a file that the shell opened, such as /dev/stdout, is added to instead.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace flashladder::files

@@ -72,6 +72,8 @@ Element element_named(std::string_view descr) {
   if (type == "V2") return Element::bfloat16;  // NumPy has no such type, so ml_dtypes' is saved as two raw bytes
   if (type == "f4") return Element::float32;
   if (type == "f8") return Element::float64;
+  if (type == "i4") return Element::int32;
+  if (type == "i8") return Element::int64;
   if (type.starts_with('O')) refuse_pickle();
   refuse_element(excerpt(descr));
 }

@@ -1,4 +1,4 @@
-// Finds q, k and v in whatever the path holds. All three headers are checked before any element is read.
+// From a file's tensors to a problem's inputs. Every header is checked before any element is read.
 #include <algorithm>
 #include <array>
 #include <new>
@@ -7,91 +7,24 @@
 #include "api/validate.h"
 #include "base/refuse.h"
 #include "harness/files/bytes.h"
-#include "harness/files/npy.h"
-#include "harness/files/safetensors.h"
+#include "harness/files/contents.h"
+#include "harness/files/names.h"
+#include "harness/files/rounding_loss.h"
 #include "harness/files/stored_array.h"
 #include "harness/files/tensor_files.h"
-#include "harness/files/zip.h"
 
 namespace flashladder::files {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 3> kNames = {"q", "k", "v"}, kLongNames = {"query", "key", "value"};
-using Arrays = std::array<StoredArray, 3>;
+using Arrays = std::array<StoredArray, 3>;  // q, k and v
 
-bool has_extension(const fs::path& path, std::string_view extension) {
-  return lower_case(path.extension().string()) == extension;
-}
-
-bool is_named_like_a_pickle(const fs::path& path) {
-  return has_extension(path, ".pt") || has_extension(path, ".pth") || has_extension(path, ".pkl");
-}
-
-StoredArray open_npy_file(const InputFile& file) {
-  return open_npy(file.size(), [file](std::uint64_t count) { return file.start(count); });
-}
-
-std::vector<Entry> folder_entries(const fs::path& folder) {
-  std::vector<Entry> entries;
-  bool has_pickle = false;
-  for (const fs::path& path : fs::directory_iterator(folder)) {
-    has_pickle = has_pickle || is_named_like_a_pickle(path);
-    if (!has_extension(path, ".npy")) continue;
-    entries.push_back({path.stem().string(), [path] { return open_npy_file(InputFile(path)); }});
-  }
-  if (entries.empty()) refuse("has no .npy files", has_pickle ? ", and its pickles are never loaded" : "");
-  std::ranges::sort(entries, {}, &Entry::name);
-  return entries;
-}
-
-std::vector<Entry> npz_entries(const InputFile& file) {
-  std::vector<Entry> entries;
-  for (const ZipMember& member : zip_members(file)) {
-    if (member.name.ends_with("/data.pkl")) refuse_pickle();  // torch.save writes an archive too
-    if (!has_extension(member.name, ".npy")) continue;
-    const auto start = [file, member](std::uint64_t count) { return unzip(file, member, count); };
-    entries.push_back({member.name.substr(0, member.name.rfind('.')), [=] { return open_npy(member.size, start); }});
-  }
-  return entries;
-}
-
-/// Goes by the first bytes, so a wrong extension does no harm.
-std::vector<Entry> entries_of(const fs::path& path) {
-  if (fs::is_directory(path)) return folder_entries(path);
-  const InputFile file(path);
-  const std::string start = file.start(64);
-
-  // This comes first because a header's length can look like the start of any other format.
-  if (start.size() > 8 && number_at(start, 4, 4) == 0 && start[8] == '{') return safetensors_entries(file);
-  if (start.starts_with("PK")) return npz_entries(file);
-  if (start.starts_with(kNpyMagic)) {
-    open_npy_file(file);  // to name a pickled dictionary as such
-    refuse("holds one array; give the folder that has q.npy, k.npy and v.npy");
-  }
-  if (start.starts_with("version https://git-lfs")) refuse("is a Git LFS pointer, not the file that it stands for");
-  const bool pickled = start.size() > 8 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;  // the protocol
-  if (pickled || is_named_like_a_pickle(path)) refuse_pickle();
-  if (has_extension(path, ".safetensors")) return safetensors_entries(file);
-  refuse("is not a .safetensors file, an .npz file or a folder of .npy files");
-}
-
-const Entry& find(const std::vector<Entry>& entries, std::string_view name, std::string_view long_name) {
-  const Entry* found = nullptr;
-  for (const Entry& entry : entries) {
-    const std::string spelling = lower_case(entry.name);
-    if (spelling != name && spelling != long_name) continue;
-    if (found != nullptr) refuse("has both ", excerpt(found->name), " and ", excerpt(entry.name), "; keep one");
-    found = &entry;
-  }
-  if (found != nullptr) return *found;
-
-  constexpr std::size_t kShown = 6;
-  std::string names = entries.empty() ? "none" : excerpt(entries[0].name);
-  for (std::size_t i = 1; i < std::min(entries.size(), kShown); ++i) names += sentence(", ", excerpt(entries[i].name));
-  refuse("has no tensor named ", name, " or ", long_name, "; it has ", names, entries.size() > kShown ? ", ..." : "");
-}
+struct OpenedArrays {
+  Arrays qkv;
+  std::array<std::optional<StoredArray>, 2> range;
+  std::vector<std::string> notes;
+};
 
 /// Puts the tensor's name in front of whatever `work` refuses.
 template <class Work>
@@ -100,6 +33,20 @@ auto naming(std::string_view name, const Work& work) {
     return work();
   } catch (const Error& error) {
     refuse(name, ' ', error.what());
+  }
+}
+
+/// Puts the file's name in front of whatever goes wrong in `work`.
+template <class Work>
+auto naming_file(const fs::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    refuse_file(path, error.what());
+  } catch (const fs::filesystem_error& error) {
+    refuse_file(path, sentence("cannot be read: ", error.code().message()));
+  } catch (const std::bad_alloc&) {
+    refuse_file(path, "does not fit in memory");
   }
 }
 
@@ -114,30 +61,45 @@ std::optional<std::string> objection(const Arrays& arrays, Layout layout) {
   }
 }
 
-void check_shapes(const Arrays& arrays, Layout layout) {
+void check_shapes(const Arrays& arrays, Layout layout, std::vector<std::string>& notes) {
   const auto& [q, k, v] = arrays;
   if (k.extents.size() != q.extents.size() || v.extents.size() != q.extents.size()) {
     refuse("q is [", joined(q.extents), "], k is [", joined(k.extents), "] and v is [", joined(v.extents),
            "], but their shapes must have the same number of axes");
   }
-  const auto cause = objection(arrays, layout);
-  if (!cause) return;
   const bool bhsd = layout == Layout::bhsd;
-  if (objection(arrays, bhsd ? Layout::bshd : Layout::bhsd)) refuse(*cause);
-  refuse(*cause, "; the shapes would fit --layout ", bhsd ? "bshd" : "bhsd");
+  const bool other_fits = !objection(arrays, bhsd ? Layout::bshd : Layout::bhsd);
+  const char* other_flag = bhsd ? "--layout bshd" : "--layout bhsd";
+  if (const auto cause = objection(arrays, layout)) {
+    if (other_fits) refuse(*cause, "; the shapes would fit ", other_flag);
+    if (q.extents.back() <= kMaxDim) refuse(*cause);
+    refuse(*cause, "; if the last axis holds all the heads, reshape to [batch, seq, heads, dim] and use --layout bshd");
+  }
+
+  const Shape q_shape = shape_of(q, layout), k_shape = shape_of(k, layout);
+  if (other_fits && k_shape.heads > std::max({q_shape.seq, k_shape.seq, std::int64_t{1}})) {
+    notes.push_back(sentence("q is [", joined(q.extents), "], which was read as ", q_shape.heads, " heads of only ",
+                             q_shape.seq, " tokens; if it has ", q_shape.heads, " tokens, use ", other_flag));
+  }
 }
 
-std::vector<std::string> rounding_notes(const Arrays& arrays, DType dtype) {
-  std::vector<std::string> notes;
-  for (const Element element : {Element::float16, Element::bfloat16, Element::float32, Element::float64}) {
-    std::string names;
-    for (std::size_t i = 0; i < arrays.size(); ++i) {
-      if (arrays[i].element == element) names += sentence(names.empty() ? "" : ", ", kNames[i]);
-    }
-    if (names.empty() || element == element_of(dtype)) continue;
-    notes.push_back(sentence("rounded ", names, " from ", element_name(element), " to ", name_of(dtype)));
+OpenedArrays open_arrays(const fs::path& path, const ReadOptions& options) {
+  const Chosen chosen = choose_tensors(contents_at(path), options.names);
+  OpenedArrays opened{.notes = chosen.notes};
+  for (std::size_t i = 0; i < opened.qkv.size(); ++i) {
+    naming(kQkvNames[i], [&] {
+      const StoredArray& array = opened.qkv[i] = chosen.qkv[i].open();
+      if (is_integer(array.element)) refuse_element(element_name(array.element));
+      shape_of(array, options.layout);
+    });
   }
-  return notes;
+  check_shapes(opened.qkv, options.layout, opened.notes);
+  const Shape q = shape_of(opened.qkv[0], options.layout);
+  for (std::size_t i = 0; i < opened.range.size(); ++i) {
+    const std::optional<Entry>& entry = chosen.range[i];
+    if (entry) naming(kRangeNames[i], [&] { check_key_indices(opened.range[i].emplace(entry->open()), q); });
+  }
+  return opened;
 }
 
 DType type_to_read(const Arrays& arrays, std::optional<DType> requested) {
@@ -146,33 +108,75 @@ DType type_to_read(const Arrays& arrays, std::optional<DType> requested) {
   return requested.value_or(stored_as(Element::bfloat16) != 0 ? DType::bf16 : DType::fp16);
 }
 
-Inputs read(const fs::path& path, Layout layout, std::optional<DType> requested) {
-  const std::vector<Entry> entries = entries_of(path);
-  Arrays arrays;
-  for (std::size_t i = 0; i < arrays.size(); ++i) {
-    arrays[i] = naming(kNames[i], find(entries, kNames[i], kLongNames[i]).open);
-    naming(kNames[i], [&] { return shape_of(arrays[i], layout); });
+/// The unused part of a cache: in each batch entry, the keys below the lowest start and from the highest end on.
+IsUnused unused_keys(const Inputs& inputs, const Shape& q) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> used;
+  for (std::int64_t batch = 0; batch < q.batch; ++batch) {
+    const auto of_batch = [&](const auto& keys) { return std::span(keys).subspan(batch * q.seq, q.seq); };
+    used.emplace_back(inputs.key_start.empty() ? 0 : std::ranges::min(of_batch(inputs.key_start)),
+                      inputs.key_end.empty() ? kMaxLength : std::ranges::max(of_batch(inputs.key_end)));
   }
-  check_shapes(arrays, layout);
+  return [used](std::int64_t batch, std::int64_t key) { return key < used[batch].first || key >= used[batch].second; };
+}
 
-  const DType dtype = type_to_read(arrays, requested);
-  const auto tensor = [&](int i) { return naming(kNames[i], [&] { return load(arrays[i], layout, dtype); }); };
-  const Arrangement arrangement{layout, static_cast<int>(arrays[0].extents.size())};
-  return {tensor(0), tensor(1), tensor(2), arrangement, rounding_notes(arrays, dtype)};
+void note_rounding(const Arrays& arrays, const std::array<double, 3>& losses, DType dtype,
+                   std::vector<std::string>& notes) {
+  for (const Element element : {Element::float16, Element::bfloat16, Element::float32, Element::float64}) {
+    std::string names;
+    double loss = 0;
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      if (arrays[i].element != element) continue;
+      names += sentence(names.empty() ? "" : ", ", kQkvNames[i]);
+      loss = std::max(loss, losses[i]);
+    }
+    if (names.empty() || element == element_of(dtype)) continue;
+    notes.push_back(sentence("rounded ", names, " from ", element_name(element), " to ", name_of(dtype), ", which ",
+                             loss_text(loss)));
+  }
+
+  const double usual_loss = dtype == DType::fp16 ? 0x1p-11 : 0x1p-8;  // only an underflow loses more
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (losses[i] <= usual_loss) continue;
+    notes.push_back(sentence(kQkvNames[i], " has values that are too small for ", name_of(dtype),
+                             dtype == DType::fp16 ? "; use --dtype bf16, which has a wider range" : ""));
+  }
+}
+
+Inputs read_elements(const OpenedArrays& opened, const ReadOptions& options) {
+  const Layout layout = options.layout;
+  const Shape q = shape_of(opened.qkv[0], layout), k = shape_of(opened.qkv[1], layout);
+  Inputs inputs{.arrangement = {layout, static_cast<int>(opened.qkv[0].extents.size())}, .notes = opened.notes};
+
+  const std::array ranges{&inputs.key_start, &inputs.key_end};
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    const std::optional<StoredArray>& array = opened.range[i];
+    if (array) *ranges[i] = naming(kRangeNames[i], [&] { return load_key_indices(*array, q, k.seq); });
+  }
+
+  const bool has_ranges = !inputs.key_start.empty() || !inputs.key_end.empty();
+  const IsUnused is_unused = has_ranges ? unused_keys(inputs, q) : IsUnused{};
+  const DType dtype = type_to_read(opened.qkv, options.dtype);
+  const std::array tensors{&inputs.q, &inputs.k, &inputs.v};
+  std::array<double, 3> losses{};
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    Loaded loaded = naming(kQkvNames[i], [&] {
+      return load(opened.qkv[i], layout, dtype, i == 0 ? IsUnused{} : is_unused, options.dtype == DType::fp8);
+    });
+    *tensors[i] = std::move(loaded.tensor);
+    losses[i] = loaded.loss;
+  }
+  note_rounding(opened.qkv, losses, dtype, inputs.notes);
+  return inputs;
 }
 
 }  // namespace
 
-Inputs read_inputs(const fs::path& path, Layout layout, std::optional<DType> dtype) {
-  try {
-    return read(path, layout, dtype);
-  } catch (const Error& error) {
-    refuse_file(path, error.what());
-  } catch (const fs::filesystem_error& error) {
-    refuse_file(path, sentence("cannot be read: ", error.code().message()));
-  } catch (const std::bad_alloc&) {
-    refuse_file(path, "does not fit in memory");
-  }
+InputHeaders open_inputs(const fs::path& path, const ReadOptions& options) {
+  const OpenedArrays opened = naming_file(path, [&] { return open_arrays(path, options); });
+  return {.q = shape_of(opened.qkv[0], options.layout),
+          .k = shape_of(opened.qkv[1], options.layout),
+          .dtype = options.dtype.value_or(type_to_read(opened.qkv, {})),
+          .read = [=] { return naming_file(path, [&] { return read_elements(opened, options); }); }};
 }
 
 }  // namespace flashladder::files

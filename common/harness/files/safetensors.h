@@ -12,7 +12,7 @@
 
 namespace flashladder::files {
 
-std::vector<Entry> safetensors_entries(const InputFile& file);
+Contents safetensors_contents(const InputFile& file);
 
 std::string safetensors_bytes(const std::vector<std::pair<std::string, StoredArray>>& arrays);
 

@@ -5,9 +5,11 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "api/validate.h"
 #include "base/refuse.h"
+#include "harness/files/rounding_loss.h"
 
 namespace flashladder::files {
 namespace {
@@ -53,7 +55,16 @@ void for_each_row(const Shape& shape, const PerAxis& strides, Visit visit) {
 
 bool is_empty(const StoredArray& array) { return std::ranges::count(array.extents, 0) != 0; }
 
-int element_bytes(Element element) { return element == Element::float64 ? 8 : element == Element::float32 ? 4 : 2; }
+int element_bytes(Element element) {
+  constexpr std::array kElementBytes = {2, 2, 4, 8, 4, 8};
+  return kElementBytes.at(static_cast<std::size_t>(element));
+}
+
+/// [batch or 1, seq_q or 1], for an array with at most two axes.
+Extents with_two_axes(Extents extents) {
+  extents.insert(extents.begin(), 2 - extents.size(), 1);
+  return extents;
+}
 
 template <class T>
 T read_element(const std::string& bytes, std::int64_t index, bool big_endian) {
@@ -83,13 +94,13 @@ double value_at(const StoredArray& array, const std::string& bytes, std::int64_t
   const std::string found = sentence("holds ", value, " at [", joined(position), "]");
   if (!std::isfinite(value)) refuse(found, ", but values must be finite");
   const bool fits_bf16 = std::isfinite(reference::rounded(value, DType::bf16));
-  refuse(found, ", which overflows ", name_of(dtype), fits_bf16 ? "; --dtype bf16 has the range" : "");
+  refuse(found, ", which overflows ", name_of(dtype), fits_bf16 ? "; use --dtype bf16, which has a wider range" : "");
 }
 
 }  // namespace
 
 std::string_view element_name(Element element) {
-  constexpr std::array kElementNames = {"float16", "bfloat16", "float32", "float64"};
+  constexpr std::array kElementNames = {"float16", "bfloat16", "float32", "float64", "int32", "int64"};
   return kElementNames.at(static_cast<std::size_t>(element));
 }
 
@@ -111,7 +122,8 @@ void check_size(const StoredArray& array, std::uint64_t stored_bytes) {
 }
 
 void refuse_element(std::string_view type) {
-  refuse("has type ", type, ", but must be float16, bfloat16, float32 or float64");
+  refuse("has type ", type,
+         "; q, k and v must be float16, bfloat16, float32 or float64, and key ranges int32 or int64");
 }
 
 void refuse_pickle() {
@@ -126,22 +138,59 @@ Shape shape_of(const StoredArray& array, Layout layout) {
   return {extents[kBatch], extents[kHeads], extents[kSeq], extents[kDim]};
 }
 
-Tensor load(const StoredArray& array, Layout layout, DType dtype) {
+Loaded load(const StoredArray& array, Layout layout, DType dtype, const IsUnused& is_unused, bool zero_unused) {
   Tensor tensor{shape_of(array, layout), dtype};
-  if (is_empty(array)) return tensor;
+  if (is_empty(array)) return {tensor};
 
   const std::string bytes = array.bytes();
   const PerAxis strides = strides_of(array, layout);
+  const Shape& shape = tensor.shape;
+  RoundingLoss loss;
   tensor.bits.reserve(bytes.size() / element_bytes(array.element));
-  for_each_row(tensor.shape, strides, [&](std::int64_t /*row*/, std::int64_t first) {
-    for (std::int64_t col = 0; col < tensor.shape.dim; ++col) {
+  for_each_row(shape, strides, [&](std::int64_t row, std::int64_t first) {
+    const bool unused = is_unused && is_unused(row / (shape.heads * shape.seq), row % shape.seq);
+    for (std::int64_t col = 0; col < shape.dim; ++col) {
       const std::int64_t index = first + col * strides[kDim];
-      const double value = value_at(array, bytes, index);
+      const double value = unused && zero_unused ? 0 : value_at(array, bytes, index);
       tensor.bits.push_back(encode(value, dtype));
-      if (!std::isfinite(decode(tensor.bits.back(), dtype))) refuse_value(array, index, value, dtype);
+      if (unused) continue;
+      const double rounded = decode(tensor.bits.back(), dtype);
+      if (!std::isfinite(rounded)) refuse_value(array, index, value, dtype);
+      loss.add(value, rounded);
     }
+    loss.end_row();
   });
-  return tensor;
+  return {std::move(tensor), loss.worst()};
+}
+
+void check_key_indices(const StoredArray& array, const Shape& q) {
+  if (!is_integer(array.element)) refuse_element(element_name(array.element));
+  const Extents& given = array.extents;
+  if (given == Extents{q.batch} && q.batch > 1) {
+    refuse("is [", q.batch, "]; for one value for each batch entry, save it as [", q.batch,
+           ", 1], and for one for each query, as [1, ", q.seq, "]");
+  }
+  const auto fits = [&](int axis, std::int64_t extent) {
+    return with_two_axes(given)[axis] == 1 || with_two_axes(given)[axis] == extent;
+  };
+  if (given.size() > 2 || !fits(0, q.batch) || !fits(1, q.seq)) {
+    refuse("is [", joined(given), "], which does not broadcast to [batch, seq_q] = [", q.batch, ", ", q.seq, "]");
+  }
+}
+
+std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k) {
+  const std::string bytes = array.bytes();
+  const Extents extents = with_two_axes(array.extents);
+  std::vector<std::int32_t> keys(q.batch * q.seq);
+  for (std::int64_t at = 0; at < std::ssize(keys); ++at) {
+    const std::int64_t batch = at / q.seq % extents[0], query = at % q.seq % extents[1];
+    const std::int64_t index = array.fortran_order ? query * extents[0] + batch : batch * extents[1] + query;
+    const std::int64_t key = array.element == Element::int64
+                                 ? read_element<std::int64_t>(bytes, index, array.big_endian)
+                                 : read_element<std::int32_t>(bytes, index, array.big_endian);
+    keys[at] = static_cast<std::int32_t>(std::clamp<std::int64_t>(key, 0, seq_k));
+  }
+  return keys;
 }
 
 StoredArray store(const void* data, Element element, const Shape& shape, Arrangement arrangement) {

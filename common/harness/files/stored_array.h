@@ -12,7 +12,9 @@
 
 namespace flashladder::files {
 
-enum class Element { float16, bfloat16, float32, float64 };
+enum class Element { float16, bfloat16, float32, float64, int32, int64 };
+
+constexpr bool is_integer(Element element) { return element == Element::int32 || element == Element::int64; }
 
 std::string_view element_name(Element element);
 constexpr Element element_of(DType dtype) { return dtype == DType::fp16 ? Element::float16 : Element::bfloat16; }
@@ -36,6 +38,11 @@ struct Entry {
   std::function<StoredArray()> open;
 };
 
+struct Contents {
+  std::vector<Entry> tensors;
+  std::vector<std::string> metadata_keys = {};
+};
+
 /// Refuses an array whose extents do not account for exactly the bytes that the file has for it.
 void check_size(const StoredArray& array, std::uint64_t stored_bytes);
 
@@ -45,10 +52,25 @@ void check_size(const StoredArray& array, std::uint64_t stored_bytes);
 /// The array's axes as [batch, heads, seq, dim].
 Shape shape_of(const StoredArray& array, Layout layout);
 
-/// Reads, reorders and rounds the elements. Refuses one that is not finite, before or after rounding.
-Tensor load(const StoredArray& array, Layout layout, DType dtype);
+struct Loaded {
+  Tensor tensor;
+  double loss = 0;  ///< as RoundingLoss measures it
+};
 
-/// The reverse, for contiguous elements of the given shape, which must outlive the result.
+/// Says whether a row is in the unused part of a cache.
+using IsUnused = std::function<bool(std::int64_t batch, std::int64_t row)>;
+
+/// Reads, reorders and rounds the elements. Refuses one that is not finite, before or after rounding, unless its row is
+/// unused. For fp8 a row that is unused must become zeros, so that it does not change the descale of its head.
+Loaded load(const StoredArray& array, Layout layout, DType dtype, const IsUnused& is_unused, bool zero_unused);
+
+/// Refuses an array that is not of integers, or that does not broadcast to [batch, seq_q] in one clear way.
+void check_key_indices(const StoredArray& array, const Shape& q);
+
+/// [batch, seq_q], clamped to 0 to `seq_k`.
+std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k);
+
+/// The reverse of load(), for contiguous elements of the given shape, which must outlive the result.
 StoredArray store(const void* data, Element element, const Shape& shape, Arrangement arrangement);
 
 }  // namespace flashladder::files

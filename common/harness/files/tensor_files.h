@@ -1,7 +1,9 @@
 // Users' tensors: q, k and v from a file, o and lse to one. Every failure is an Error of one line that names the file.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,16 +26,34 @@ struct Arrangement {
   int axes = 4;
 };
 
-struct Inputs {
-  Tensor q, k, v;  ///< finite, of one type, and of shapes that the library takes
-  Arrangement arrangement;
-  std::vector<std::string> notes;  ///< for the user: what had to be rounded
+struct ReadOptions {
+  Layout layout = Layout::bhsd;
+  std::optional<DType> dtype = {};  ///< if absent, bf16 if any of the three is stored as bfloat16, and otherwise fp16
+  std::vector<std::string> names = {};  ///< of q, k and v, or none to have them found
 };
 
-/// Reads a .safetensors file, an .npz file or a folder of .npy files.
-/// Without `dtype`, the type is bf16 if any of the three is stored as bfloat16, and otherwise fp16.
-/// For fp8 the tensors have yet to be quantised: they are fp16 if all three are stored so, and otherwise bf16.
-Inputs read_inputs(const std::filesystem::path& path, Layout layout = Layout::bhsd, std::optional<DType> dtype = {});
+struct Inputs {
+  /// Of one type, and finite outside the unused part of a cache. For fp8 they have yet to be quantised: they are fp16
+  /// if all three are stored so, and otherwise bf16.
+  Tensor q, k, v;
+  std::vector<std::int32_t> key_start, key_end;  ///< each is [batch, seq_q], or empty if the file has none
+  Arrangement arrangement;
+  std::vector<std::string> notes;  ///< for the user: what was rounded, what was ignored, and what looks like a mistake
+};
+
+/// What the headers say. With it a command can refuse a file before it unpacks gigabytes.
+struct InputHeaders {
+  Shape q, k;  ///< the library takes them
+  DType dtype = DType::fp16;
+  std::function<Inputs()> read;
+};
+
+/// Opens a .safetensors file, an .npz file or a folder of .npy files, and reads no element yet.
+InputHeaders open_inputs(const std::filesystem::path& path, const ReadOptions& options = {});
+
+inline Inputs read_inputs(const std::filesystem::path& path, const ReadOptions& options = {}) {
+  return open_inputs(path, options).read();
+}
 
 /// Refuses a path that write_outputs() would refuse, so that a command can fail before it does its work.
 void check_output_path(const std::filesystem::path& path);

@@ -1,0 +1,27 @@
+// Which of a file's tensors are q, k, v and the key ranges.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/files/stored_array.h"
+
+namespace flashladder::files {
+
+constexpr std::array<const char*, 3> kQkvNames = {"q", "k", "v"};
+constexpr std::array<const char*, 2> kRangeNames = {"key_start", "key_end"};
+
+struct Chosen {
+  std::array<Entry, 3> qkv;
+  std::array<std::optional<Entry>, 2> range;
+  std::vector<std::string> notes;  ///< names that had to be guessed, and what the file holds that is not used
+};
+
+/// `names` are those of q, k and v. With none, it takes q, k and v, or query, key and value, in any case. If these are
+/// missing, it takes three names that differ only in such a word, as q_proj, k_proj and v_proj do.
+Chosen choose_tensors(const Contents& contents, std::span<const std::string> names);
+
+}  // namespace flashladder::files

@@ -1,0 +1,7 @@
+// The linker takes this from the library only for a program that does not define run_trace() itself.
+#include "base/refuse.h"
+#include "harness/cli/options.h"
+
+int flashladder::cli::run_trace(const Options& /*options*/) {
+  refuse("trace has a program of its own; use ./run trace");
+}
