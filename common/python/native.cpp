@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
+#include <utility>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -11,6 +13,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
 #include "api/backend.h"
 #include "api/validate.h"
@@ -71,53 +74,74 @@ View<Data> view_of(const Array& tensor) {
 
 float* floats_of(const std::optional<Array>& tensor) { return tensor ? static_cast<float*>(tensor->data()) : nullptr; }
 
-Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& o, float* lse,
-                   std::optional<float> scale, int mask) {
-  return {view_of<const void>(q), view_of<const void>(k), view_of<const void>(v), view_of<void>(o), lse, scale,
-          static_cast<Mask>(mask)};
+/// The caller has checked that the indices are int32, and on q's device.
+KeyIndices indices_of(std::string_view name, const std::optional<Array>& indices, const Shape& q) {
+  if (!indices) return {};
+  const std::size_t axes = indices->ndim();
+  const auto stride = [&](std::size_t from_last, std::int64_t extent) -> std::int64_t {
+    if (from_last > axes || indices->shape(axes - from_last) == 1) return 0;
+    if (std::cmp_not_equal(indices->shape(axes - from_last), extent)) {
+      refuse("the ", name, " of key_range must broadcast to [batch, seq_q], which is [", q.batch, ", ", q.seq,
+             "]; one value for each batch entry has the shape [batch, 1]");
+    }
+    return indices->stride(axes - from_last);
+  };
+  return {static_cast<const std::int32_t*>(indices->data()), stride(2, q.batch), stride(1, q.seq)};
 }
 
-Launch launch_of(std::string_view kernel, std::uintptr_t stream, const std::optional<Array>& workspace) {
-  return {.kernel = kernel,
-          .stream = reinterpret_cast<CUstream_st*>(stream),
-          .workspace = workspace ? workspace->data() : nullptr,
-          .workspace_bytes = workspace ? workspace->nbytes() : 0};
+/// What exported() in _operator.py gives: mask, scale, the three descales, window, key_range, dropout_p and the seed.
+using Options =
+    std::tuple<int, std::optional<float>, std::optional<Array>, std::optional<Array>, std::optional<Array>,
+               std::int64_t, std::int64_t, std::optional<Array>, std::optional<Array>, float, std::optional<Array>>;
+
+Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& o, float* lse, const Options& options) {
+  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed] = options;
+  const View<const void> queries = view_of<const void>(q);
+  return {.q = queries,
+          .k = view_of<const void>(k),
+          .v = view_of<const void>(v),
+          .o = view_of<void>(o),
+          .lse = lse,
+          .scale = scale,
+          .mask = static_cast<Mask>(mask),
+          .descales = {floats_of(q_descale), floats_of(k_descale), floats_of(v_descale)},
+          .window = {left, right},
+          .key_range = {indices_of("start", start, queries.shape), indices_of("end", end, queries.shape)},
+          .dropout = {dropout_p, seed ? static_cast<const std::uint64_t*>(seed->data()) : nullptr}};
 }
 
-/// Returns 0 once the kernel is enqueued. If it needs a workspace and has none, returns its size and runs nothing.
-std::size_t try_attention(const Array& q, const Array& k, const Array& v, const Array& o,
-                          const std::optional<Array>& lse, std::optional<float> scale, int mask,
-                          std::string_view kernel, std::uintptr_t stream, const std::optional<Array>& workspace,
-                          const std::optional<Array>& q_descale, const std::optional<Array>& k_descale,
-                          const std::optional<Array>& v_descale) {
-  const nb::gil_scoped_release unlocked;
+/// Asks PyTorch for the workspace, if the kernel needs one. The memory is ours for as long as the result lives.
+Array new_workspace(const nb::callable& allocate, std::size_t bytes) {
+  return bytes == 0 ? Array() : nb::cast<Array>(allocate(bytes));
+}
+
+Launch launch_of(std::string_view kernel, std::uintptr_t stream, const Array& workspace) {
+  return {kernel, reinterpret_cast<CUstream_st*>(stream), workspace.data(), workspace.nbytes()};
+}
+
+void forward(const Array& q, const Array& k, const Array& v, const Array& o, const std::optional<Array>& lse,
+             const Options& options, std::string_view kernel, std::uintptr_t stream, const nb::callable& allocate) {
   const Backend& backend = backend_for(q);
-  Problem problem = problem_of(q, k, v, o, floats_of(lse), scale, mask);
-  problem.descales = {floats_of(q_descale), floats_of(k_descale), floats_of(v_descale)};
-  const std::size_t needed = backend.workspace_bytes(problem, kernel);
-  if (needed > 0 && !workspace) return needed;
+  const Problem problem = problem_of(q, k, v, o, floats_of(lse), options);
+  const Array workspace = new_workspace(allocate, backend.workspace_bytes(problem, kernel));
+  const nb::gil_scoped_release unlocked;
   backend.attention(problem, launch_of(kernel, stream, workspace));
-  return 0;
 }
 
-/// The same for the backward pass.
-std::size_t try_attention_backward(const std::array<Array, 10>& tensors, std::optional<float> scale, int mask,
-                                   bool deterministic, std::string_view kernel, std::uintptr_t stream,
-                                   const std::optional<Array>& workspace) {
-  const nb::gil_scoped_release unlocked;
+void backward(const std::array<Array, 10>& tensors, const Options& options, bool deterministic, std::string_view kernel,
+              std::uintptr_t stream, const nb::callable& allocate) {
   const auto& [q, k, v, o, d_o, dq, dk, dv, lse, d_lse] = tensors;
   const Backend& backend = backend_for(q);
-  const BackwardProblem problem{.forward = problem_of(q, k, v, o, static_cast<float*>(lse.data()), scale, mask),
+  const BackwardProblem problem{.forward = problem_of(q, k, v, o, static_cast<float*>(lse.data()), options),
                                 .d_o = view_of<const void>(d_o),
                                 .dq = view_of<void>(dq),
                                 .dk = view_of<void>(dk),
                                 .dv = view_of<void>(dv),
                                 .deterministic = deterministic,
                                 .d_lse = static_cast<const float*>(d_lse.data())};
-  const std::size_t needed = backend.backward_workspace_bytes(problem, kernel);
-  if (needed > 0 && !workspace) return needed;
+  const Array workspace = new_workspace(allocate, backend.backward_workspace_bytes(problem, kernel));
+  const nb::gil_scoped_release unlocked;
   backend.attention_backward(problem, launch_of(kernel, stream, workspace));
-  return 0;
 }
 
 void quantize(const Array& from, const Array& to, const Array& descales, std::uintptr_t stream) {
@@ -177,11 +201,9 @@ NB_MODULE(_native, module) {
   module.attr("BOTTOM_RIGHT") = static_cast<int>(Mask::causal);
   module.attr("TOP_LEFT") = static_cast<int>(Mask::causal_top_left);
 
-  module.def("try_attention", try_attention, "q"_a, "k"_a, "v"_a, "o"_a, "lse"_a.none(), "scale"_a.none(), "mask"_a,
-             "kernel"_a, "stream"_a, "workspace"_a.none(), "q_descale"_a.none(), "k_descale"_a.none(),
-             "v_descale"_a.none());
-  module.def("try_attention_backward", try_attention_backward, "tensors"_a, "scale"_a.none(), "mask"_a,
-             "deterministic"_a, "kernel"_a, "stream"_a, "workspace"_a.none());
+  module.def("forward", forward, "q"_a, "k"_a, "v"_a, "o"_a, "lse"_a.none(), "options"_a, "kernel"_a, "stream"_a,
+             "allocate"_a);
+  module.def("backward", backward);
   module.def("quantize", quantize);
   module.def("list_kernels", list_kernels);
   module.def("tuned_tiles", [] { return find_backend(true) != nullptr ? find_backend(true)->tuned_tiles() : ""; });

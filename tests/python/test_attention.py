@@ -50,7 +50,7 @@ def test_views_are_read_in_place(device: str, monkeypatch: pytest.MonkeyPatch) -
     exported = []
     monkeypatch.setattr(_operator, "to_dlpack", lambda t: exported.append(t.data_ptr()) or torch.to_dlpack(t))
     o = attention(q, k, v)
-    assert exported == [t.data_ptr() for t in (q, k, v, o)]
+    assert exported[:4] == [t.data_ptr() for t in (q, k, v, o)]
     assert o.transpose(1, 2).is_contiguous()
     assert_close(o, exact(q, k, v))
 
@@ -84,6 +84,7 @@ def test_unaligned_tensors_are_copied(device: str, view: Callable[[Tensor], Tens
         (lambda *t: attention(*(x[..., :12] for x in t)), "multiple of 8"),
         (lambda q, k, v: attention(q, k, v, causal="top-left"), "True or False"),
         (lambda q, k, v: attention(q, k, v, scale=torch.nan), "finite"),
+        (lambda q, k, v: attention(q, k, v, scale=torch.ones((), requires_grad=True)), "scale requires a gradient"),
         (lambda q, k, v: attention(q, k, v, kernel="stage9"), "unknown kernel.*stage0"),
     ],
 )
@@ -114,6 +115,18 @@ def test_a_backend_that_the_build_lacks_is_named() -> None:
         pytest.skip("this build has the emulator")
     with pytest.raises(Error, match=r"emulator.*Boost\.Context"):
         attention(*qkv("cpu"))
+
+
+@pytest.mark.parametrize("absent", [f"cuda:{torch.cuda.device_count()}", "meta"])
+def test_kernels_of_an_absent_device_are_refused(absent: str) -> None:
+    with pytest.raises(Error, match=absent):
+        flashladder.kernels(absent)
+
+
+def test_kernels_of_cuda_without_a_gpu_are_refused(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(Error, match="no device cuda"):
+        flashladder.kernels("cuda")
 
 
 def test_the_extension_links_no_libtorch() -> None:

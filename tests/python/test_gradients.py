@@ -127,7 +127,7 @@ def test_what_has_no_gradient_is_refused_by_the_forward_call(device: str) -> Non
 def test_second_derivatives_are_refused(device: str) -> None:
     q, k, v = qkv(device)
     (dq,) = torch.autograd.grad(attention(q.requires_grad_(), k, v).sum(), q, create_graph=True)
-    with pytest.raises(RuntimeError, match=r"flashladder\.attention_backward"):
+    with pytest.raises(Error, match="second derivatives"):
         dq.sum().backward()
 
 

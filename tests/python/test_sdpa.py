@@ -50,8 +50,6 @@ def test_autocast_converts_the_inputs(device: str) -> None:
 @pytest.mark.parametrize(
     ("kv_heads", "options", "words"),
     [
-        (4, {"attn_mask": torch.ones(9, 9, dtype=torch.bool)}, "attn_mask.*is_causal"),
-        (4, {"dropout_p": 0.1}, "dropout.*eval"),
         (4, {"kernel": "fastest"}, "unknown kernel"),
         (2, {}, "enable_gqa=True"),
         (3, {"enable_gqa": True}, "does not divide"),

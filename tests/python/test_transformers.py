@@ -99,8 +99,6 @@ def test_what_would_be_wrong_is_refused(device: str) -> None:
         build(device, "mistral", sliding_window=4)(ids)
     with pytest.raises(Error, match="softcap"):
         build(device, "gemma2", head_dim=16)(ids)
-    with pytest.raises(Error, match="dropout"):
-        build(device, "gpt2").train()(ids)
     with pytest.raises(Error, match="Bloom"):
         build(device, "bloom")
 

@@ -1,5 +1,6 @@
-"""The public functions, and what they refuse. The library itself judges shapes, the scale and the kernel."""
+"""attention() and quantize(), and what they refuse. The library itself judges shapes, the scale and the kernel."""
 
+from numbers import Integral
 from typing import Literal, overload
 
 import torch
@@ -7,11 +8,15 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from . import _backward, _operator
-from ._native import BOTTOM_RIGHT, NO_MASK, TOP_LEFT, Error
-from ._operator import FP8, NO_DESCALES
+from ._native import BOTTOM_RIGHT, NO_MASK, Error
+from ._operator import FP8, Options
+
+INT32_MAX = 2**31 - 1
 
 Descale = Tensor | float | None
 Descales = tuple[Descale, Descale, Descale]
+KeyIndices = Tensor | int | None
+KeyRange = tuple[KeyIndices, KeyIndices]
 
 
 @overload
@@ -21,6 +26,9 @@ def attention(
     v: Tensor,
     *,
     causal: bool = ...,
+    window: tuple[int, int] | None = ...,
+    key_range: KeyRange | None = ...,
+    dropout_p: float = ...,
     scale: float | None = ...,
     descale: Descales | None = ...,
     kernel: str = ...,
@@ -33,6 +41,9 @@ def attention(
     v: Tensor,
     *,
     causal: bool = ...,
+    window: tuple[int, int] | None = ...,
+    key_range: KeyRange | None = ...,
+    dropout_p: float = ...,
     scale: float | None = ...,
     descale: Descales | None = ...,
     kernel: str = ...,
@@ -44,6 +55,9 @@ def attention(
     v: Tensor,
     *,
     causal: bool = False,
+    window: tuple[int, int] | None = None,
+    key_range: KeyRange | None = None,
+    dropout_p: float = 0.0,
     scale: float | None = None,
     descale: Descales | None = None,
     kernel: str = "stage3",
@@ -52,7 +66,12 @@ def attention(
     """O = softmax(scale · Q Kᵀ + mask) V, shaped like q.
 
     q is [batch, heads, seq_q, dim]; k and v are [batch, kv_heads, seq_k, dim], with kv_heads dividing heads.
-    With `causal`, query i sees key j ≤ i + seq_k − seq_q: aligned bottom-right, as in FlashAttention.
+    With d = i + seq_k − seq_q, query i sees the keys that all of these allow:
+      `causal`                  keys up to d: aligned bottom-right, as in FlashAttention
+      `window=(left, right)`    keys d − left to d + right, both included; −1 means no limit on that side
+      `key_range=(start, end)`  keys from start up to, but not including, end; each is an integer tensor on q's device
+                                that broadcasts to [batch, seq_q], a number, or None for no limit
+    `dropout_p` is the probability that an attention weight is set to 0. The mask follows torch.manual_seed.
     `scale` defaults to 1/√dim.
     For float8_e4m3fn inputs O is bfloat16, and `descale` has the factors that give q, k and v their true values: each a
     tensor that broadcasts to its [batch, heads], a number, or None for 1. quantize() makes both.
@@ -61,47 +80,15 @@ def attention(
     """
     if causal not in (False, True):
         raise Error(f"causal must be True or False, not {causal!r}; scaled_dot_product_attention aligns top-left")
-    _require_tensors(q, k, v)
+    require_tensors(q, k, v)
     if not q.ndim == k.ndim == v.ndim == 4:
         raise Error(
             f"q, k and v must be [batch, heads, seq, dim], but have {q.ndim}, {k.ndim} and {v.ndim} axes; "
             "add the missing ones, or use scaled_dot_product_attention"
         )
-    o, lse = _attend(q, k, v, BOTTOM_RIGHT if causal else NO_MASK, scale, kernel, bool(return_lse), descale)
-    return o if lse is None else (o, lse)
-
-
-def scaled_dot_product_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-    *,
-    kernel: str = "stage3",
-) -> Tensor:
-    """torch.nn.functional.scaled_dot_product_attention, without `attn_mask` and dropout.
-
-    Tensors are [..., seq, dim], and their leading axes broadcast. With `is_causal`, query i sees key j ≤ i.
-    """
-    if attn_mask is not None:
-        raise Error(
-            "attn_mask is not supported; use is_causal=True, flashladder.attention(causal=True) for a bottom-right "
-            "mask, or PyTorch's own function for any other"
-        )
-    if dropout_p != 0:
-        raise Error(f"dropout is not supported, and dropout_p is {dropout_p}; pass 0.0, or call model.eval()")
-    _require_tensors(query, key, value)
-    mask = TOP_LEFT if is_causal else NO_MASK
-
-    q, k, v = query.shape, key.shape, value.shape
-    if len(q) == len(k) == 4 and k == v and q[0] == k[0] and (enable_gqa or q[1] == k[1]):
-        return _attend(query, key, value, mask, scale, kernel, False)[0]
-    leading, (query, key, value) = _with_four_axes(query, key, value, enable_gqa)
-    return _attend(query, key, value, mask, scale, kernel, False)[0].reshape(*leading, *q[-2:])
+    mask = BOTTOM_RIGHT if causal else NO_MASK
+    o, lse = attend(q, k, v, mask, scale, kernel, dropout_p, key_range, window, descale, bool(return_lse))
+    return (o, lse) if return_lse and lse is not None else o
 
 
 def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,32 +107,7 @@ def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
     return _operator.quantize(tensor)
 
 
-def _with_four_axes(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> tuple[tuple[int, ...], list[Tensor]]:
-    """The leading axes of the result, and the tensors broadcast to them as [batch, heads, seq, dim]."""
-    shapes = [t.shape[:-2] for t in (q, k, v)]
-    if min(q.ndim, k.ndim, v.ndim) < (3 if enable_gqa else 2):
-        raise Error("query, key and value need the axes [..., seq, dim], and with enable_gqa [..., heads, seq, dim]")
-    if enable_gqa:
-        if any(t.shape[-3] == 0 or q.shape[-3] % t.shape[-3] for t in (k, v)):
-            raise Error(f"key or value has a number of heads that does not divide the {q.shape[-3]} of query")
-        shapes[1:] = [torch.Size((*shape[:-1], 1)) for shape in shapes[1:]]  # the kernels share these heads out
-    try:
-        leading: tuple[int, ...] = tuple(torch.broadcast_shapes(*shapes))
-    except RuntimeError:
-        raise Error(
-            f"query {list(q.shape)}, key {list(k.shape)} and value {list(v.shape)} do not broadcast; "
-            "for fewer heads of key and value than of query, pass enable_gqa=True"
-        ) from None
-
-    batch, heads = (1, *leading[:-1]), leading[-1] if leading else 1
-    if enable_gqa and k.shape[-3] != v.shape[-3]:  # PyTorch groups each on its own
-        k, v = (t.repeat_interleave(heads // t.shape[-3], dim=-3) for t in (k, v))
-    return leading, [
-        t.expand(*batch, t.shape[-3] if enable_gqa else heads, *t.shape[-2:]).flatten(0, -4) for t in (q, k, v)
-    ]
-
-
-def _require_tensors(q: object, k: object, v: object) -> None:
+def require_tensors(q: object, k: object, v: object) -> None:
     if not (isinstance(q, Tensor) and isinstance(k, Tensor) and isinstance(v, Tensor)):
         names = ", ".join(type(t).__name__ for t in (q, k, v))
         raise TypeError(f"q, k and v must be PyTorch tensors, but are {names}; see torch.from_dlpack")
@@ -153,15 +115,18 @@ def _require_tensors(q: object, k: object, v: object) -> None:
         raise Error("nested tensors are not supported; make one call for each sequence")
 
 
-def _attend(
+def attend(
     q: Tensor,
     k: Tensor,
     v: Tensor,
     mask: int,
     scale: float | None,
     kernel: str,
-    with_lse: bool,
+    dropout_p: float,
+    key_range: KeyRange | None = None,
+    window: tuple[int, int] | None = None,
     descale: Descales | None = None,
+    with_lse: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     if not q.device == k.device == v.device:
         raise Error(f"q, k and v must be on one device, but are on {q.device}, {k.device} and {v.device}")
@@ -177,14 +142,76 @@ def _attend(
     if q.dtype not in (torch.float16, torch.bfloat16, FP8):
         name = " (fp32)" if q.dtype == torch.float32 else ""
         raise Error(f"{q.dtype}{name} is not supported; convert q, k and v, or the model, to float16 or bfloat16")
-    descales = NO_DESCALES if descale is None else _descales(q, k, v, descale)
-    if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad):
-        o, lse = _backward.attend(q, k, v, mask, scale, kernel)
-        return o, lse if with_lse else None
-    return _operator.run(q, k, v, mask, scale, kernel, with_lse, descales)
+    if scale is not None and type(scale) is not float:
+        scale = _as_number("scale", scale)
+
+    descales = (None, None, None) if descale is None else _descales(q, k, v, descale)
+    window = (-1, -1) if window is None else _window(window)
+    indices = (None, None) if key_range is None else _key_range(q, key_range)
+    dropout = (0.0, None) if dropout_p == 0 else (_as_number("dropout_p", dropout_p), _new_seed(q))
+    backward = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
+    if backward:
+        _backward.require_support(q)
+    transformed = torch._C._are_functorch_transforms_active()  # which can hide that a tensor requires a gradient
+    options = Options(mask, scale, kernel, with_lse or backward or transformed, *descales, *window, *indices, *dropout)
+    if transformed:
+        from . import _transforms  # which imports the compiler, and that takes seconds
+
+        o, lse = _transforms.attend(q, k, v, *options)
+    elif backward:
+        o, lse = _operator.operator(q, k, v, *options)
+    else:
+        o, lse = _operator.run(q, k, v, options)
+    return o, lse
 
 
-def _descales(q: Tensor, k: Tensor, v: Tensor, descale: Descales) -> _operator.Descales:
+def _as_number(name: str, value: Tensor | float) -> float:
+    if isinstance(value, Tensor) and _needs_gradient(value):
+        raise Error(f"{name} requires a gradient, and would get none; to learn a scale, multiply q by it")
+    return float(value)
+
+
+def _new_seed(q: Tensor) -> Tensor:
+    """PyTorch draws the same number again when it recomputes a checkpoint, and a new one when it replays a graph."""
+    return torch.randint(2**63 - 1, (1,), device=q.device)
+
+
+def _window(window: tuple[int, int]) -> tuple[int, int]:
+    if not (isinstance(window, tuple | list) and len(window) == 2 and all(map(_is_integer, window))):
+        raise Error(f"window must be two integers (left, right), with -1 for no limit, not {window!r}")
+    return window[0], window[1]
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Integral | torch.SymInt) and not isinstance(value, bool)
+
+
+def _key_range(q: Tensor, key_range: KeyRange) -> tuple[Tensor | None, Tensor | None]:
+    if not isinstance(key_range, (tuple, list)) or len(key_range) != 2:
+        raise Error("key_range must be a tuple of two: (start, end)")
+    return _key_indices("start", q, key_range[0]), _key_indices("end", q, key_range[1])
+
+
+def _key_indices(name: str, q: Tensor, indices: KeyIndices) -> Tensor | None:
+    """As int32. native.cpp broadcasts them, which costs the host less than expand()."""
+    if indices is None:
+        return None
+    if not isinstance(indices, Tensor):
+        if not _is_integer(indices):
+            raise Error(f"the {name} of key_range must be a tensor, an integer or None, not {type(indices).__name__}")
+        return torch.full((), max(0, min(indices, INT32_MAX)), dtype=torch.int32, device=q.device)
+    if indices.device != q.device:
+        raise Error(f"q is on {q.device}, and the {name} of key_range on {indices.device}")
+    if indices.ndim > 2:
+        raise Error(f"the {name} of key_range is {list(indices.shape)}, but must broadcast to [batch, seq_q]")
+    if indices.dtype == torch.int32:
+        return indices
+    if indices.dtype not in (torch.int64, torch.int16, torch.int8, torch.uint8):
+        raise Error(f"the {name} of key_range must be integers, such as torch.int32, not {indices.dtype}")
+    return indices.long().clamp(0, INT32_MAX).int()
+
+
+def _descales(q: Tensor, k: Tensor, v: Tensor, descale: Descales) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
     if q.dtype != FP8:
         raise Error(f"descale is for float8_e4m3fn, and q is {q.dtype}; see flashladder.quantize")
     if not isinstance(descale, tuple | list) or len(descale) != 3:

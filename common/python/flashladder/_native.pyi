@@ -13,30 +13,26 @@ TOP_LEFT: int
 
 class Error(RuntimeError): ...
 
-def try_attention(
+def forward(
     q: object,
     k: object,
     v: object,
     o: object,
     lse: object | None,
-    scale: float | None,
-    mask: int,
+    options: tuple[object, ...],
     kernel: str,
     stream: int,
-    workspace: object | None,
-    q_descale: object | None,
-    k_descale: object | None,
-    v_descale: object | None,
-) -> int: ...
-def try_attention_backward(
+    allocate: Callable[[int], object],
+) -> None: ...
+def backward(
     tensors: Sequence[object],
-    scale: float | None,
-    mask: int,
+    options: tuple[object, ...],
     deterministic: bool,
     kernel: str,
     stream: int,
-    workspace: object | None,
-) -> int: ...
+    allocate: Callable[[int], object],
+    /,
+) -> None: ...
 def quantize(source: object, result: object, descales: object, stream: int, /) -> None: ...
 def list_kernels(gpu: bool, /) -> list[tuple[str, int, bool, list[str], bool]]: ...
 def tuned_tiles() -> str: ...

@@ -4,6 +4,8 @@ A trip through torch.library's dispatcher costs the host more than all the rest 
 a launch, and only what is being traced goes through an operator.
 """
 
+from typing import Any, NamedTuple, TypeAlias
+
 import torch
 from torch import Tensor
 from torch._C import _to_dlpack as to_dlpack  # Tensor.__dlpack__ takes ten times as long, and synchronises streams
@@ -12,17 +14,39 @@ from . import _native
 
 FP8 = torch.float8_e4m3fn
 
-Descales = tuple[Tensor | None, Tensor | None, Tensor | None]  # float32 [batch, heads], for q, k and v
-NO_DESCALES: Descales = (None, None, None)
+Argument: TypeAlias = Any  # of an operator, whose schema gives the type
 
 
-def run(
-    q: Tensor, k: Tensor, v: Tensor, mask: int, scale: float | None, kernel: str, with_lse: bool, descales: Descales
-) -> tuple[Tensor, Tensor | None]:
+class Options(NamedTuple):
+    """What follows the tensors in the operators of both passes. Saved programs rely on this order."""
+
+    mask: int
+    scale: float | None
+    kernel: str
+    with_lse: bool = False
+    q_descale: Tensor | None = None  # float32 [batch, heads]
+    k_descale: Tensor | None = None
+    v_descale: Tensor | None = None
+    left: int = -1  # the window
+    right: int = -1
+    start: Tensor | None = None  # the key range: int32 that broadcasts to [batch, seq_q]
+    end: Tensor | None = None
+    dropout_p: float = 0.0
+    seed: Tensor | None = None  # one int64
+
+
+OPTIONS_SCHEMA = (
+    "SymInt mask, float? scale, str kernel, bool with_lse=False, "
+    "Tensor? q_descale=None, Tensor? k_descale=None, Tensor? v_descale=None, "
+    "SymInt left=-1, SymInt right=-1, Tensor? start=None, Tensor? end=None, float dropout_p=0., Tensor? seed=None"
+)
+
+
+def run(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, Tensor | None]:
     if is_traced(q) or not (type(k) is type(v) is Tensor):
-        o, lse = operator(q, k, v, mask, scale, kernel, with_lse, *descales)
-        return o, lse if with_lse else None
-    return launch(q, k, v, mask, scale, kernel, with_lse, descales)
+        o, lse = operator(q, k, v, *options)
+        return o, lse
+    return launch(q, k, v, options)
 
 
 def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,39 +54,46 @@ def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
     return result
 
 
-def launch(
-    q: Tensor, k: Tensor, v: Tensor, mask: int, scale: float | None, kernel: str, with_lse: bool, descales: Descales
-) -> tuple[Tensor, Tensor | None]:
+def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, Tensor | None]:
     if _is_on_another_gpu(q):
         with torch.cuda.device(q.device):
-            return launch(q, k, v, mask, scale, kernel, with_lse, descales)
+            return launch(q, k, v, options)
 
     # PyTorch's allocator reuses memory in the order of the stream, so copies and the workspace may be freed on return.
     o = new_output(q)
-    lse = _new_lse(q) if with_lse else None
-    q_descale, k_descale, v_descale = descales
+    lse = _new_lse(q) if options.with_lse else None
     if q.dtype == FP8:
         q, k, v = q.view(torch.uint8), k.view(torch.uint8), v.view(torch.uint8)
-        q_descale, k_descale, v_descale = (None if d is None else d.contiguous() for d in descales)
-    q, k, v = addressable(q), addressable(k), addressable(v)
-    workspace = None
-    while needed := _native.try_attention(
-        to_dlpack(q),
-        to_dlpack(k),
-        to_dlpack(v),
+    _native.forward(
+        to_dlpack(addressable(q)),
+        to_dlpack(addressable(k)),
+        to_dlpack(addressable(v)),
         to_dlpack(o),
         None if lse is None else to_dlpack(lse),
-        scale,
-        mask,
-        kernel,
+        exported(options),
+        options.kernel,
         current_stream(q),
-        None if workspace is None else to_dlpack(workspace),
-        None if q_descale is None else to_dlpack(q_descale),
-        None if k_descale is None else to_dlpack(k_descale),
-        None if v_descale is None else to_dlpack(v_descale),
-    ):
-        workspace = q.new_empty(needed, dtype=torch.uint8)
+        lambda size: new_workspace(q, size),
+    )
     return o, lse
+
+
+def exported(options: Options) -> tuple[object, ...]:
+    """The options as native.cpp takes them."""
+    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed = options
+    return (
+        mask,
+        scale,
+        None if q_descale is None else to_dlpack(q_descale.contiguous()),
+        None if k_descale is None else to_dlpack(k_descale.contiguous()),
+        None if v_descale is None else to_dlpack(v_descale.contiguous()),
+        left,
+        right,
+        None if start is None else to_dlpack(start),
+        None if end is None else to_dlpack(end),
+        dropout_p,
+        None if seed is None else to_dlpack(seed),
+    )
 
 
 def launch_quantizer(tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,6 +113,7 @@ def is_traced(tensor: Tensor) -> bool:
         or tensor.is_meta
         or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors and the like
         or torch._C._get_tracing_state()  # torch.jit.trace
+        or torch._C._are_functorch_transforms_active()  # torch.vmap and the rest of torch.func
     )
 
 
@@ -108,6 +140,10 @@ def new_output(q: Tensor) -> Tensor:
     return o if o.stride()[3] == 1 else o.new_empty(q.shape)
 
 
+def new_workspace(q: Tensor, size: int) -> object:
+    return to_dlpack(q.new_empty(size, dtype=torch.uint8))
+
+
 def _new_lse(q: Tensor) -> Tensor:
     return q.new_empty(q.shape[:3], dtype=torch.float32)
 
@@ -116,30 +152,21 @@ def _new_quantized(tensor: Tensor) -> tuple[Tensor, Tensor]:
     return tensor.new_empty(tensor.shape, dtype=FP8), tensor.new_empty(tensor.shape[:2], dtype=torch.float32)
 
 
-@torch.library.custom_op("flashladder::attention", mutates_args=())
-def operator(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: int,
-    scale: float | None,
-    kernel: str,
-    with_lse: bool,
-    q_descale: Tensor | None = None,
-    k_descale: Tensor | None = None,
-    v_descale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
+@torch.library.custom_op(
+    "flashladder::attention",
+    mutates_args=(),
+    schema=f"(Tensor q, Tensor k, Tensor v, {OPTIONS_SCHEMA}) -> (Tensor, Tensor)",
+)
+def operator(q: Tensor, k: Tensor, v: Tensor, *options: Argument) -> tuple[Tensor, Tensor]:
     """An operator cannot return None, so an LSE that nobody asked for is empty."""
-    o, lse = launch(q, k, v, mask, scale, kernel, with_lse, (q_descale, k_descale, v_descale))
+    o, lse = launch(q, k, v, Options(*options))
     return o, o.new_empty(0) if lse is None else lse
 
 
 @operator.register_fake
-def _outputs(
-    q: Tensor, k: Tensor, v: Tensor, mask: int, scale: float | None, kernel: str, with_lse: bool, *_: Tensor | None
-) -> tuple[Tensor, Tensor]:
+def _outputs(q: Tensor, k: Tensor, v: Tensor, *options: Argument) -> tuple[Tensor, Tensor]:
     o = new_output(q)
-    return o, _new_lse(q) if with_lse else o.new_empty(0)
+    return o, _new_lse(q) if Options(*options).with_lse else o.new_empty(0)
 
 
 quantizer = torch.library.custom_op("flashladder::quantize", launch_quantizer, mutates_args=())

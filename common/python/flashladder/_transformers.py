@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from transformers import masking_utils
 
-from ._attention import attention, scaled_dot_product_attention
+from ._attention import attention
 from ._kernels import kernels
 from ._native import Error
+from ._sdpa import scaled_dot_product_attention
 
 OTHERWISE = 'load the model with attn_implementation="eager"'
 
@@ -82,8 +83,10 @@ def forward(
             raise Error(f"{meaning} ({option}) is not supported; {OTHERWISE}")
     sdpa = partial(scaled_dot_product_attention, dropout_p=dropout, scale=scaling, enable_gqa=True, kernel=kernel)
 
-    if attention_mask is not None and dropout == 0:
-        o = _each_sequence(query, key, value, attention_mask, sdpa, partial(attention, scale=scaling, kernel=kernel))
+    if attention_mask is not None:
+        o = _each_sequence(
+            query, key, value, attention_mask, sdpa, partial(attention, dropout_p=dropout, scale=scaling, kernel=kernel)
+        )
     elif sliding_window is not None and key.shape[2] > sliding_window:
         raise Error(f"a sliding window is not supported, and there are over {sliding_window} keys; {OTHERWISE}")
     else:
