@@ -1,6 +1,5 @@
 """The flags, and the way from an error to an exit code."""
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from . import ROOT, RefusedError, files
 from .checked import plain_text
 from .docs.update import update_docs
 from .measure import measure
-from .output import check_destination, csv_text, write_whole
+from .output import check_destination, csv_text, is_stream, write_whole
 from .pool import Pool
 
 
@@ -24,9 +23,14 @@ def _parse(words: Sequence[str]) -> Namespace:
     parser = _Parser("./run report", description="Write one HTML page of figures from results.", allow_abbrev=False)
     add = parser.add_argument
     add("results", nargs="*", type=Path, help="JSON files, or folders of them; with none, a short set is run")
-    add("--output", type=Path, metavar="FILE", help="the page; by default report.html")
-    add("--csv", type=Path, metavar="FILE", help="also write the pooled rows as CSV")
-    add("--backend", choices=["gpu", "emulator"], help="for the short set; by default the GPU if there is one")
+    add("--output", type=Path, metavar="FILE", help="the page; by default report.html, and - means stdout")
+    add("--csv", type=Path, metavar="FILE", help="also write the pooled rows as CSV; - means stdout")
+    add(
+        "--backend",
+        type=str.lower,
+        choices=["gpu", "emulator"],
+        help="for the short set; by default the GPU if there is one",
+    )
     add("--docs", action="store_true", help="instead, regenerate the docs' tables and figures from docs/results")
     add("--check", action="store_true", help="with --docs: change nothing, and exit with 1 if any is stale")
     options = parser.parse_intermixed_args(words)
@@ -49,15 +53,17 @@ def _report(options: Namespace) -> bool:
         check_destination(options.csv, options.results)
     paths, passed = options.results, True
     if not paths:
-        paths, passed = measure(ROOT / "run", output, options.backend)
+        paths, passed = measure(ROOT / "run", Path("report") if is_stream(output) else output, options.backend)
 
-    pool = Pool(files.read_all(paths))
-    for note in pool.notes():
+    notes: list[str] = []
+    pool = Pool(files.read_all(paths, notes.append))
+    for note in [*notes, *pool.notes()]:
         print(f"Note: {note}", file=sys.stderr)
     write_whole(output, page(pool))
     if options.csv:
         write_whole(options.csv, csv_text(pool))
-    print(f"Wrote {plain_text(os.fspath(output))}", file=sys.stdout if output.is_file() else sys.stderr)
+    if not is_stream(output):
+        print(f"Wrote {plain_text(str(output))}", file=sys.stderr)
     return passed
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .checked import MalformedError, as_record, plain_text
 from .schema import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
 
 SCHEMA = 1
+MOST_LISTED = 20
 PEER_TABLES = ["grid", "long", "host"]  # the rest, on other inputs, are "others"
 
 
@@ -24,29 +26,48 @@ class Run:
     cells: list[tuple[str, Cell]] = field(default_factory=list)
     ceilings: dict[str, float] = field(default_factory=dict)
     model: Model | None = None
+    tensor_files: set[str] = field(default_factory=set)  # with their folders; the cells have only their names
 
 
-def read_all(paths: Iterable[Path]) -> list[Run]:
-    """Every bad file is named at once, since a class may hand in several."""
+class NotAResultError(RefusedError):
+    """Sound JSON that another command or program wrote."""
+
+
+def read_all(paths: Iterable[Path], note: Callable[[str], None] = lambda _: None) -> list[Run]:
+    """Every bad file is named at once, since a class may hand in several. `note` is told what a folder also holds."""
     runs, causes = [], []
-    for path in _expand(paths):
-        try:
-            runs.append(read(path))
-        except RefusedError as cause:
-            causes.append(str(cause))
+    for path in paths:
+        files, others = _inside(path) if path.is_dir() else ([path], [])
+        count = len(runs) + len(causes)
+        for file in files:
+            try:
+                runs.append(read(file))
+            except RefusedError as cause:
+                if isinstance(cause, NotAResultError) and file != path:
+                    others.insert(0, file)
+                else:
+                    causes.append(str(cause))
+        if len(runs) + len(causes) == count:
+            causes.append(f"{path} is a folder with no result file in it")
+        if others:
+            more = f" and {len(others) - MOST_LISTED} more" if len(others) > MOST_LISTED else ""
+            note(plain_text(f"skipped what is not a result file: {', '.join(map(str, others[:MOST_LISTED]))}{more}"))
     if causes:
         raise RefusedError("; ".join(causes))
     return runs
 
 
-def _expand(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in paths:
-        if not path.is_dir():
-            yield path
-        elif inside := sorted(file for file in path.rglob("[!.]*.[jJ][sS][oO][nN]") if file.is_file()):
-            yield from inside
+def _inside(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The JSON files at any depth, and all else. What is hidden, such as .ipynb_checkpoints, is in neither."""
+    files, others = [], []
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if path.is_dir() and not path.is_symlink():
+            deeper = _inside(path)
+            files += deeper[0]
+            others += deeper[1]
         else:
-            raise RefusedError(f"{path} is a folder with no .json file in it")
+            (files if path.is_file() and path.suffix.lower() == ".json" else others).append(path)
+    return files, others
 
 
 def read(path: Path) -> Run:
@@ -58,7 +79,7 @@ def read(path: Path) -> Run:
         where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise RefusedError(f"{path} is not JSON, or is damaged{where}") from None
     if not isinstance(document, dict) or "schema" not in document:
-        raise RefusedError(f"{path} has no schema, so it is not a file that --json wrote")
+        raise NotAResultError(f"{path} has no schema, so it is not a file that --json wrote")
     if document["schema"] != SCHEMA or document["schema"] is True:
         raise RefusedError(f"{path} has schema {json.dumps(document['schema'])[:40]}, and this program reads {SCHEMA}")
     try:
@@ -73,11 +94,16 @@ def read(path: Path) -> Run:
 def _fill(run: Run, document: object) -> None:
     match command := run.header.command:
         case "ladder" | "steps" | "explain":
-            run.cells = [(command, as_record(Cell, document))]
+            cell = as_record(Cell, document)
+            problem = replace(cell.problem, input=_tensor_file(run, cell.problem.input))
+            run.cells = [(command, replace(cell, problem=problem))]
         case "sweep":
             run.cells = [(command, cell) for cell in as_record(Cells, document).cells]
         case "peers":
             rows = as_record(Peers, document).rows
+            rows = [
+                replace(row, problem=replace(row.problem, file=_tensor_file(run, row.problem.file))) for row in rows
+            ]
             run.cells = [(row.table if row.table in PEER_TABLES else "others", _peer_cell(row)) for row in rows]
         case "model":
             run.model = as_record(Model, document)
@@ -85,6 +111,15 @@ def _fill(run: Run, document: object) -> None:
             paper = as_record(Paper, document)
             run.cells = list(_paper_cells(paper))
             run.ceilings = {name: rate for name, rate in paper.ceilings.items() if rate}
+
+
+def _tensor_file(run: Run, path: str | None) -> str | None:
+    """Its name without its folder, because each student keeps the same file in another place."""
+    if not path:
+        return None
+    path = posixpath.normpath(path)
+    run.tensor_files.add(path)
+    return posixpath.basename(path)
 
 
 def _peer_cell(row: PeerRow) -> Cell:

@@ -3,7 +3,10 @@
 import csv
 import io
 import os
+import shutil
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -11,13 +14,21 @@ from . import RefusedError
 from .pool import Pool
 from .schema import Problem
 
+STDOUT = Path("-")
 CSV_FIGURES = ["seconds", "tflops", "peak_bytes", "workspace_bytes", "relative_error", "rmse"]
 CSV_FIGURES += ["global_bytes_read", "global_bytes_written", "bank_conflicts", "vector_interval", "fallback_share"]
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is "-", a pipe, a device or a file that the shell opened. These are added to, and never replaced."""
+    opened = path.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+    return path == STDOUT or (path.exists() and not path.is_dir() and (opened or not path.is_file()))
+
+
 def check_destination(path: Path, others: Iterable[Path | None]) -> None:
     """Checked now, not after minutes of work."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    writable = path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+    if not is_stream(path) and (path.is_dir() or not writable):
         raise RefusedError(f"cannot write a file at '{path}'")
     if path.suffix.lower() == ".json":  # as in --output *.json
         raise RefusedError(f"{path} is named like a result file, and those are never overwritten")
@@ -27,12 +38,17 @@ def check_destination(path: Path, others: Iterable[Path | None]) -> None:
 
 def write_whole(path: Path, text: str) -> None:
     """A failure leaves an existing file as it was."""
-    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-        path.write_bytes(text.encode())
+    if is_stream(path):
+        to_stdout = path in (STDOUT, Path("/dev/stdout"))
+        stream = os.fdopen(os.dup(sys.stdout.fileno()), "wb") if to_stdout else path.open("ab")
+        with suppress(BrokenPipeError), stream:  # head, say, may have read enough
+            stream.write(text.encode())
         return
     draft = path.resolve().with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.write_bytes(text.encode())
+        with suppress(OSError):  # there may be no old file, or a file system without permissions
+            shutil.copymode(path, draft)
         draft.replace(path.resolve())
     finally:
         draft.unlink(missing_ok=True)

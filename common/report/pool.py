@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from posixpath import basename
 from statistics import geometric_mean, median
 from typing import TypeVar
 
@@ -127,6 +128,10 @@ class Pool:
                 more = f" and {len(failures) - 1} more" if len(failures) > 1 else ""
                 reason = entry.reason or "no reason is given"
                 yield f"{run.name}: {name} failed its check, and has no time, at {problem.text()}{more}: {reason}"
+        tensor_files = sorted({path for run in self.runs for path in run.tensor_files})
+        for paths in grouped(tensor_files, basename).values():
+            if len(paths) > 1:
+                yield f"{', '.join(paths)} have the same name, so they count as the same input."
         for card, runs in self.cards.items():
             measured = (((name, cell.problem), run.header.commit) for run in runs for name, cell in run.cells)
             if any(len(set(same)) > 1 for same in grouped(measured, lambda pair: pair[0]).values()):

@@ -2,6 +2,9 @@
 
 import copy
 import json
+import os
+import subprocess
+import sys
 import unittest
 
 import made_up
@@ -59,6 +62,45 @@ class Files(ScratchTest):
         with self.assertRaisesRegex(RefusedError, r"cy\.json is not JSON.*; .*gone\.json cannot be read"):
             read_all([self.folder, self.folder / "gone.json"])
 
+    def test_a_folder_may_hold_other_files_which_are_listed(self):
+        self.save("class/ada/lab3/lab.json", {"format": 1, "lab": 3})
+        self.save("class/ada/ladder.json.txt", made_up.ladder(factor=3))
+        self.save("class/ada/.ipynb_checkpoints/ladder-checkpoint.json", made_up.ladder(factor=2))
+        with self.assertRaisesRegex(RefusedError, "no result file"):
+            read_all([self.folder])
+        wanted, notes = self.save("class/ada/ladder.json", made_up.ladder()), []
+        self.assertEqual([run.name for run in read_all([self.folder], notes.append)], [str(wanted)])
+        self.assertRegex(notes[0], r"\Askipped [^,]*lab\.json, [^,]*ladder\.json\.txt\Z")
+        with self.assertRaisesRegex(RefusedError, "has no schema"):
+            read_all([wanted, self.folder / "class/ada/lab3/lab.json"])
+
+    def write_from_a_shell(self, destination, **streams):
+        code = f"from report.output import *; write_whole(Path('{destination}'), 'new')"
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "common")}
+        subprocess.run([sys.executable, "-c", code], cwd=self.folder, env=environment, check=True, **streams)
+
+    def test_a_file_that_the_shell_opened_is_added_to(self):
+        log = self.save("log", b"old ")
+        with log.open("ab") as file:
+            self.write_from_a_shell("/dev/stdout", stdout=file)
+            self.write_from_a_shell("-", stdout=file)
+            self.write_from_a_shell(f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()])
+        self.assertEqual(log.read_text(), "old newnewnew")
+        self.assertEqual(list(self.folder.iterdir()), [log])
+
+    def test_a_pipe_that_nobody_reads_is_no_error(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with os.fdopen(writer, "wb") as pipe, (self.folder / "errors").open("wb") as errors:
+            self.write_from_a_shell("-", stdout=pipe, stderr=errors)
+        self.assertEqual((self.folder / "errors").read_text(), "")
+
+    def test_a_replaced_file_keeps_its_permissions(self):
+        private = self.save("rows.csv", b"old")
+        private.chmod(0o600)
+        self.write_from_a_shell("rows.csv")
+        self.assertEqual((private.read_text(), private.stat().st_mode & 0o777), ("new", 0o600))
+
     def test_a_file_that_an_editor_saved_reads_the_same(self):
         text = json.dumps(made_up.ladder(), indent=1).replace("\n", "\r\n")
         wanted = read(self.save("plain.json", made_up.ladder())).cells
@@ -68,7 +110,7 @@ class Files(ScratchTest):
     def test_keys_may_be_added_within_a_schema(self):
         older, newer = made_up.ladder(), made_up.ladder()
         del older["problem"]["backward"], older["problem"]["deterministic"], older["kernels"][0]["peak_bytes"]
-        newer["watts"] = newer["problem"]["window"] = newer["kernels"][0]["joules"] = 1
+        newer["watts"] = newer["problem"]["temperature"] = newer["kernels"][0]["joules"] = 1
         row = self.pool(older, newer).rows[0]
         self.assertEqual((len(row.entries), row.tflops), (2, 10))
 

@@ -33,6 +33,13 @@ class Pooling(ScratchTest):
         self.assertEqual({len(row.entries) for row in pool.rows}, {1})
         self.assertEqual(list(pool.cards), [H100, T4, f"{H100}, sm_75 code"])
 
+    def test_a_tensor_file_is_known_by_its_name(self):
+        pool = self.pool(ladder(input="layer.npz"), ladder(input="./layer.npz"))
+        self.assertEqual(({len(row.entries) for row in pool.rows}, list(pool.notes())), ({2}, []))
+        pool = self.pool(ladder(input="/home/ada/layer/"), ladder(input="../layer"))
+        self.assertEqual({len(row.entries) for row in pool.rows}, {2})
+        self.assertIn("../layer, /home/ada/layer have the same name", next(pool.notes()))
+
     def test_a_copy_counts_once_and_other_doubts_are_noted(self):
         pool = self.pool(
             ladder(), ladder(), ladder(factor=2) | {"commit": "f00"}, made_up.sweep() | {"complete": False}
