@@ -1,6 +1,7 @@
 # Inputs, checking and the places to run, which the program and the tests share.
 add_library(flashladder_harness STATIC backward_trial.cpp check.cpp check_gradients.cpp hard_inputs.cpp inputs.cpp
-                                       ladder.cpp machine.cpp open.cpp placed.cpp sass.cpp timing.cpp trial.cpp)
+                                       ladder.cpp machine.cpp open.cpp placed.cpp sass.cpp speedup.cpp
+                                       timing.cpp trial.cpp)
 target_link_libraries(flashladder_harness PUBLIC flashladder_api flashladder_reference PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(flashladder_harness PUBLIC FLASHLADDER_HAS_GPU=$<BOOL:${FLASHLADDER_GPU}>
                                                       FLASHLADDER_HAS_EMULATOR=$<BOOL:${FLASHLADDER_EMULATOR}>)

@@ -54,6 +54,18 @@ Finding judge(std::string_view name, const Tensor& tensor, std::int64_t first_he
   return finding;
 }
 
+/// Says which term of the rule let a gradient pass, if its error is large beside the gradient itself.
+std::string remark_on(std::string_view name, const Terms& total, DType dtype) {
+  const double exact = std::sqrt(total.exact), rounding = 2 * std::sqrt(total.rounding);
+  if (std::sqrt(total.error) <= exact / 10) return "";
+  const double largest = std::max({total.floor(), rounding, total.bracket(dtype) * exact});
+  return sentence(name, " is off by over 10%, and passes ",
+                  largest == total.floor() ? "by the rule's floor: it is nearly 0, because dP and D cancel"
+                  : largest == rounding
+                      ? "because the ideal gradient is too: dP and D nearly cancel, and D comes from the rounded O"
+                      : "because scores this large are coarse in fp32");
+}
+
 }  // namespace
 
 Verdict check_gradients(const BackwardOutput& output, const Inputs& inputs, const Tensor& d_o) {
@@ -87,6 +99,7 @@ Verdict check_gradients(const BackwardOutput& output, const Inputs& inputs, cons
       total.add(findings[i].terms);
     }
     if (total.error == 0) continue;
+    if (verdict.remark.empty()) verdict.remark = remark_on(kNames[i], total, tensor.dtype);
     // Against the floor where that is larger, so that a gradient of zero has a relative error too.
     const double relative = std::sqrt(total.error) / std::max(std::sqrt(total.exact), total.floor());
     if (std::isnan(relative) || relative > verdict.relative_error) {
@@ -94,6 +107,7 @@ Verdict check_gradients(const BackwardOutput& output, const Inputs& inputs, cons
       verdict.rmse = std::sqrt(total.error / static_cast<double>(tensor.bits.size()));
     }
   }
+  if (verdict.outcome == Outcome::failed) verdict.remark.clear();
   return verdict;
 }
 

@@ -1,7 +1,9 @@
 // The harness's only use of the CUDA runtime.
+#include <array>
 #include <fstream>
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include "base/cuda_check.h"
 #include "harness/machine.h"
@@ -26,6 +28,14 @@ int attribute(cudaDeviceAttr which) {
 }
 
 std::string version_text(int version) { return sentence(version / 1000, '.', version % 1000 / 10); }
+
+/// NVML comes with the driver, but not every toolkit has its header. Its functions return 0 on success.
+template <class... Arguments>
+bool call_nvml(const char* name, Arguments... arguments) {
+  static void* const library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+  void* const function = library != nullptr ? dlsym(library, name) : nullptr;
+  return function != nullptr && reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
+}
 
 class CudaGpu final : public Gpu {
  public:
@@ -65,6 +75,26 @@ class CudaGpu final : public Gpu {
     float milliseconds = 0;
     cuda_check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "could not read the events");
     return milliseconds / 1e3;
+  }
+
+  // They are counted, because a container hides or changes their numbers. One of them is this process.
+  [[nodiscard]] int other_processes() const override {
+    struct Process {  // nvmlProcessInfo_t
+      unsigned pid;
+      unsigned long long bytes;
+      unsigned gpu_instance, compute_instance;
+    };
+    static const bool started = call_nvml("nvmlInit_v2");
+    std::array<Process, 256> processes{};
+    unsigned count = processes.size();
+    std::array<char, 32> bus{};
+    int ordinal = 0;
+    void* card = nullptr;
+    const bool known = started && cudaGetDevice(&ordinal) == cudaSuccess &&
+                       cudaDeviceGetPCIBusId(bus.data(), bus.size(), ordinal) == cudaSuccess &&
+                       call_nvml("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &card) &&
+                       call_nvml("nvmlDeviceGetComputeRunningProcesses_v3", card, &count, processes.data());
+    return known && count > 1 ? static_cast<int>(count) - 1 : 0;
   }
 
   [[nodiscard]] std::size_t l2_bytes() const override { return attribute(cudaDevAttrL2CacheSize); }

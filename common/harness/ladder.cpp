@@ -30,7 +30,7 @@ Rung rung_for(const Backend& backend, const Workload& workload, std::string_view
 /// FP8 has a ladder of its own: the few kernels that take it.
 bool on_ladder(const Kernel& kernel, DType dtype) {
   const auto fp8 = std::ranges::count(kernel.dtypes, DType::fp8);
-  if (dtype == DType::fp8) return fp8 != 0 && kernel.first_of.empty();
+  if (dtype == DType::fp8) return fp8 != 0;
   return kernel.rung && fp8 < std::ssize(kernel.dtypes);
 }
 
@@ -73,7 +73,7 @@ void check_rung(const Machine& machine, Rung& rung, const std::function<Verdict(
   }
 }
 
-void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progress,
+void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progress, double time_limit,
                 const std::function<void(const Launch&)>& call) {
   std::vector<Rung*> timed;
   std::size_t workspace_bytes = 0;
@@ -89,20 +89,28 @@ void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progre
     const Launch launch{.kernel = rung->runs, .workspace = workspace.get(), .workspace_bytes = workspace_bytes};
     contenders.emplace_back([&, launch] { call(launch); });
   }
-  const std::vector<Timing> timings = time_contenders(
-      gpu, contenders, [&](int round) { progress(sentence("timing, round ", round + 1, " of ", kRounds)); });
+  const std::vector<Timing> timings =
+      time_contenders(gpu, contenders, [&](int round) { progress(sentence("timing, round ", round + 1)); }, time_limit);
 
   const auto stage0 = std::ranges::find(timed, "stage0", &Rung::name);
   for (std::size_t i = 0; i < timed.size(); ++i) {
     timed[i]->timing = timings[i];
-    if (i > 0) timed[i]->over_previous = timings[i - 1].median / timings[i].median;
-    if (stage0 != timed.end()) timed[i]->over_stage0 = timings[stage0 - timed.begin()].median / timings[i].median;
+    if (i > 0) timed[i]->over_previous = speedup_of(timings[i], timings[i - 1]);
+    if (stage0 != timed.end()) timed[i]->over_stage0 = speedup_of(timings[i], timings[stage0 - timed.begin()]);
   }
 }
 
 }  // namespace
 
 bool Ladder::failed() const { return std::ranges::any_of(rungs, &Rung::failed); }
+
+std::vector<std::string> Ladder::warnings() const {
+  std::vector<Timing> timings;
+  for (const Rung& rung : rungs) {
+    if (rung.timing) timings.push_back(*rung.timing);
+  }
+  return timing_warnings(timings);
+}
 
 Rung rung_or_reason(const Backend& backend, const Workload& workload, std::string_view name) {
   try {
@@ -130,20 +138,26 @@ std::vector<Rung> choose_rungs(const Backend& backend, const Workload& workload,
 
   if (workload.pass != Pass::forward) {
     for (const BackwardPass& pass : backend.backward_passes) {
-      rungs.push_back(rung_for(backend, workload, sentence("stage", pass.stage)));
+      rungs.push_back(rung_or_reason(backend, workload, sentence("stage", pass.stage)));
     }
-    return rungs;
-  }
-  for (const Kernel& kernel : backend.kernels) {
-    if (on_ladder(kernel, workload.dtype)) rungs.push_back(rung_or_reason(backend, workload, kernel.name));
+  } else {
+    for (const Kernel& kernel : backend.kernels) {
+      if (kernel.first_of.empty() && !on_ladder(kernel, workload.dtype)) continue;
+      const Rung rung = rung_or_reason(backend, workload, kernel.name);
+      // A name such as stage3 gets a row only if the kernel that it stands for has none.
+      if (kernel.first_of.empty() || (!rung.left_out() && std::ranges::count(rungs, rung.runs, &Rung::runs) == 0)) {
+        rungs.push_back(rung);
+      }
+    }
   }
   if (rungs.empty()) refuse("no kernel takes ", name_of(workload.dtype));
   if (std::ranges::all_of(rungs, &Rung::left_out)) refuse(rungs.at(0).skipped);
   return rungs;
 }
 
-Ladder climb(const Machine& machine, Inputs inputs, bool standard_normal, std::vector<Rung> rungs,
-             const Progress& progress, double budget, Pass pass) {
+Ladder check_and_time(const Machine& machine, Inputs inputs, std::vector<Rung> rungs, const Progress& progress,
+                      const Method& method) {
+  const Pass pass = method.pass;
   Workload workload = workload_of(inputs);
   workload.pass = pass;
   const bool deterministic = pass == Pass::deterministic_backward;
@@ -153,7 +167,7 @@ Ladder climb(const Machine& machine, Inputs inputs, bool standard_normal, std::v
   if (gpu != nullptr) rotation.emplace(*gpu, trial.problem());
 
   progress("computing the reference");
-  const std::int64_t checked_rows = trial.answer(budget).rows_per_head;
+  const std::int64_t checked_rows = trial.answer(method.budget).rows_per_head;
   check_score_range(trial.inputs(), trial.answer(), pass != Pass::forward);
   std::optional<BackwardTrial> backward;
   if (pass != Pass::forward) backward.emplace(machine, trial, only_rows_of(trial.answer(), normal_d_o(trial.inputs())));
@@ -162,19 +176,19 @@ Ladder climb(const Machine& machine, Inputs inputs, bool standard_normal, std::v
     progress("checking " + rung.name);
     check_rung(machine, rung, [&] {
       return backward ? backward_verdict(machine, trial, *backward, deterministic, rung)
-                      : forward_verdict(machine, trial, standard_normal, rung);
+                      : forward_verdict(machine, trial, method.standard_normal, rung);
     });
   }
 
   if (rotation && backward) {
     backward->set_d_o(normal_d_o(trial.inputs()));  // zeros draw less power, and would run faster
     BackwardProblem problem = backward->problem(deterministic);
-    time_rungs(*gpu, rungs, progress, [&](const Launch& launch) {
+    time_rungs(*gpu, rungs, progress, method.time_limit, [&](const Launch& launch) {
       problem.forward = rotation->next();
       gpu->backend().attention_backward(problem, launch);
     });
   } else if (rotation) {
-    time_rungs(*gpu, rungs, progress,
+    time_rungs(*gpu, rungs, progress, method.time_limit,
                [&](const Launch& launch) { gpu->backend().attention(rotation->next(), launch); });
   }
   return {workload, checked_rows, std::move(rungs)};

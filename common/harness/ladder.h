@@ -34,8 +34,8 @@ struct Rung {
 
   std::optional<Verdict> verdict;
   std::optional<emulation::Counts> counts;
-  std::optional<Timing> timing;                      ///< never for a kernel that failed its check
-  std::optional<double> over_previous, over_stage0;  ///< speedups; the previous rung is the nearest with a time
+  std::optional<Timing> timing;                       ///< never for a kernel that failed its check
+  std::optional<Speedup> over_previous, over_stage0;  ///< the previous rung is the nearest with a time
 
   [[nodiscard]] bool left_out() const { return runs.empty(); }
   [[nodiscard]] bool failed() const { return verdict && verdict->outcome == Outcome::failed; }
@@ -47,6 +47,7 @@ struct Ladder {
   std::vector<Rung> rungs;
 
   [[nodiscard]] bool failed() const;
+  [[nodiscard]] std::vector<std::string> warnings() const;  ///< about the timing
   [[nodiscard]] double peak_bytes(const Rung& rung) const {
     return workload.tensor_bytes() + static_cast<double>(rung.workspace_bytes);
   }
@@ -64,8 +65,14 @@ Verdict blame(const std::string& kernel, const std::function<Verdict()>& run_and
 
 using Progress = std::function<void(const std::string& step)>;
 
-/// `standard_normal` is as for rule_for(), and `budget` as for reference::attend().
-Ladder climb(const Machine& machine, Inputs inputs, bool standard_normal, std::vector<Rung> rungs,
-             const Progress& progress, double budget = reference::kDefaultBudget, Pass pass = Pass::forward);
+struct Method {
+  bool standard_normal = true;                ///< as for rule_for()
+  double budget = reference::kDefaultBudget;  ///< as for reference::attend(); 0 gives the smallest sample
+  Pass pass = Pass::forward;
+  double time_limit = 0;  ///< as for time_in_rounds()
+};
+
+Ladder check_and_time(const Machine& machine, Inputs inputs, std::vector<Rung> rungs, const Progress& progress,
+                      const Method& method = {});
 
 }  // namespace flashladder::harness

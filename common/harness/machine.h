@@ -57,6 +57,9 @@ class Gpu : public Machine {
   /// The time between two events on the default stream, around what `enqueue` puts there.
   [[nodiscard]] virtual double seconds_of(const std::function<void()>& enqueue) const = 0;
 
+  /// How many other processes have the card open for computing. 0 if the driver does not say.
+  [[nodiscard]] virtual int other_processes() const = 0;
+
   [[nodiscard]] virtual std::size_t l2_bytes() const = 0;
   [[nodiscard]] virtual Resources resources_of(const Footprint& launch) const = 0;
   [[nodiscard]] virtual std::string driver() const = 0;

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "experiment.h"
-#include "harness/cli/table.h"
+#include "harness/cli/result_tables.h"
 
 namespace flashladder::paper {
 namespace {
@@ -32,30 +32,31 @@ const Effect kEffects[] = {{"the shared maximum, as a tree", kPublished + ":none
                            {"our fallback", "stage3/ilp-paper", kPublished}};
 
 /// Empty unless both have a time.
-std::string speedup_text(const Ladder& cell, const std::string& kernel, const std::string& baseline) {
+std::optional<Speedup> speedup_in(const Ladder& cell, const std::string& kernel, const std::string& baseline) {
   const auto timing_of = [&](const std::string& name) {
     const auto rung = std::ranges::find(cell.rungs, name, &Rung::name);
     return rung == cell.rungs.end() ? std::nullopt : rung->timing;
   };
   const std::optional<Timing> with = timing_of(kernel), without = timing_of(baseline);
-  return with && without && kernel != baseline ? fmt::format("{:.3f}×", without->median / with->median) : "";
+  if (!with || !without || kernel == baseline) return std::nullopt;
+  return speedup_of(*with, *without);
 }
 
 std::string effects_of(const Ladder& cell) {
   constexpr auto kLeft = cli::Table::Align::left;
-  cli::Table table({{"the effect of", kLeft}, {"speedup"}, {"kernel", kLeft}, {"over", kLeft}});
+  cli::Table table({{"the effect of", kLeft}, {"speedup"}, {"", kLeft}, {"kernel", kLeft}, {"over", kLeft}});
   bool any = false;
   for (const auto& [what, with, without] : kEffects) {
-    const std::string speedup = speedup_text(cell, with, without);
-    if (!speedup.empty()) table.add({what, speedup, with, without});
-    any |= !speedup.empty();
+    const std::optional<Speedup> speedup = speedup_in(cell, with, without);
+    if (speedup) table.add({what, cli::speedup_text(speedup), cli::margin_text(speedup), with, without});
+    any |= speedup.has_value();
   }
   return any ? table.text() + '\n' : "";
 }
 
 std::string table_of(const Ladder& cell) {
   constexpr auto kLeft = cli::Table::Align::left;
-  cli::Table table({{"kernel", kLeft}, {"error"}, {"TFLOP/s"}, {"spread"}, {"speedup"}, {"over", kLeft}});
+  cli::Table table({{"kernel", kLeft}, {"error"}, {"TFLOP/s"}, {"spread"}, {"speedup"}, {"", kLeft}, {"over", kLeft}});
   for (const Rung& rung : cell.rungs) {
     if (!rung.timing) continue;
     std::vector<std::string> row{rung.name + (rung.exact ? "" : " *"),
@@ -63,8 +64,8 @@ std::string table_of(const Ladder& cell) {
                                  cli::number_text(cell.workload.flops() / rung.timing->median / 1e12),
                                  fmt::format("{:.1f}%", 100 * rung.timing->spread())};
     const std::string baseline = rung.name.starts_with("stage3/tlp") ? "stage3/tlp-vector" : kControl;
-    if (const std::string speedup = speedup_text(cell, rung.name, baseline); !speedup.empty()) {
-      row.insert(row.end(), {speedup, baseline});
+    if (const std::optional<Speedup> speedup = speedup_in(cell, rung.name, baseline)) {
+      row.insert(row.end(), {cli::speedup_text(speedup), cli::margin_text(speedup), baseline});
     }
     table.add(std::move(row));
   }
@@ -86,6 +87,7 @@ Findings ablation(const Bench& bench) {
     records.push_back(record_of(bench, cell));
     if (!std::ranges::all_of(cell.rungs, &Rung::left_out)) text += table_of(cell) + effects_of(cell);
   }
+  text += cli::kMarginLegend;
   text +=
       "* not exact. After a colon stands the part of S that the tensor cores scale, in place of the artifact's.\n"
       ":offset has the artifact's part, and adds -75 to the shared maximum, as its build for Figure 11 does.\n";

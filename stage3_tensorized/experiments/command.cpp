@@ -62,7 +62,8 @@ Bench bench_for(const Machine& machine, const Loads& loads, Progress progress, c
               .load_bytes = std::size_t{1} << 30,
               .accuracy = {.heads = gpu != nullptr ? 4 : 1, .seq_q = 256, .seq_k = 4096, .dim = 128},
               .progress = std::move(progress),
-              .artifact = options.artifact};
+              .artifact = options.artifact,
+              .time_limit = options.time_limit.value_or(kGridTimeLimit)};
   std::span<const std::int64_t> lengths = options.lengths;
   if (lengths.empty()) lengths = options.artifact ? std::span(cli::kArtifactLengths) : cli::kPaperLengths;
   for (const DType dtype : {DType::fp16, DType::fp8}) {

@@ -29,7 +29,8 @@ Ladder measure(const Bench& bench, const Workload& workload, std::span<const std
   if (std::ranges::all_of(rungs, &Rung::left_out)) return {workload, 0, std::move(rungs)};
   bench.progress(workload.text());
   Inputs inputs = bench.artifact ? uniform_inputs(workload) : normal_inputs(workload);
-  return climb(bench.machine, std::move(inputs), !bench.artifact, std::move(rungs), [](const std::string&) {}, 0);
+  return check_and_time(bench.machine, std::move(inputs), std::move(rungs), [](const std::string&) {},
+                        {.standard_normal = !bench.artifact, .budget = 0, .time_limit = bench.time_limit});
 }
 
 Json record_of(const Bench& bench, const Ladder& cell) {
@@ -42,6 +43,9 @@ std::string exceptions_text(std::span<const Ladder> cells) {
   std::string text;
   std::set<std::string> reasons;
   for (const Ladder& cell : cells) {
+    for (const std::string& warning : cell.warnings()) {
+      text += fmt::format("Warning at {}: {}.\n", cell.workload.text(), warning);
+    }
     for (const Rung& rung : cell.rungs) {
       if (rung.failed()) {
         text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);

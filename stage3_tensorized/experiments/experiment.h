@@ -25,6 +25,7 @@ struct Bench {
   harness::Workload accuracy;               ///< small, since the reference computes every row
   harness::Progress progress;
   bool artifact = false;  ///< with the settings of the paper's artifact
+  double time_limit = 0;  ///< as for time_in_rounds()
 
   [[nodiscard]] const harness::Gpu& gpu() const { return *harness::as_gpu(machine); }
 };
@@ -57,7 +58,7 @@ harness::Ladder measure(const Bench& bench, const harness::Workload& workload, s
 /// The record of what measure() returned.
 Json record_of(const Bench& bench, const harness::Ladder& cell);
 
-/// A line for each kernel that failed, and one for each that was left out.
+/// A line for each warning, for each kernel that failed, and for each that was left out.
 std::string exceptions_text(std::span<const harness::Ladder> cells);
 
 }  // namespace flashladder::paper

@@ -46,7 +46,7 @@ std::map<std::int64_t, std::vector<double>> speedups_of(const Pair& pair, std::s
     if (cell.workload.dtype != pair.dtype) continue;
     const auto& kernel = std::ranges::find(cell.rungs, pair.kernel, &Rung::name)->timing;
     const auto& baseline = std::ranges::find(cell.rungs, pair.baseline, &Rung::name)->timing;
-    if (kernel && baseline) speedups[cell.workload.dim].push_back(baseline->median / kernel->median);
+    if (kernel && baseline) speedups[cell.workload.dim].push_back(speedup_of(*kernel, *baseline).value);
   }
   return speedups;
 }

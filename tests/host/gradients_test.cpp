@@ -108,6 +108,7 @@ TEST(GradientChecker, PassesTheIdealAndRejectsBrokenGradients) {
     EXPECT_TRUE(verdict.outcome == Outcome::passed) << verdict.reason;
     EXPECT_GT(verdict.relative_error, unit_roundoff(dtype) / 4);
     EXPECT_LT(verdict.relative_error, unit_roundoff(dtype));
+    EXPECT_EQ(verdict.remark, "");
 
     const auto expect_caught = [&](Tensor BackwardOutput::* which,
                                    const std::function<float(const Index&, float)>& spoil, std::string_view reason) {
@@ -151,9 +152,23 @@ TEST(GradientChecker, AllowsAGradientOfZeroItsFloorAndNoMore) {
   for (Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v, &d_o}) tensor->fill(1);
   BackwardOutput output = ideal_output(inputs, d_o);
   output.dq.fill(0x1p-19F);
-  EXPECT_TRUE(check_gradients(output, inputs, d_o).outcome == Outcome::passed);
+  const Verdict verdict = check_gradients(output, inputs, d_o);
+  EXPECT_TRUE(verdict.outcome == Outcome::passed);
+  EXPECT_TRUE(verdict.remark.starts_with("dQ is off by over 10%, and passes by the rule's floor")) << verdict.remark;
   output.dq.fill(0x1p-17F);
   expect_rejected(output, inputs, d_o, "dQ is off");
+}
+
+// The second key has a weight of e⁻⁸, which the rounded O loses. So D cancels the first key's dP entirely.
+TEST(GradientChecker, SaysWhyALargeErrorPasses) {
+  Inputs inputs = normal_inputs({.seq_k = 2, .dtype = DType::bf16});
+  inputs.q.fill(1);
+  inputs.k.transform([](const Index& at, float) { return at.row == 0 ? 100 : 99; });
+  inputs.v.transform([](const Index& at, float) { return at.row == 0 ? 1 : 2; });
+  const Verdict verdict = check_gradients(ideal_output(inputs, inputs.q), inputs, inputs.q);
+  EXPECT_TRUE(verdict.outcome == Outcome::passed);
+  EXPECT_GT(verdict.relative_error, 50);
+  EXPECT_NE(verdict.remark.find("D comes from the rounded O"), std::string::npos) << verdict.remark;
 }
 
 }  // namespace

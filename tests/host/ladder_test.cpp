@@ -10,6 +10,7 @@
 #include <gtest/gtest.h>
 
 #include "expect_error.h"
+#include "harness/cli/json.h"
 #include "harness/cli/result_files.h"
 #include "harness/cli/result_tables.h"
 #include "harness/trial.h"
@@ -50,9 +51,9 @@ const Backend& timed_backend() {
   return instance;
 }
 
-Ladder climb_on(const Machine& machine, const std::vector<std::string>& names = {}) {
-  return climb(machine, normal_inputs(kWorkload), true, choose_rungs(timed_backend(), kWorkload, names),
-               [](const auto&) {});
+Ladder ladder_on(const Machine& machine, const std::vector<std::string>& names = {}) {
+  return check_and_time(machine, normal_inputs(kWorkload), choose_rungs(timed_backend(), kWorkload, names),
+                        [](const auto&) {});
 }
 
 TEST(Timing, IsTheMedianOfRoundsThatEachFollowAWarmUp) {
@@ -86,7 +87,8 @@ TEST(Timing, ShufflesTheContendersEachRound) {
   time_contenders(PretendGpu(timed_backend()), contenders, [&](int) { rounds.emplace_back(); });
   ASSERT_EQ(rounds.size(), 5U);
   for (const std::vector<int>& calls : rounds) EXPECT_EQ(std::ranges::count(calls, 7), 2);  // untimed, then timed
-  EXPECT_GT(std::set(rounds.begin(), rounds.end()).size(), 1U);
+  EXPECT_GT(std::set(rounds.begin(), rounds.end()).size(), 2U);
+  EXPECT_TRUE(std::equal(rounds[0].begin(), rounds[0].end(), rounds[1].rbegin()));
 }
 
 TEST(Rotation, FillsL2TwiceWithTrueCopies) {
@@ -109,23 +111,23 @@ TEST(Rotation, FillsL2TwiceWithTrueCopies) {
 }
 
 TEST(Ladder, TimesWhatPassedAndGoesOnPastTheRest) {
-  const Ladder ladder = climb_on(PretendGpu(timed_backend()));
+  const Ladder ladder = ladder_on(PretendGpu(timed_backend()));
   ASSERT_EQ(ladder.rungs.size(), 6U);
   EXPECT_TRUE(ladder.failed());
   for (const int untimed : {1, 2, 3}) EXPECT_FALSE(ladder.rungs[untimed].timing) << untimed;
   EXPECT_FALSE(ladder.rungs[0].over_previous);
-  EXPECT_NEAR(ladder.rungs[4].over_previous.value(), 2, 1e-9);
-  EXPECT_NEAR(ladder.rungs[5].over_previous.value(), 4, 1e-9);
-  EXPECT_NEAR(ladder.rungs[5].over_stage0.value(), 8, 1e-9);
+  EXPECT_NEAR(ladder.rungs[4].over_previous.value().value, 2, 1e-9);
+  EXPECT_NEAR(ladder.rungs[5].over_previous.value().value, 4, 1e-9);
+  EXPECT_NEAR(ladder.rungs[5].over_stage0.value().value, 8, 1e-9);
 
   expect_contains(cli::timing_table(ladder), {"paper *  pass", "wrong    FAILED\n", "hungry   not run: needs 3.00 MiB",
-                                              "40.0 ms", " █▊ ", " ██████████████     4.00×      8.00×"});
+                                              "40.0 ms", " █▊ ", " ██████████████     4.00×  ±0.5%      8.00×  ±0.5%"});
   expect_contains(cli::footnotes(ladder), {"Left out: newer needs sm_90", "wrong FAILED: O is nan", "on every row"});
 }
 
 TEST(Ladder, RecordsTheCardAndEachOutcome) {
   const PretendGpu gpu(timed_backend());
-  const Ladder ladder = climb_on(gpu);
+  const Ladder ladder = ladder_on(gpu);
   expect_contains(cli::ladder_json({gpu, ladder}),
                   {R"("gpu": "the test card")", R"("driver": "1.2")", R"("toolkit": "3.4")", R"("check": "failed")",
                    R"("check": "skipped")", R"("seconds": 0.04)", R"("workspace_bytes": 3145728)"});
@@ -133,14 +135,56 @@ TEST(Ladder, RecordsTheCardAndEachOutcome) {
                   {"\nwrong,wrong,true,failed,\"O is nan", R"(row 37, column 5",,,0,,,,,,,)", R"(,"a ""b"".npz",)"});
 }
 
+TEST(Ladder, MarksAKernelRacedAgainstItselfAsNoise) {
+  const PretendGpu gpu(timed_backend());
+  const Ladder ladder = ladder_on(gpu, {"paper", "fast", "fast"});
+  expect_contains(cli::timing_table(ladder), {"4.00×  ±0.5%  ", "1.00×  ±0.5% noise"});
+  expect_contains(cli::footnotes(ladder), {"noise: it cannot be told from no change", "Timed in 5 rounds.\n"});
+  const cli::Json last = cli::cell_record(ladder)["kernels"][2];
+  EXPECT_EQ(last["speedups"], (cli::Json{{"paper", 4}, {"fast", 1}}));
+  EXPECT_EQ(last["margins"]["paper"], 0.005);
+  EXPECT_EQ(last["speedup_over_previous_margin"], 0.005);
+}
+
+TEST(Ladder, WarnsOfOtherProcessesInTheTableAndTheFile) {
+  const PretendGpu gpu(timed_backend());
+  pretend_processes = 2;
+  const Ladder ladder = ladder_on(gpu, {"fast"});
+  pretend_processes = 0;
+  expect_contains(cli::footnotes(ladder), {"Warning: 2 other processes have this card open"});
+  expect_contains(cli::ladder_json({gpu, ladder}), {"2 other processes"});
+}
+
+TEST(Ladder, NewColumnsOfTheCsvComeLast) {
+  const PretendGpu gpu(timed_backend());
+  Ladder ladder = ladder_on(gpu, {"fast"});
+  ladder.workload.window = {7, -1};
+  expect_contains(cli::ladder_csv({gpu, ladder}),
+                  {"name,runs,exact,check,reason,relative_error,rmse,workspace_bytes,seconds,seconds_min,seconds_max,"
+                   "tflops,speedup_over_previous,speedup_over_stage0,global_bytes_read,global_bytes_written,"
+                   "bank_conflicts,mmas,exp2s,peak_bytes,batch,heads,kv_heads,seq_q,seq_k,dim,dtype,causal,scale,input,"
+                   "checked_rows,backward,deterministic,commit,backend,gpu,arch,driver,toolkit,tuned_tiles,window,",
+                   R"(,"[7,-1]",false,0.0,5,)"});
+}
+
+TEST(Ladder, HasARowForAChoiceOnlyIfThatKernelHasNone) {
+  const auto last_row = [](std::string_view choice) {
+    std::vector<Kernel> table(timed_backend().kernels.begin(), timed_backend().kernels.end());
+    table.push_back({.name = "best", .rung = false, .dtypes = {DType::fp16}, .max_dim = 64, .first_of = {choice}});
+    return choose_rungs({table, timed_backend().device}, kWorkload, {}).back().name;
+  };
+  EXPECT_EQ(last_row("paper"), "fast");
+  EXPECT_EQ(last_row("crash"), "best");
+}
+
 TEST(Ladder, RefusesANamedKernelThatCannotRun) {
-  expect_error([] { climb_on(PretendGpu(timed_backend()), {"fast", "newer"}); }, "newer needs sm_90");
-  EXPECT_FALSE(climb_on(PretendGpu(timed_backend()), {"fast"}).rungs.at(0).over_stage0);
+  expect_error([] { ladder_on(PretendGpu(timed_backend()), {"fast", "newer"}); }, "newer needs sm_90");
+  EXPECT_FALSE(ladder_on(PretendGpu(timed_backend()), {"fast"}).rungs.at(0).over_stage0);
 }
 
 TEST(Ladder, ACrashEndsItOnAGpuButNotOnTheEmulator) {
-  EXPECT_THROW(climb_on(PretendGpu(timed_backend()), {"crash", "fast"}), KernelFailed);
-  const Ladder ladder = climb_on(Machine(timed_backend()), {"crash", "fast"});
+  EXPECT_THROW(ladder_on(PretendGpu(timed_backend()), {"crash", "fast"}), KernelFailed);
+  const Ladder ladder = ladder_on(Machine(timed_backend()), {"crash", "fast"});
   EXPECT_EQ(ladder.rungs.at(0).verdict.value().reason, "an illegal address");
   EXPECT_FALSE(ladder.rungs.at(1).failed());
   EXPECT_FALSE(ladder.rungs.at(1).timing);

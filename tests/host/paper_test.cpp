@@ -105,12 +105,12 @@ TEST_F(Paper, AblationHasEverySplit) {
   ASSERT_EQ(rows.size(), 16);
   EXPECT_EQ(rows[5].at("name"), "stage3/ilp-published:none");
   EXPECT_EQ(rows[15].at("check"), "skipped");
-  expect_contains(text, {"0.800×", "4.000×", "† from third-party notes"});
+  expect_contains(text, {"0.80×", "4.00×", "† from third-party notes"});
 }
 
 TEST_F(Paper, EachEffectHasItsOwnPair) {
   run("ablation");
-  for (const char* line : {"shared maximum, as a tree +0.800", "tensor share +1.250", "our fallback +1.000"}) {
+  for (const char* line : {"shared maximum, as a tree +0.80×", "tensor share +1.25×", "our fallback +1.00× .* noise"}) {
     EXPECT_TRUE(std::regex_search(text, std::regex(line))) << line << '\n' << text;
   }
 }

@@ -12,6 +12,7 @@ namespace flashladder::test {
 constexpr std::size_t kL2Bytes = 100'000, kMemoryBytes = 1 << 20;
 
 inline double clock_seconds = 0;
+inline int pretend_processes = 0;
 
 class PretendGpu final : public harness::Gpu {
  public:
@@ -26,6 +27,7 @@ class PretendGpu final : public harness::Gpu {
     enqueue();
     return clock_seconds;
   }
+  [[nodiscard]] int other_processes() const override { return pretend_processes; }
   [[nodiscard]] std::size_t l2_bytes() const override { return kL2Bytes; }
   [[nodiscard]] harness::Resources resources_of(const Footprint& /*launch*/) const override {
     return {.blocks_per_multiprocessor = 2};

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include "expect_error.h"
+#include "harness/cli/json.h"
+#include "harness/cli/result_files.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"
 
@@ -78,8 +80,8 @@ TEST_F(Sweep, ThePaperGridTakesOtherLengths) {
 
 TEST_F(Sweep, ChecksEveryCellBeforeItTimesIt) {
   EXPECT_EQ(run({.kernels = {"good", "flaky"}, .json = json, .csv = csv}), cli::kFailedCheck);
-  expect_contains(report,
-                  {"the test card", "FAILED\n", "flaky FAILED at fp16, batch 1, 1 head, seq 41, dim 8: O is nan"});
+  expect_contains(report, {"the test card", "FAILED\n", "1.00×  ±0.5% noise",
+                           "flaky FAILED at fp16, batch 1, 1 head, seq 41, dim 8: O is nan"});
   expect_contains(read(json), {R"("command": "sweep")", R"("complete": true)", R"("seq_q": 42)", R"("seconds": null)"});
   EXPECT_EQ(std::ranges::count(read(csv), '\n'), 1 + 2 * 3);
 }
@@ -112,6 +114,20 @@ TEST_F(Sweep, NamesTheCellsThatGotSlowerBeyondTheNoise) {
   EXPECT_EQ(run({.kernels = {"good"}, .baseline = json}), cli::kFailedCheck);
   expect_contains(
       report, {"good is 10.0% slower at fp16, batch 1, 1 head, seq 41, dim 8: 110 ms, from 100 ms", "1 of 3 times"});
+}
+
+TEST_F(Sweep, ABaselineFromBeforeWindowsMatchesOnlyProblemsWithoutOne) {
+  ASSERT_EQ(run({.kernels = {"good"}, .json = json}), cli::kSuccess);
+  cli::Json old = cli::Json::parse(read(json));
+  for (cli::Json& cell : old["cells"]) {
+    for (const char* key : {"window", "key_ranges", "dropout"}) ASSERT_EQ(cell["problem"].erase(key), 1U);
+  }
+  std::ofstream(json) << old;
+  EXPECT_EQ(run({.kernels = {"good"}, .baseline = json}), cli::kSuccess);
+  expect_contains(report, {"0 of 3 times"});
+  const Backend backend{kKernels, broken_backend().device};
+  const Workload windowed{.seq_q = 40, .dim = 8, .window = {3, 0}};
+  EXPECT_TRUE(cli::read_baseline(json, PretendGpu(backend), {&windowed, 1}).empty());
 }
 
 TEST_F(Sweep, RefusesABaselineThatSaysNothingOfThisRun) {

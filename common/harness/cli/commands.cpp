@@ -19,7 +19,7 @@ using namespace harness;
 int run_ladder(const Options& options) {
   const Opened opened = open_machine(options.machine);
   const Machine& machine = *opened.machine;
-  const Ladder ladder = climb_with_progress(options, machine, prepare(options, opened));
+  const Ladder ladder = run_request(options, machine, prepare(options, opened));
   std::cout << heading(machine, ladder.workload, options.input)
             << (as_gpu(machine) != nullptr ? timing_table(ladder) : counts_table(ladder)) << footnotes(ladder)
             << std::flush;

@@ -56,7 +56,7 @@ int run_explain(const Options& options) {
 #if FLASHLADDER_HAS_GPU
   require_kernels(gpu_backend(), workload_of(request.inputs), request.rungs);  // for their machine code
 #endif
-  const Ladder ladder = kHasEmulator ? climb_with_progress(options, *counting.machine, std::move(request))
+  const Ladder ladder = kHasEmulator ? run_request(options, *counting.machine, std::move(request))
                                      : Ladder{workload_of(request.inputs), 0, request.rungs};
   Gaps gaps;
   if (!kHasEmulator) gaps.insert("No counts: they come from the emulator, which needs Boost.Context");

@@ -225,11 +225,13 @@ Request prepare(const Options& options, const Opened& opened) {
   return request;
 }
 
-Ladder climb_with_progress(const Options& options, const Machine& machine, Request request) {
+Ladder run_request(const Options& options, const Machine& machine, Request request) {
   const ProgressLine line;
-  return climb(
-      machine, std::move(request.inputs), options.input.empty(), std::move(request.rungs),
-      [&](const std::string& step) { line.show(step); }, reference::kDefaultBudget, options.pass);
+  return check_and_time(machine, std::move(request.inputs), std::move(request.rungs),
+                        [&](const std::string& step) { line.show(step); },
+                        {.standard_normal = options.input.empty(),
+                         .pass = options.pass,
+                         .time_limit = options.time_limit.value_or(kTimeLimit)});
 }
 
 }  // namespace flashladder::cli

@@ -46,7 +46,7 @@ class ProgressLine {
 /// there is no GPU, and prints the notes on the input file.
 Request prepare(const Options& options, const harness::Opened& opened);
 
-/// climb(), with each step shown on stderr.
-harness::Ladder climb_with_progress(const Options& options, const harness::Machine& machine, Request request);
+/// check_and_time(), with each step shown on stderr.
+harness::Ladder run_request(const Options& options, const harness::Machine& machine, Request request);
 
 }  // namespace flashladder::cli

@@ -1,6 +1,7 @@
 #include "harness/cli/result_files.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "api/validate.h"
@@ -40,9 +41,19 @@ Json machine_record(const Machine& machine) {
 
 Json workload_record(const Workload& w) {
   const char* causal = w.mask == Mask::causal ? "bottom-right" : w.mask == Mask::causal_top_left ? "top-left" : "";
-  return {{"batch", w.batch},          {"heads", w.heads},          {"kv_heads", w.kv_heads},
-          {"seq_q", w.seq_q},          {"seq_k", w.seq_k},          {"dim", w.dim},
-          {"dtype", name_of(w.dtype)}, {"causal", or_null(causal)}, {"scale", or_null(w.scale)}};
+  const bool windowed = w.window.left >= 0 || w.window.right >= 0;
+  return {{"batch", w.batch},
+          {"heads", w.heads},
+          {"kv_heads", w.kv_heads},
+          {"seq_q", w.seq_q},
+          {"seq_k", w.seq_k},
+          {"dim", w.dim},
+          {"dtype", name_of(w.dtype)},
+          {"causal", or_null(causal)},
+          {"scale", or_null(w.scale)},
+          {"window", windowed ? Json{w.window.left, w.window.right} : Json()},
+          {"key_ranges", w.has_key_ranges()},
+          {"dropout", w.dropout_p}};
 }
 
 Json counts_record(const Rung& rung) {
@@ -61,10 +72,14 @@ Json ladder_record(const Rung& rung, const Ladder& ladder) {
                  {"seconds_min", or_null(rung.timing, &Timing::fastest)},
                  {"seconds_max", or_null(rung.timing, &Timing::slowest)},
                  {"tflops", rung.timing ? Json(workload.flops() / rung.timing->median / 1e12) : Json()},
-                 {"speedup_over_previous", or_null(rung.over_previous)},
-                 {"speedup_over_stage0", or_null(rung.over_stage0)}});
+                 {"speedup_over_previous", or_null(rung.over_previous, &Speedup::value)},
+                 {"speedup_over_stage0", or_null(rung.over_stage0, &Speedup::value)}});
   record.update(counts_record(rung));
   record["peak_bytes"] = rung.left_out() || rung.is_step ? Json() : Json(std::llround(ladder.peak_bytes(rung)));
+  record.update({{"rounds", or_null(rung.timing, &Timing::rounds)},
+                 {"speedup_over_previous_margin", or_null(rung.over_previous, &Speedup::margin)},
+                 {"speedup_over_stage0_margin", or_null(rung.over_stage0, &Speedup::margin)},
+                 {"remark", or_null(rung.verdict ? rung.verdict->remark : "")}});
   return record;
 }
 
@@ -100,9 +115,11 @@ Baseline baseline_in(const Json& json, const std::string& card, std::span<const 
   Baseline baseline;
   for (const Json& cell : json.at("cells")) {
     const auto place = std::ranges::find_if(grid, [&](const Workload& workload) {
-      Json problem = cell.at("problem");
-      problem.update(workload_record(workload));
-      return problem == cell["problem"];
+      Json stored = workload_record({});  // an older file lacks the keys of the newer masks
+      stored.update(cell.at("problem"));
+      Json wanted = stored;
+      wanted.update(workload_record(workload));
+      return stored == wanted;
     });
     for (const Json& kernel : cell.at("kernels")) {
       if (place == grid.end() || kernel.at("seconds").is_null()) continue;
@@ -115,10 +132,15 @@ Baseline baseline_in(const Json& json, const std::string& card, std::span<const 
   return baseline;
 }
 
+/// These came later, so in a CSV file they stand after all other columns.
+constexpr std::array kAppendedColumns{
+    "window", "key_ranges", "dropout", "rounds", "speedup_over_previous_margin", "speedup_over_stage0_margin",
+    "remark"};
+
 std::string csv_cell(const Json& value) {
   if (value.is_null() || (value.is_number() && !std::isfinite(value.get<double>()))) return "";
-  if (!value.is_string()) return value.dump();
-  std::string text = value.get<std::string>();
+  if (value.is_number()) return value.dump();
+  std::string text = value.is_string() ? value.get<std::string>() : value.dump();
   if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, 1, '\'');  // or a spreadsheet would take it for a formula
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   for (std::size_t at = text.find('"'); at != std::string::npos; at = text.find('"', at + 2)) text.insert(at, 1, '"');
@@ -158,8 +180,17 @@ std::string document(const char* command, const Machine& machine, const Json& co
 
 Json cell_record(const Ladder& ladder, const std::string& input) {
   Json kernels = Json::array();
-  for (const Rung& rung : ladder.rungs) kernels.push_back(ladder_record(rung, ladder));
-  return {{"problem", problem_record(ladder, input)}, {"kernels", kernels}};
+  for (const Rung& rung : ladder.rungs) {
+    Json record = ladder_record(rung, ladder);
+    for (const Rung* earlier = ladder.rungs.data(); rung.timing && earlier != &rung; ++earlier) {
+      if (!earlier->timing) continue;
+      const Speedup speedup = speedup_of(*rung.timing, *earlier->timing);
+      record["speedups"][earlier->name] = std::round(speedup.value * 1e6) / 1e6;
+      record["margins"][earlier->name] = std::round(speedup.margin * 1e6) / 1e6;
+    }
+    kernels.push_back(std::move(record));
+  }
+  return {{"problem", problem_record(ladder, input)}, {"kernels", kernels}, {"warnings", ladder.warnings()}};
 }
 
 std::string ladder_json(const Results& results) {
@@ -172,6 +203,11 @@ std::string ladder_csv(const Results& results) {
     Json record = ladder_record(rung, results.ladder);
     record.update(problem_record(results.ladder, results.input));
     record.update(machine_record(results.machine));
+    for (const char* key : kAppendedColumns) {
+      const Json value = record.at(key);
+      record.erase(key);
+      record[key] = value;
+    }
     header.clear();
     for (const auto& item : record.items()) {
       header += item.key() + ',';

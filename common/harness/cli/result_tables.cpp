@@ -29,9 +29,33 @@ std::string memory_text(const Ladder& ladder, const Rung& rung) {
   return bytes_text(is_backward(ladder) ? ladder.peak_bytes(rung) : static_cast<double>(rung.workspace_bytes));
 }
 
+std::string timing_notes(const Ladder& ladder) {
+  int rounds = 0;
+  double widest = 0;
+  for (const Rung& rung : ladder.rungs) {
+    if (!rung.over_previous) continue;
+    rounds = rung.timing->rounds;
+    widest = std::max(widest, rung.over_previous->margin);
+  }
+  std::string text = rounds == 0 ? "" : fmt::format("{}Timed in {} rounds.", kMarginLegend, rounds);
+  if (widest > kWantedMargin && rounds < kMostRounds) text += " A longer --time-limit would narrow the intervals.";
+  if (rounds != 0) text += '\n';
+  for (const std::string& warning : ladder.warnings()) text += fmt::format("Warning: {}.\n", warning);
+  return text;
+}
+
 }  // namespace
 
-std::string speedup_text(const std::optional<double>& speedup) { return speedup ? number_text(*speedup) + "×" : ""; }
+std::string speedup_text(const std::optional<Speedup>& speedup) {
+  if (!speedup) return "";
+  return (speedup->value < 1 && speedup->value > 0.1 ? fmt::format("{:.2f}", speedup->value)
+                                                     : number_text(speedup->value)) +
+         "×";
+}
+
+std::string margin_text(const std::optional<Speedup>& speedup) {
+  return speedup ? fmt::format("±{:.1f}%{}", 100 * speedup->margin, speedup->is_noise() ? " noise" : "") : "";
+}
 
 std::string checked_table(const Ladder& ladder, std::vector<Table::Column> columns,
                           const std::function<Cells(const Rung&)>& cells_of) {
@@ -47,6 +71,7 @@ std::string checked_table(const Ladder& ladder, std::vector<Table::Column> colum
       continue;
     }
     const char* verdict = rung.failed() ? "FAILED" : rung.verdict->outcome == Outcome::passed ? "pass" : "-";
+    if (!rung.verdict->remark.empty()) verdict = "pass †";
     const double error = rung.verdict->relative_error;
     Cells cells{label_of(rung), verdict, std::isnan(error) ? "" : fmt::format("{:.1e}", error)};
     if (!rung.failed()) std::ranges::move(cells_of(rung), std::back_inserter(cells));
@@ -87,11 +112,13 @@ Cells time_cells(const Ladder& ladder, const Rung& rung) {
 
 std::string timing_table(const Ladder& ladder) {
   std::vector<Table::Column> columns = time_columns();
-  columns.insert(columns.end(), {{"vs above"}, {"vs stage0"}, {memory_title(ladder)}});
+  columns.insert(columns.end(), {{"vs above"}, {"", kLeft}, {"vs stage0"}, {"", kLeft}, {memory_title(ladder)}});
   return checked_table(ladder, columns, [&](const Rung& rung) {
     Cells cells = time_cells(ladder, rung);
-    cells.insert(cells.end(),
-                 {speedup_text(rung.over_previous), speedup_text(rung.over_stage0), memory_text(ladder, rung)});
+    for (const auto& speedup : {rung.over_previous, rung.name == "stage0" ? std::nullopt : rung.over_stage0}) {
+      cells.insert(cells.end(), {speedup_text(speedup), margin_text(speedup)});
+    }
+    cells.push_back(memory_text(ladder, rung));
     return cells;
   });
 }
@@ -147,7 +174,6 @@ std::string footnotes(const Ladder& ladder) {
                               ladder.workload.seq_q);
     text += fmt::format("peak memory: the workspace, and {} of inputs, outputs and their gradients.\n",
                         bytes_text(ladder.workload.tensor_bytes()));
-    text += "Stage 3 has no backward pass of its own: its forward pass pairs with stage 2's.\n";
   } else if (ladder.checked_rows != 0) {
     text += "error: relative L2 against float64, on ";
     text += ladder.checked_rows == ladder.workload.seq_q
@@ -160,8 +186,10 @@ std::string footnotes(const Ladder& ladder) {
   for (const Rung& rung : ladder.rungs) {
     if (rung.left_out()) text += fmt::format("Left out: {}.\n", rung.skipped);
     if (rung.failed()) text += fmt::format("{} FAILED: {}\n", rung.name, rung.verdict->reason);
+    if (rung.verdict && !rung.verdict->remark.empty())
+      text += fmt::format("† {}: {}.\n", rung.name, rung.verdict->remark);
   }
-  return text;
+  return text + timing_notes(ladder);
 }
 
 }  // namespace flashladder::cli

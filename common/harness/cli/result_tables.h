@@ -35,7 +35,12 @@ std::string checked_table(const harness::Ladder& ladder, std::vector<Table::Colu
 
 std::vector<Table::Column> time_columns();
 Cells time_cells(const harness::Ladder& ladder, const harness::Rung& rung);
-std::string speedup_text(const std::optional<double>& speedup);
+
+// As in "1.01×" and "±1.8% noise". Both are empty if there is no speedup.
+std::string speedup_text(const std::optional<harness::Speedup>& speedup);
+std::string margin_text(const std::optional<harness::Speedup>& speedup);
+constexpr const char* kMarginLegend =
+    "±: the true speedup is in this interval at least 19 times in 20. noise: it cannot be told from no change.\n";
 
 /// Times on a GPU.
 std::string timing_table(const harness::Ladder& ladder);
@@ -45,7 +50,7 @@ std::string counts_table(const harness::Ladder& ladder, const std::vector<Anatom
 
 std::string resources_table(const harness::Ladder& ladder, const std::vector<Anatomy>& anatomies);
 
-/// What failed, what was left out, what is not exact, and how much was checked.
+/// What failed, what was left out, what is not exact, how much was checked, and how the timing went.
 std::string footnotes(const harness::Ladder& ladder);
 
 }  // namespace flashladder::cli

@@ -59,6 +59,7 @@ std::string rates_table(std::span<const Ladder> cells) {
   std::vector<Table::Column> columns{{"dim"}, {"mask", Table::Align::left}, {"seq"}};
   for (const Rung& rung : cells.front().rungs) {
     columns.insert(columns.end(), {{rung.name + (rung.exact ? "" : " *")}, {"spread"}});
+    if (&rung != &cells.front().rungs.front()) columns.insert(columns.end(), {{"vs left"}, {"", Table::Align::left}});
   }
   Table table(std::move(columns));
   for (const Ladder& cell : cells) {
@@ -70,6 +71,8 @@ std::string rates_table(std::span<const Ladder> cells) {
                     : rung.failed() ? "FAILED"
                                     : "no room");
       row.push_back(rung.timing ? fmt::format("{:.1f}%", 100 * rung.timing->spread()) : "");
+      if (&rung == &cell.rungs.front()) continue;
+      row.insert(row.end(), {speedup_text(rung.over_previous), margin_text(rung.over_previous)});
     }
     table.add(std::move(row));
   }
@@ -80,7 +83,11 @@ std::string notes(std::span<const Ladder> cells) {
   std::string text = fmt::format("Each cell was checked against float64 first, on {} rows of each head.\n",
                                  cells.front().checked_rows);
   if (!std::ranges::all_of(cells.front().rungs, &Rung::exact)) text += "* not exact.\n";
+  if (cells.front().rungs.size() > 1) text += kMarginLegend;
   for (const Ladder& cell : cells) {
+    for (const std::string& warning : cell.warnings()) {
+      text += fmt::format("Warning at {}: {}.\n", cell.workload.text(), warning);
+    }
     for (const Rung& rung : cell.rungs) {
       if (rung.failed())
         text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);
@@ -110,14 +117,19 @@ bool compare(std::span<const Ladder> cells, const Baseline& baseline, std::ostre
 
 }  // namespace
 
-std::vector<Workload> paper_grid(DType dtype, std::span<const std::int64_t> lengths) {
+std::vector<Workload> paper_grid(DType dtype, std::span<const std::int64_t> lengths,
+                                 std::span<const std::int64_t> dims) {
   constexpr std::int64_t kTokens = 16'384, kWidth = 2'048;
   std::vector<Workload> grid;
-  for (const std::int64_t dim : {64, 128}) {
+  for (const std::int64_t dim : dims) {
     for (const Mask mask : {Mask::none, Mask::causal}) {
       for (const std::int64_t seq : lengths) {
-        grid.push_back(
-            {.batch = kTokens / seq, .heads = kWidth / dim, .seq_q = seq, .dim = dim, .dtype = dtype, .mask = mask});
+        grid.push_back({.batch = std::max<std::int64_t>(1, kTokens / seq),
+                        .heads = kWidth / dim,
+                        .seq_q = seq,
+                        .dim = dim,
+                        .dtype = dtype,
+                        .mask = mask});
       }
     }
   }
@@ -143,6 +155,7 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
   }
   for (std::size_t i = 0; i < grid.size(); ++i) require_kernels(gpu.backend(), grid[i], rungs[i]);
 
+  const Method method{.budget = 0, .time_limit = options.time_limit.value_or(kGridTimeLimit)};
   std::vector<Ladder> cells;
   try {
     const Interrupt interrupt;
@@ -150,7 +163,7 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
     for (std::size_t i = 0; i < grid.size(); ++i) {
       line.show(sentence("cell ", i + 1, " of ", grid.size(), ": ", grid[i].text()));
       const auto progress = [&](const std::string& /*step*/) { Interrupt::throw_if_pressed(); };
-      cells.push_back(climb(gpu, normal_inputs(grid[i]), true, rungs[i], progress, 0));  // the smallest sample
+      cells.push_back(check_and_time(gpu, normal_inputs(grid[i]), rungs[i], progress, method));
       save(options, gpu, cells, grid.size(), false);
     }
   } catch (const Interrupt::Pressed&) {

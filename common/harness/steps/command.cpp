@@ -67,6 +67,7 @@ Race plan_race(const Options& options) {
           found.target,
           workload,
           options.timeout != 0 ? options.timeout : usual,
+          options.time_limit.value_or(kTimeLimit),
           {.name = kYardstick, .runs = found.yardstick.str()}};
 }
 

@@ -92,10 +92,11 @@ void time_apart(const Race& race, const Inputs& inputs, std::vector<Runner*> run
           attention(rotation.next());
         });
       }
-      const std::vector<Timing> timings = time_contenders(gpu, contenders, [&](int round) {
+      const auto on_round = [&](int round) {
         alarm(race.seconds);
-        progress(sentence("timing, round ", round + 1, " of ", kRounds));
-      });
+        progress(sentence("timing, round ", round + 1));
+      };
+      const std::vector<Timing> timings = time_contenders(gpu, contenders, on_round, race.time_limit);
       for (std::size_t i = 0; i < timings.size(); ++i) results[i].timing = timings[i];
     });
 
@@ -119,7 +120,7 @@ void add_gains(std::vector<Rung>& rungs) {
     const auto start = std::ranges::find(rungs, rung.starts_from, &Rung::name);
     if (const Rung* base = start != rungs.end() && start->timing ? &*start : above) {
       rung.starts_from = base->name;
-      rung.over_previous = base->timing->median / rung.timing->median;
+      rung.over_previous = speedup_of(*rung.timing, *base->timing);
     }
     above = &rung;
   }

@@ -16,6 +16,7 @@ struct Race {
   Target target;
   harness::Workload workload;
   unsigned seconds = 0;     ///< the limit for one step
+  double time_limit = 0;    ///< as for time_in_rounds()
   harness::Rung yardstick;  ///< stands last, unless it is left out
 };
 

@@ -38,10 +38,11 @@ std::string overlap_text(const emulation::Counts& counts) {
 
 std::string times_table(const Ladder& ladder) {
   std::vector<Table::Column> columns = time_columns();
-  columns.insert(columns.end(), {{"gain"}, {"over", Table::Align::left}});
+  columns.insert(columns.end(), {{"gain"}, {"", Table::Align::left}, {"over", Table::Align::left}});
   return checked_table(ladder, columns, [&](const Rung& rung) {
     Cells cells = time_cells(ladder, rung);
-    if (rung.over_previous) cells.insert(cells.end(), {speedup_text(rung.over_previous), rung.starts_from});
+    if (const auto& gain = rung.over_previous)
+      cells.insert(cells.end(), {speedup_text(gain), margin_text(gain), rung.starts_from});
     return cells;
   });
 }

@@ -78,11 +78,11 @@ std::vector<Entry> entries_of(const Backend& backend, std::span<const Candidate>
 }
 
 /// The timed problem has no mask and whole tiles. So each entry must also pass one with a mask, tails and zero fill.
-void check_and_time(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries, const Progress& progress) {
+void race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries, const Progress& progress) {
   std::vector<Rung> rungs;
   rungs.reserve(entries.size());
   for (const Entry& entry : entries) rungs.push_back(entry.rung);
-  Ladder timed = climb(gpu, normal_inputs(problem), true, std::move(rungs), progress, 0);
+  Ladder timed = check_and_time(gpu, normal_inputs(problem), std::move(rungs), progress, {.budget = 0});
 
   Trial awkward(
       gpu, normal_inputs(
@@ -155,7 +155,7 @@ int tune(Gpu& gpu, std::span<const Candidate> candidates, std::span<const Worklo
       const std::string title = sentence(kernel, ": ", problem.text());
       std::vector<Entry> entries = entries_of(gpu.backend(), candidates, kernel, problem);
       line.show(title);
-      check_and_time(gpu, problem, entries, [](const std::string& /*step*/) {});
+      race_entries(gpu, problem, entries, [](const std::string& /*step*/) {});
       line.erase();
       out << '\n' << title << '\n' << table_of(gpu, problem, entries) << std::flush;
       failed |= std::ranges::any_of(entries, [](const Entry& entry) { return entry.rung.failed(); });
