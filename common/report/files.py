@@ -35,7 +35,8 @@ class NotAResultError(RefusedError):
 
 def read_all(paths: Iterable[Path], note: Callable[[str], None] = lambda _: None) -> list[Run]:
     """Every bad file is named at once, since a class may hand in several. `note` is told what a folder also holds."""
-    runs, causes = [], []
+    runs: list[Run] = []
+    causes: list[str] = []
     for path in paths:
         files, others = _inside(path) if path.is_dir() else ([path], [])
         count = len(runs) + len(causes)
