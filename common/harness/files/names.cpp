@@ -24,6 +24,7 @@ std::string listed(const std::vector<std::string>& names) {
 
 std::string all_names(const Contents& contents) {
   std::vector<std::string> names;
+  names.reserve(contents.tensors.size());
   for (const Entry& entry : contents.tensors) names.push_back(entry.name);
   return listed(names);
 }
@@ -56,7 +57,7 @@ std::map<std::string, TensorSet> sets_by_pattern(const Contents& contents) {
 
 TensorSet find_set(const Contents& contents) {
   std::map<std::string, TensorSet> sets = sets_by_pattern(contents);
-  const TensorSet plain = sets["*"];
+  TensorSet plain = sets["*"];
   const auto missing = [](const TensorSet& set) { return std::ranges::find(set, Matches{}) - set.begin(); };
   if (missing(plain) == 3) return plain;
 
