@@ -1,6 +1,7 @@
 // ./run steps
 #include <algorithm>
 #include <cmath>
+#include <iomanip>
 #include <iostream>
 #include <thread>
 
@@ -71,15 +72,16 @@ Race plan_race(const Options& options) {
           {.name = kYardstick, .runs = found.yardstick.str()}};
 }
 
-/// Messages name a file as the user would.
-void shorten_paths(Ladder& ladder) {
-  const std::string here = (std::filesystem::current_path() / "").string();
-  for (Rung& rung : ladder.rungs) {
-    if (!rung.failed() || here == "/") continue;
-    std::string& reason = rung.verdict->reason;
-    for (std::size_t at = reason.find(here); at != reason.npos; at = reason.find(here, at))
-      reason.erase(at, here.size());
+/// The command that shows the first failure which is the kernel's own.
+std::string trace_advice(const Ladder& ladder, std::span<const Step> steps, std::span<const Compiled> compiled) {
+  const Workload& workload = ladder.workload;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (!ladder.rungs[i].failed() || compiled[i].library.empty()) continue;
+    return sentence("To see what it does: ./run trace ", std::quoted(with_short_paths(steps[i].file.string())),
+                    " --batch ", workload.batch, " --heads ", workload.heads, " --seq ", workload.seq_q, " --dim ",
+                    workload.dim, workload.mask == Mask::none ? "" : " --causal", '\n');
   }
+  return "";
 }
 
 std::string steps_json(const Machine& machine, const Ladder& ladder) {
@@ -109,19 +111,23 @@ int run_steps(const Options& options) {
   const Race race = plan_race(options);
 
   Ladder ladder;
+  std::vector<Compiled> compiled;
   {
     const ProgressLine line;
     line.show("compiling");
     Compiler compiler(race.target);
-    ladder = run_race(race, steps, compiler.compile(steps), [&](const std::string& doing) { line.show(doing); });
+    compiled = compiler.compile(steps);
+    ladder = run_race(race, steps, compiled, [&](const std::string& doing) { line.show(doing); });
   }
-  shorten_paths(ladder);
+  for (Rung& rung : ladder.rungs) {
+    if (rung.failed()) rung.verdict->reason = with_short_paths(rung.verdict->reason);
+  }
 
   const Opened opened = open_machine(options.machine);
   const Machine& machine = *opened.machine;
   std::cout << heading(machine, ladder.workload, "")
             << (race.target.gpu ? times_table(ladder) : steps::counts_table(ladder, steps)) << footnotes(ladder)
-            << std::flush;
+            << (race.target.gpu ? "" : trace_advice(ladder, steps, compiled)) << std::flush;
   if (!options.json.empty()) files::write_atomically(options.json, steps_json(machine, ladder));
   if (!options.csv.empty()) files::write_atomically(options.csv, ladder_csv({machine, ladder}));
 

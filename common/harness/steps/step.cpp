@@ -52,6 +52,13 @@ std::string Step::why_it_cannot_run(const Target& target) const {
 
 fs::path project_folder() { return fs::path(harness::kRunScript).parent_path(); }
 
+std::string with_short_paths(std::string message) {
+  const std::string here = (fs::current_path() / "").string();
+  for (std::size_t at = 0; here != "/" && (at = message.find(here, at)) != message.npos;)
+    message.erase(at, here.size());
+  return message;
+}
+
 std::vector<Step> the_ten_steps() {
   const std::regex name_of_a_step(R"(\d\d_\w+\.cu)");
   std::vector<std::string> paths;

@@ -33,6 +33,9 @@ struct Step {
 
 std::filesystem::path project_folder();
 
+/// A message with the paths below the current folder as the user would write them.
+std::string with_short_paths(std::string message);
+
 /// In order.
 std::vector<Step> the_ten_steps();
 

@@ -1,0 +1,22 @@
+// Turns a recording into the JSON that common/report/trace/model.js reads.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "harness/trace/recorder.h"
+
+namespace flashladder::trace {
+
+struct Heading {
+  std::string file;     ///< absolute
+  std::string problem;  ///< as a sentence
+  int seq = 0, dim = 0;
+  bool passed = false;
+  std::string verdict;
+};
+
+/// If the whole recording takes more than `most_bytes`, later rounds of its loops are left out.
+std::string encode(const Heading& heading, const Recording& recording, std::size_t most_bytes);
+
+}  // namespace flashladder::trace

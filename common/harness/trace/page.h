@@ -1,0 +1,12 @@
+// Puts a trace and the files of common/report/trace into one HTML file.
+#pragma once
+
+#include <string>
+
+#include "harness/trace/encode.h"
+
+namespace flashladder::trace {
+
+std::string page_of(const Heading& heading, const Recording& recording);
+
+}  // namespace flashladder::trace

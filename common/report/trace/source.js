@@ -1,0 +1,84 @@
+// The kernel's source, with what each line has executed.
+"use strict";
+
+/** @type {Map<string, HTMLElement>} the row of each Line */
+const sourceRows = new Map();
+
+/** @type {Line[]} those that have executed something, from the top down */
+let activeLines = [];
+
+const KEYWORDS =
+  "auto bool break const constexpr continue else extern float for if int return sizeof static struct template unsigned using void while";
+
+/** @param {string} text one line */
+function highlighted(text) {
+  const tokens = text.split(/(\/\/.*|"(?:[^"\\]|\\.)*"|\w+)/);
+  return tokens.map((token) => {
+    if (token.startsWith("//")) return make("span.comment", token);
+    return /^__\w+__$/.test(token) || KEYWORDS.split(" ").includes(token) ? make("span.keyword", token) : token;
+  });
+}
+
+/** @param {number} count */
+function compactCount(count) {
+  return count < 10000 ? String(count) : Math.round(count / 1000) + "k";
+}
+
+/** @param {Block} block */
+function drawSource(block) {
+  /** @type {Map<string, {executed: number, conflicts: number}>} */
+  const totals = new Map();
+  for (const instruction of block.inOrder) {
+    for (const line of new Set(instruction.calls.map(String))) {
+      const {executed, conflicts} = totals.get(line) ?? {executed: 0, conflicts: 0};
+      totals.set(line, {executed: executed + 1, conflicts: conflicts + instruction.passes.conflicts});
+    }
+  }
+
+  activeLines = [];
+  const faults =
+    [block.json.finding?.place, block.json.finding?.partner?.place].flatMap(
+                                                                     (place) => TRACE.places[place ?? -1] ?? []
+    ).map(String);
+  const files = TRACE.files.map(({name, text}, file) => {
+    const rows = text.replace(/^\uFEFF/, "").split(/\r\n|\r|\n/).map((code, i) => {
+      /** @type {Line} */
+      const line = [file, i + 1], total = totals.get(String(line));
+      const row = make(
+        "div.line" + (total ? ".active" : "") + (faults.includes(String(line)) ? ".faulty" : ""),
+        make("span.count", total && compactCount(total.executed)),
+        make("span.conflicts", total?.conflicts ? "+" + compactCount(total.conflicts) : ""),
+        make("span.number", i + 1),
+        make("code", highlighted(code)),
+      );
+      sourceRows.set(String(line), row);
+      if (!total) return row;
+      activeLines.push(line);
+      row.title = `${counted(total.executed, "instruction")}, ${
+        counted(total.conflicts, "extra pass", "extra passes")} for bank conflicts`;
+      row.addEventListener("click", () => getSelection()?.isCollapsed && chooseLine(line));
+      return row;
+    });
+    return make("div.file", TRACE.files.length > 1 && make("h3", name), rows);
+  });
+  byId("source").replaceChildren(...files);
+}
+
+/**
+ * Scrolls to a line, unless it is in sight.
+ * @param {Line} line
+ */
+function showLine(line) {
+  const pane = byId("source"), row = sourceRows.get(String(line));
+  if (!row) return;
+  const top = row.offsetTop - pane.scrollTop, margin = 2 * row.offsetHeight;
+  if (top < margin || top > pane.clientHeight - margin) pane.scrollTop = row.offsetTop - pane.clientHeight / 2;
+}
+
+/** @param {Line[]} calls of the chosen instruction @param {Line | undefined} line the one of them to show */
+function markLines(calls, line) {
+  for (const row of byId("source").querySelectorAll(".chosen, .caller")) row.classList.remove("chosen", "caller");
+  for (const call of calls)
+    sourceRows.get(String(call))?.classList.add(String(call) === String(line) ? "chosen" : "caller");
+  if (line) showLine(line);
+}
