@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from . import paper_charts, step_charts, timing_charts
+from . import paper_charts, ranking, step_charts, timing_charts
 from .charts import Chart
 from .columns import CEILINGS, COLUMNS, NOTHING, Name, Table, ceiling, kernel_table, model_table, number
 from .pool import Pool, Row, grouped
@@ -28,6 +28,12 @@ def sections(pool: Pool) -> Iterator[Section]:
         "./run steps",
         [*step_charts.rates(pool), *step_charts.counts(pool)],
         list(step_charts.tables(pool)),
+    )
+    yield Section(
+        "Ranking",
+        "Each result file's own kernel, the fastest first. Machines with the same card differ by a few percent.",
+        "./run lab check 11 or ./run steps FILE.cu on a GPU, from several people",
+        tables=list(ranking.tables(pool)),
     )
     yield Section(
         "The ladder",

@@ -1,0 +1,35 @@
+"""A class's own kernels are ranked card by card."""
+
+import unittest
+
+import made_up
+from scratch import ScratchTest
+
+from report import ranking
+
+
+def raced(rate, gpu=made_up.H100):
+    return made_up.steps(made_up.STEPS | {"attention": (rate, None)}, gpu)
+
+
+class Ranking(ScratchTest):
+    def test_each_card_has_its_own_order_and_a_wrong_kernel_has_no_place(self):
+        wrong = raced(900)
+        wrong["kernels"][-2]["check"] = "failed"
+        pool = self.pool(raced(50), wrong, raced(320), raced(60, made_up.T4))
+        files = [run.name for run in pool.runs]
+        h100, t4 = ranking.tables(pool)
+        self.assertEqual(
+            [(line[0], line[1], line[3], line[5]) for line in h100.lines],
+            [("1", files[2], "05_async", "320"), ("2", files[0], "–", "50.0"), ("–", files[1], "–", "–")],
+        )
+        self.assertTrue(t4.title.startswith(made_up.T4))
+        self.assertEqual([line[:2] for line in t4.lines], [["1", files[3]]])
+
+    def test_one_file_or_the_steps_alone_have_no_ranking(self):
+        for documents in ([raced(50)], [made_up.steps(), made_up.steps(gpu=made_up.T4)]):
+            self.assertEqual([*ranking.tables(self.pool(*documents))], [])
+
+
+if __name__ == "__main__":
+    unittest.main()
