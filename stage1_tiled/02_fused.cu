@@ -50,13 +50,14 @@ __global__ void attention_kernel(const __half* q, const __half* k, const __half*
   const int first_row = blockIdx.x * kBlockRows;
   const int x = threadIdx.x, y = threadIdx.y;
   const float scale = rsqrtf(kHeadDim);
-  const auto keys_seen_by = [&](int row) { return causal ? min(row + 1, seq) : seq; };
+  const auto keys_seen_by = [&](int row) { return causal ? min(row + 1, seq) : seq; };  // [lab: keys seen]
 
   float2 o[kThreadRows][kThreadPairs] = {};
   float row_max[kThreadRows], row_sum[kThreadRows] = {};
   for (int r = 0; r < kThreadRows; ++r) row_max[r] = -INFINITY;
 
   load_tile<kHeadDim>(q_tile, q + head_start, first_row, seq);
+  // The block's last row sees the most keys. [lab: tile loop]
   for (int first_key = 0; first_key < keys_seen_by(first_row + kBlockRows - 1); first_key += kTileKeys) {
     load_tile<kHeadDim>(k_tile, k + head_start, first_key, seq);
     load_tile<kHeadDim>(v_tile, v + head_start, first_key, seq);
@@ -76,11 +77,12 @@ __global__ void attention_kernel(const __half* q, const __half* k, const __half*
       }
     }
 
-    // The online softmax.
+    // The online softmax. [lab: softmax]
 #pragma unroll
     for (int r = 0; r < kThreadRows; ++r) {
       float new_max = row_max[r];
       for (int j = 0; j < kThreadKeys; ++j) {
+        // A key that the row must not see gets no weight. [lab: mask]
         if (first_key + x + j * kThreadsX >= keys_seen_by(first_row + y + r * kThreadsY)) s[r][j] = -INFINITY;
         new_max = fmaxf(new_max, s[r][j]);
       }
@@ -97,7 +99,7 @@ __global__ void attention_kernel(const __half* q, const __half* k, const __half*
         row_sum[r] += p;
         p_tile[y + r * kThreadsY][x + j * kThreadsX] = p;
       }
-    }
+    }  // [lab: softmax]
     __syncwarp();  // each row of P is complete, because its 8 threads are in one warp
 
     // O += P V

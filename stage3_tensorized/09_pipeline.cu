@@ -200,7 +200,7 @@ __global__ void __launch_bounds__(kThreads)
   release_and_mask(0);
   softmax(s, rescale, row_max, row_sum, scale);
   rescale_and_round(o, p, s, rescale);
-  mbarrier_wait(&shared.v_full[0], 0);
+  mbarrier_wait(&shared.v_full[0], 0);  // [lab: first V]
 
   if (group == 1) pass_turn();  // consumer 0 goes first
   for (int tile = 1; tile < tiles; ++tile) {
@@ -210,15 +210,15 @@ __global__ void __launch_bounds__(kThreads)
     p_times_v(o, p, shared.v[slot(tile - 1)]);
     pass_turn();
 
-    wgmma_wait<1>();  // only for S
-    release_and_mask(tile);
+    wgmma_wait<1>();         // only for S [lab: release K]
+    release_and_mask(tile);  // [lab: release K]
     softmax(s, rescale, row_max, row_sum, scale);
     pin_registers(s);
     mbarrier_wait(&shared.v_full[slot(tile)], parity(tile));  // here it also keeps the next wait below the exp2s
 
     wgmma_wait<0>();  // for P V
     pin_registers(o);
-    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.v_empty[slot(tile - 1)]);
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.v_empty[slot(tile - 1)]);  // [lab: release V]
     rescale_and_round(o, p, s, rescale);
   }
   if (group == 0) wait_for_turn();  // takes the turn that is left over

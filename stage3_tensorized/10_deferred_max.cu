@@ -216,7 +216,7 @@ __global__ void __launch_bounds__(kThreads)
   release_and_mask(0);
   softmax(s, rescale, row_max, scale);
   rescale_and_round(o, p, s, rescale);
-  mbarrier_wait(&shared.v_full[0], 0);
+  mbarrier_wait(&shared.v_full[0], 0);  // [lab: first V]
 
   if (group == 1) pass_turn();  // consumer 0 goes first
   for (int tile = 1; tile < tiles; ++tile) {
@@ -226,8 +226,8 @@ __global__ void __launch_bounds__(kThreads)
     p_times_v(o, p, shared.v[slot(tile - 1)]);
     pass_turn();
 
-    wgmma_wait<1>();  // only for S
-    release_and_mask(tile);
+    wgmma_wait<1>();         // only for S [lab: release K]
+    release_and_mask(tile);  // [lab: release K]
     uint32_t next_p[kTileKeys / 16][4];
     const bool fits = __all_sync(kAllLanes, exponentiate(next_p, s, row_max, scale) <= 256);  // 2^8, as in step 07
     pin_registers(next_p);
@@ -235,7 +235,7 @@ __global__ void __launch_bounds__(kThreads)
 
     wgmma_wait<0>();  // for P V
     pin_registers(o);
-    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.v_empty[slot(tile - 1)]);
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.v_empty[slot(tile - 1)]);  // [lab: release V]
     if (fits) {
       // P has no sign to clear. But after a plain copy the compiler would put both in the same registers.
       for (int i = 0; i < kTileKeys / 4; ++i) p[i / 4][i % 4] = next_p[i / 4][i % 4] & 0x7FFF7FFF;

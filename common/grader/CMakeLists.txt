@@ -1,14 +1,14 @@
-# The program that runs a student's kernel, which it loads from a shared library. It has no kernel of its own, and the
-# reference's symbols are hidden, so the student's kernel can neither clash with the stage's nor borrow an answer.
-add_executable(flashladder_lab_runner runner/first_error.cpp runner/main.cpp runner/student.cpp)
+# The program that compiles and runs a student's kernel. It has no kernel of its own, and the reference's symbols are
+# hidden, so the student's kernel cannot borrow an answer.
+add_executable(flashladder_lab_runner format_1/student.cpp runner/main.cpp runner/wrong_rows.cpp)
 flashladder_kernel_set(no_kernels ONLY none)
-target_link_libraries(flashladder_lab_runner PRIVATE flashladder_harness no_kernels nlohmann_json::nlohmann_json
-                                                     ${CMAKE_DL_LIBS})
-target_compile_options(flashladder_lab_runner PRIVATE -Og)
+target_link_libraries(flashladder_lab_runner PRIVATE flashladder_steps_loader no_kernels
+                                                     nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_compile_options(flashladder_lab_runner PRIVATE -O0)
 set_target_properties(flashladder_lab_runner PROPERTIES ENABLE_EXPORTS ON)
 flashladder_compile_as_one(flashladder_lab_runner)
 
-# What `./run lab check` needs in order to compile as this build does. A line is a name and a CMake list.
+# Where the runner is, and how to compile a folder of format 1 as this build would. A line is a name and a CMake list.
 string(TOUPPER "${CMAKE_BUILD_TYPE}" config)
 set(tools "runner $<TARGET_FILE:flashladder_lab_runner>\n")
 foreach(backend IN LISTS FLASHLADDER_BACKENDS)
@@ -20,18 +20,8 @@ endforeach()
 if(FLASHLADDER_EMULATOR)
   separate_arguments(flags UNIX_COMMAND "${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}}")
   set(compiler ${CMAKE_CXX_COMPILER} ${flags} $<TARGET_PROPERTY:flashladder_emulator_options,INTERFACE_COMPILE_OPTIONS>
-               -std=c++20 -Og -g0 -fPIC -ftls-model=initial-exec)
-
-  # The standard headers are most of what a check would compile, so they are precompiled.
-  set(standard ${CMAKE_CURRENT_BINARY_DIR}/standard.h)
-  set(headers algorithm array bit cmath cstring deque functional memory numbers optional span sstream vector)
-  list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n")
-  string(CONCAT headers ${headers})
-  file(CONFIGURE OUTPUT ${standard} CONTENT "${headers}")
-  add_custom_command(OUTPUT ${standard}.gch DEPFILE ${standard}.d COMMAND_EXPAND_LISTS VERBATIM
-                     COMMAND ${compiler} -x c++-header ${standard} -o ${standard}.gch -MD -MF ${standard}.d)
-  target_sources(flashladder_lab_runner PRIVATE ${standard}.gch)
-  string(APPEND tools "emulator_compiler ${compiler};-include;${standard};-x;c++\n")
+               -std=c++20 -Og -g0 -fPIC -ftls-model=initial-exec -Werror=format)
+  string(APPEND tools "emulator_compiler ${compiler};-x;c++\n")
   if(APPLE)  # its linker wants to be told where the emulator's symbols are
     string(APPEND tools "emulator_linking -bundle;-bundle_loader;$<TARGET_FILE:flashladder_lab_runner>\n")
   endif()
@@ -42,7 +32,7 @@ if(FLASHLADDER_GPU)
   if(CMAKE_CUDA_HOST_COMPILER)
     list(APPEND flags -ccbin ${CMAKE_CUDA_HOST_COMPILER})
   endif()
-  string(APPEND tools "gpu_compiler ${CMAKE_CUDA_COMPILER};${flags};-std=c++20;-Xcompiler=-fPIC;-Xptxas=-v\n"
+  string(APPEND tools "gpu_compiler ${CMAKE_CUDA_COMPILER};${flags};-std=c++20;-Xcompiler=-fPIC\n"
                       "gpu_architectures ${CMAKE_CUDA_ARCHITECTURES}\n")
 endif()
 file(GENERATE OUTPUT tools.txt CONTENT "${tools}")

@@ -1,9 +1,10 @@
-"""What all labs share: making a folder, checking it, and the hand-out."""
+"""./run lab: makes, checks and marks the labs. The labs themselves stand beside their lessons, in stage*/labs."""
 
 from pathlib import Path
 
-LABS = Path(__file__).resolve().parent.parent
-ROOT = LABS.parent.parent
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+ANSWER = "attention.cu"  # the one file that a student edits
 
 
 class Refusal(Exception):

@@ -1,19 +1,33 @@
-"""The labs that this tree has."""
+"""The labs that this copy of flashladder has. A hand-out has only some."""
 
-import importlib
-import json
+import runpy
+from functools import cache
 
-from grader import LABS
+from grader import ROOT, Refusal
 from grader.rubric import Lab
 
-ASSIGNED_FILE = LABS / "assigned.json"  # only a hand-out has it
+HANDOUT_RECORD = "handout.json"  # at the top of a hand-out
 
 
+def is_handout() -> bool:
+    return (ROOT / HANDOUT_RECORD).exists()
+
+
+@cache
 def all_labs() -> dict[int, Lab]:
-    labs = [importlib.import_module(file.parent.name).LAB for file in sorted(LABS.glob("lab*/__init__.py"))]
+    labs = [runpy.run_path(str(file))["LAB"] for file in sorted(ROOT.glob("stage*/labs/lab*/__init__.py"))]
     return {lab.number: lab for lab in labs}
 
 
-def assigned() -> list[int]:
-    """In a hand-out, the labs whose skeletons stand in the stages in place of their answers. Elsewhere, none."""
-    return json.loads(ASSIGNED_FILE.read_text())["labs"] if ASSIGNED_FILE.exists() else []
+def lab_of(word: str) -> Lab:
+    if word.isdecimal() and int(word) in all_labs():
+        return all_labs()[int(word)]
+    if is_handout():
+        raise Refusal(f"lab {word} is not in this hand-out, which has {names_of([*all_labs()])}")
+    raise Refusal(f"there is no lab '{word}'; the labs are 1 to {len(all_labs())}")
+
+
+def names_of(numbers: list[int]) -> str:
+    """As in "lab 3", or "labs 1, 2 and 5"."""
+    *others, last = map(str, numbers)
+    return f"labs {', '.join(others)} and {last}" if others else f"lab {last}"

@@ -1,33 +1,33 @@
-"""./run lab: exercises on the real stages that mark themselves. See docs/labs.md."""
+"""The arguments of ./run lab, and the way from an error to an exit code. See docs/labs.md."""
 
 import argparse
 import json
 import secrets
 import shlex
 import sys
-import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from grader import Refusal
-from grader.catalogue import all_labs, assigned
+from grader import ANSWER, Refusal
+from grader.answer import Answer
+from grader.catalogue import all_labs, is_handout, lab_of, names_of
 from grader.check import check
-from grader.folder import Folder, name_in_folder, open_folder, start
+from grader.debug import debugger_lines, index_of, trace_lines
+from grader.folder import open_folder, start
+from grader.gradescope import write_autograder
 from grader.handout import export
+from grader.marking import mark_class, mark_one
+from grader.marks import Marks
+from grader.output import require_writable, say, write_whole
+from grader.race import race
 from grader.rubric import Lab
-
-LABS = all_labs()
+from grader.sources import solution
+from grader.update import update
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise Refusal(f"{message}; try ./run lab --help")
-
-
-def lab_of(word: str) -> Lab:
-    if not word.isdecimal() or int(word) not in LABS:
-        raise Refusal(f"there is no lab '{word}'; the labs are 1 to {len(LABS)}")
-    return LABS[int(word)]
 
 
 def labs_of(word: str) -> list[Lab]:
@@ -36,7 +36,7 @@ def labs_of(word: str) -> list[Lab]:
     numbers = range(lab_of(first).number, lab_of(last if dash else first).number + 1)
     if not numbers:
         raise Refusal(f"{word} names no lab")
-    return [LABS[number] for number in numbers]
+    return [lab_of(str(number)) for number in numbers]
 
 
 def seed_of(word: str) -> int:
@@ -46,12 +46,9 @@ def seed_of(word: str) -> int:
 
 
 def list_labs(_options: argparse.Namespace) -> int:
-    width = max(len(lab.title) for lab in LABS.values())
-    print(f"lab  {'':<{width}}  stage  you edit")
-    for lab in LABS.values():
-        if lab.number in (assigned() or LABS):
-            files = ", ".join(name_in_folder(lab, path) for path in lab.edit)
-            print(f"{lab.number:>3}  {lab.title:<{width}}  {lab.stage.removeprefix('stage')[0]:>5}  {files}")
+    width = max(len(lab.title) for lab in all_labs().values())
+    rows = (f"{lab.number:>3}  {lab.title:<{width}}  {lab.home.parts[-3]}" for lab in all_labs().values())
+    say("\n".join([f"lab  {'':<{width}}  lesson", *rows]))
     return 0
 
 
@@ -61,60 +58,141 @@ def folder_of(options: argparse.Namespace) -> Path:
 
 def start_lab(options: argparse.Namespace) -> int:
     folder = folder_of(options)
-    files = " and ".join(str(folder / name) for name in start(options.lab, folder))
-    where = f" --dir {shlex.quote(options.dir)}" if options.dir else ""
-    print(f"Read {folder / 'README.md'}, edit {files}, and then run: ./run lab check {options.lab.number}{where}")
+    start(options.lab, folder)
+    again = f"./run lab check {options.lab.number}" + (f" --dir {shlex.quote(options.dir)}" if options.dir else "")
+    say(f"Read {folder / 'README.md'}, edit {folder / ANSWER}, and then run: {again}")
     return 0
 
 
-def result_file(name: Path, folder: Folder) -> Path:
-    file = name.resolve()
-    if (name.exists() and not name.is_file()) or not file.parent.is_dir():
-        raise Refusal(f"cannot write {name}: it is not a plain file, or its folder does not exist")
-    if file in [folder.path / own for own in ("lab.json", "README.md", "answers.md", *folder.edit, *folder.given)]:
-        raise Refusal(f"--json would overwrite {name}, which is part of the lab")
-    return file
+def check_json_file(name: str | None, folder: Path) -> None:
+    if name not in (None, "-"):
+        file = Path(name)
+        require_writable(file)
+        is_work = file.suffix in (".cu", ".cuh", ".md") or file.resolve().name == "lab.json"
+        if is_work and file.resolve().is_relative_to(folder.resolve()):
+            raise Refusal(f"--json would overwrite {file}, which is part of the lab")
+
+
+def show(marks: Marks, json_file: str | None) -> None:
+    record = json.dumps(marks.gradescope(), indent=2)
+    if json_file == "-":
+        say(record)
+    elif json_file:
+        write_whole(Path(json_file), record + "\n")
+    say(marks.text(), sys.stderr if json_file == "-" else sys.stdout)
 
 
 def check_lab(options: argparse.Namespace) -> int:
-    folder = open_folder(options.lab, folder_of(options))
-    file = options.json and result_file(options.json, folder)
-    report = check(options.lab, folder, options.backend, secrets.randbits(32) if options.seed is None else options.seed)
-    print(report.text())
-    if file:
-        with tempfile.TemporaryDirectory(dir=file.parent) as beside:  # so that the file is whole or untouched
-            whole = Path(beside) / file.name
-            whole.write_text(json.dumps(report.gradescope(), indent=2) + "\n")
-            whole.replace(file)
-    return 0 if report.points == options.lab.points else 1
+    folder = folder_of(options)
+    work = open_folder(options.lab, folder)
+    check_json_file(options.json, folder)
+    if options.task is not None and not 1 <= options.task <= len(work.lab.tasks):
+        raise Refusal(f"lab {work.lab.number} has the tasks 1 to {len(work.lab.tasks)}")
+    if (options.block or options.thread) and not options.debug:
+        raise Refusal("--block and --thread need --debug")
+    if options.debug and (options.backend == "gpu" or not isinstance(work, Answer)):
+        raise Refusal("--debug needs the emulator, and a folder of format 2")
+
+    marks = check(work, "emulator" if options.debug else options.backend, options.seed, options.task)
+    if marks.on_gpu and work.lab.timed is None and marks.points and not options.task:
+        marks.notes += race(folder)
+    if options.debug:
+        marks.notes += debugger_lines(marks, folder, options.block, options.thread)
+    elif isinstance(work, Answer):
+        marks.notes += trace_lines(marks, folder)
+    show(marks, options.json)
+    return 0 if marks.points == marks.possible else 1
+
+
+def take_update(options: argparse.Namespace) -> int:
+    say("\n".join(update(options.folder)))
+    return 0
 
 
 def hand_out(options: argparse.Namespace) -> int:
-    labs, kernels = export([lab for labs in options.labs for lab in labs], options.dir)
-    print(f"{options.dir} has labs {', '.join(map(str, labs))} to do, and the kernels {', '.join(kernels)}.")
+    contents = export([lab for labs in options.labs for lab in labs], options.dir)
+    say(f"{options.dir} assigns {names_of([lab.number for lab in contents.assigned])}.")
+    say(f"It has the steps: {', '.join(file.name for file in contents.steps.values()) or 'none yet'}.")
+    for giveaway in contents.giveaways():
+        say(f"Warning: {giveaway}")
+    if contents.giveaways():
+        say("To prevent that, assign the later lab in a later hand-out.")
+    return 0
+
+
+def print_solution(options: argparse.Namespace) -> int:
+    if is_handout():
+        raise Refusal("a hand-out has no solutions; a later one brings them, as a step or as solution.cu")
+    say(solution(options.lab).rstrip())
+    return 0
+
+
+def mark(options: argparse.Namespace) -> int:
+    if not options.submissions.is_dir():
+        raise Refusal(f"{options.submissions} is not a folder")
+    if options.json:
+        check_json_file(options.json, options.submissions)
+        show(mark_one(options.lab, [options.submissions], options.seed).marks, options.json)
+    else:
+        say(mark_class(options.lab, options.submissions, options.csv, options.seed))
+    return 0
+
+
+def gradescope(options: argparse.Namespace) -> int:
+    file = options.output or Path(f"autograder{options.lab.number}.zip")
+    write_autograder(options.lab, file)
+    say(f"Wrote {file}. Upload it as the autograder of a programming assignment.")
     return 0
 
 
 def make_parser() -> Parser:
-    parser = Parser(prog="./run lab", description="Exercises on the real stages that mark themselves.")
-    commands = parser.add_subparsers(required=True, metavar="{list,start,check,handout}")
-    commands.add_parser("list", help="show the labs").set_defaults(run=list_labs)
+    parser = Parser(prog="./run lab", description="Exercises on the steps that mark themselves.", allow_abbrev=False)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    made = {}
+    for name, run, text in (
+        ("list", list_labs, "show the labs"),
+        ("start", start_lab, "make a folder to work in; it never overwrites anything"),
+        ("check", check_lab, "compile and mark your work; exit 0 only for full marks"),
+        ("update", take_update, "take a newer hand-out into this one, and keep your work"),
+        ("handout", hand_out, "for instructors: a copy of flashladder without the answers to these labs"),
+        ("solution", print_solution, "for instructors: print a kernel that gets full marks"),
+        ("mark", mark, "for instructors: mark a class's submissions into a CSV file"),
+        ("gradescope", gradescope, "for instructors: write an autograder for Gradescope"),
+    ):
+        made[name] = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        made[name].set_defaults(run=run)
 
-    starting = commands.add_parser("start", help="make a folder to work in; it never overwrites anything")
-    starting.set_defaults(run=start_lab)
-    checking = commands.add_parser("check", help="compile and mark your work; exit 0 only for full marks")
-    checking.set_defaults(run=check_lab)
-    for command in (starting, checking):
-        command.add_argument("lab", metavar="N", type=lab_of, help="the lab's number")
-        command.add_argument("--dir", help="the folder (default: labN)")
-    checking.add_argument("--json", metavar="FILE", type=Path, help="also write the result in Gradescope's format")
-    checking.add_argument("--backend", choices=("gpu", "emulator"), help="default: the GPU too, if there is one")
-    checking.add_argument("--seed", type=seed_of, help="repeat the inputs of an earlier check (default: fresh ones)")
+    for name in ("start", "check", "solution", "mark", "gradescope"):
+        made[name].add_argument("lab", metavar="N", type=lab_of, help="the lab's number")
+    for name in ("start", "check"):
+        made[name].add_argument("--dir", help="the folder (default: labN)")
+    for name in ("check", "mark"):
+        made[name].add_argument(
+            "--seed", type=seed_of, default=secrets.randbits(32), help="of the inputs (default: new)"
+        )
 
-    handing = commands.add_parser("handout", help="for instructors: a copy of flashladder without these labs' answers")
-    handing.set_defaults(run=hand_out)
-    handing.add_argument("labs", metavar="LAB", nargs="+", type=labs_of, help="a number, or a range such as 3-10")
-    handing.add_argument("--dir", type=Path, default=Path("handout"), help="a new folder (default: handout)")
+    add = made["check"].add_argument
+    add("--task", metavar="T", type=int, help="check only the task with this number")
+    add("--json", metavar="FILE", help="also write the result in Gradescope's format; - for stdout")
+    add("--backend", type=str.lower, choices=("gpu", "emulator"), help="default: the GPU too, if there is one")
+    add("--debug", action="store_true", help="keep a build with symbols, and print the command for a debugger")
+    add("--block", metavar="X,Y,Z", type=index_of, help="where the debugger stops (default: that of a finding, or 0)")
+    add("--thread", metavar="X,Y,Z", type=index_of, help="the same for the thread")
+
+    made["update"].add_argument("folder", metavar="FOLDER", type=Path, help="the new hand-out, unpacked")
+
+    add = made["handout"].add_argument
+    add("labs", metavar="LAB", nargs="+", type=labs_of, help="a number, or a range such as 8-10")
+    add("--dir", "--output", type=Path, default=Path("handout"), help="a new folder (default: handout)")
+
+    made["mark"].add_argument(
+        "submissions", metavar="FOLDER", type=Path, help="a folder, archive or file for each student"
+    )
+    add = made["mark"].add_mutually_exclusive_group().add_argument
+    add("--csv", metavar="FILE", type=Path, default=Path("marks.csv"), help="a new file (default: marks.csv)")
+    add("--json", metavar="FILE", help="FOLDER is one student's; write the result in Gradescope's format")
+
+    made["gradescope"].add_argument("--output", metavar="FILE", type=Path, help="a new file (default: autograderN.zip)")
     return parser
 
 
@@ -127,7 +205,3 @@ def main() -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-
-
-if __name__ == "__main__":
-    sys.exit(main())

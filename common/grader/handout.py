@@ -1,84 +1,94 @@
-"""A copy of flashladder for students, in which nothing gives away the answer to an assigned lab.
+"""A copy of flashladder for one week of a course.
 
-A lab's skeleton is a naive kernel that is still right on plain inputs. So it can stand in the stage itself, and the
-lab's handout.edits do the like wherever a later stage repeats the answer. What is not known to be harmless stays out:
-the ten steps, a new kernel, a new page.
+It has the lessons, the assigned labs, and the labs and steps before them. No file in it holds the answer to an assigned
+lab or to a later one. So it never has the library, whose kernels hold all answers.
 """
 
+import hashlib
 import json
 import re
-import shutil
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from grader import LABS, ROOT, Refusal
-from grader.catalogue import ASSIGNED_FILE, all_labs, assigned
-from grader.edits import Tree
-from grader.folder import paths_of, require_empty
+from grader import ANSWER, ROOT, Refusal
+from grader.catalogue import HANDOUT_RECORD, all_labs, is_handout, names_of
+from grader.output import require_empty, whole
 from grader.pages import pages_for
 from grader.rubric import Lab
+from grader.sources import solution, starter, step_files
 
-STAGE_3 = [f"stage3/{name}" for name in ("ilp-published", "ilp-paper", "ilp", "tlp-vector", "tlp-deferred", "tlp")]
-KERNELS = ("stage0", "stage1", "stage2", *STAGE_3)
-WHOLE = (
-    *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE"),
-    *(".clang-format", ".devcontainer/*", ".dockerignore", ".gitattributes", ".gitignore", "common/**/*"),
+# What is not known to be harmless stays out.
+COPIED = (
+    *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE", "docs/results/steps.json"),
+    *(".clang-format", ".devcontainer/*", ".dockerignore", ".gitattributes", ".gitignore"),
+    *(f"common/{name}/**/*" for name in ("api", "base", "cmake", "emulator", "grader", "harness", "include", "ptx")),
+    *("common/reference/**/*", "common/report/**/*", "common/python/prepare.sh"),
 )
-NEVER = re.compile(
-    r"(skeleton|handout)\.edits$|handout\.md$"  # they quote the answers
-    r"|tile/(backward_arguments|row_statistics)\.cuh$"  # for the backward pass
-    r"|__pycache__|~$|\.(orig|rej|swp)$"
-)
+NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$|/handout\.md$")
 
 
-def keep_kernels(tree: Tree, stage: str, kernels: list[str]) -> set[str]:
-    """Takes the other kernels and the backward pass out of the stage's CMakeLists.txt. Returns the files still used."""
-    lists = f"{stage}/CMakeLists.txt"
-    statements, files = [], {lists}
-    for statement in re.findall(r"^flashladder_kernel\([^)]*\)", tree.read(lists), re.MULTILINE):
-        words = statement.removeprefix("flashladder_kernel(").removesuffix(")").split()
-        if "FIRST_OF" in words or words[0] in kernels:
-            kept = [word for word in words if word != "fp8" and (word in kernels or not word.startswith("stage3/"))]
-            statements.append(f"flashladder_kernel({' '.join(kept)})\n")
-            if "SOURCE" in words:
-                files |= tree.included_by(f"{stage}/{words[words.index('SOURCE') + 1]}")
-    tree.changed[lists] = "".join(statements)
-    return files
+@dataclass(frozen=True)
+class Contents:
+    assigned: list[Lab]
+    earlier: list[Lab]  # can still be started and checked, and their answers are released
+    withheld: list[Lab]  # the assigned labs, and those still to come
+    steps: dict[int, Path]
+
+    def giveaways(self) -> list[str]:
+        """Among the assigned labs."""
+        found = ((lab, [other.number for other in self.assigned if lab.gives_away(other)]) for lab in self.assigned)
+        return [
+            f"The file that lab {lab.number} starts from gives away {names_of(lost)}." for lab, lost in found if lost
+        ]
 
 
-def export(asked: list[Lab], folder: Path) -> tuple[list[int], list[str]]:
-    """Returns the labs that it withholds and the kernels that it has."""
-    if assigned():
+def contents_for(asked: list[Lab]) -> Contents:
+    labs, numbers = [*all_labs().values()], {lab.number for lab in asked}
+    assigned = [lab for lab in labs if lab.number in numbers]
+
+    # Nearly every step is an answer to a lab that starts from nothing, so that one counts only while it is assigned.
+    withheld = [lab for lab in labs if lab.number in numbers or (lab.number > min(numbers) and lab.starts_from)]
+    earlier = [lab for lab in labs if lab.number < min(numbers) and not any(map(lab.gives_away, withheld))]
+    steps = {n: file for n, file in step_files().items() if not any(n in lab.answer_in for lab in withheld)}
+    return Contents(assigned, earlier, withheld, steps)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def files_of(contents: Contents) -> dict[str, bytes]:
+    def name_of(file: Path) -> str:
+        return file.relative_to(ROOT).as_posix()
+
+    copied = [*(file for pattern in COPIED for file in ROOT.glob(pattern)), *contents.steps.values()]
+    made = {}
+    for lab in (*contents.earlier, *contents.assigned):
+        copied += (lab.home / name for name in ("README.md", "__init__.py", "probe.cuh"))
+        made[name_of(lab.home / ANSWER)] = starter(lab)
+        if lab in contents.earlier and not lab.solved_by:
+            made[name_of(lab.home / "solution.cu")] = solution(lab)
+
+    files = {name_of(file): file.read_bytes() for file in copied if file.is_file() and not NEVER.search(name_of(file))}
+    files |= {name: text.encode() for name, text in made.items()}
+    return files | pages_for(contents.assigned, contents.withheld, set(files))
+
+
+def export(asked: list[Lab], folder: Path) -> Contents:
+    if is_handout():
         raise Refusal("this is a hand-out already; make another from the whole of flashladder")
     require_empty(folder)
-    numbers = sorted({number for lab in asked for number in (lab.number, *lab.contained_in)})
-    labs = [all_labs()[number] for number in numbers]
-    kernels = [name for name in KERNELS if not any(name in lab.left_out for lab in labs)]
-
-    tree = Tree(ROOT)
-    tree.edit(LABS / "handout.edits")
-    for lab in labs:
-        tree.edit(lab.home / "skeleton.edits")
-        tree.edit(lab.home / "handout.edits")
-    tree.changed[ASSIGNED_FILE.relative_to(ROOT).as_posix()] = json.dumps({"format": 1, "labs": numbers}) + "\n"
-
-    found = (file for pattern in WHOLE for file in ROOT.glob(pattern) if file.is_file())
-    files = {file.relative_to(ROOT).as_posix() for file in found} | {ASSIGNED_FILE.relative_to(ROOT).as_posix()}
-    files = {path for path in files if not NEVER.search(path)}
-    for stage in sorted(ROOT.glob("stage*/library/CMakeLists.txt")):
-        files |= keep_kernels(tree, stage.parent.relative_to(ROOT).as_posix(), kernels)
-    for lab in labs:
-        files |= paths_of(lab, tree)
-    files |= pages_for(tree, labs, kernels, files)
+    contents = contents_for(asked)
+    files = files_of(contents)
+    digests = {name: digest(data) for name, data in sorted(files.items())}
+    record = {"format": 2, "labs": [lab.number for lab in contents.assigned], "files": digests}
+    files[HANDOUT_RECORD] = json.dumps(record, indent=1).encode()
 
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as beside:  # so that the hand-out is whole or not there
-        for path in files:
-            file = Path(beside) / "handout" / path
-            file.parent.mkdir(parents=True, exist_ok=True)
-            if path in tree.changed:
-                file.write_text(tree.changed[path], encoding="utf-8")
-            else:
-                shutil.copy(ROOT / path, file)
-        (Path(beside) / "handout").rename(folder)
-    return numbers, kernels
+    with whole(folder) as new:
+        for name, data in files.items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            (new / name).write_bytes(data)
+            if data.startswith(b"#!"):
+                (new / name).chmod(0o755)
+    return contents

@@ -2,50 +2,70 @@
 
 import textwrap
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from grader.rubric import Lab, Task
+from grader.rubric import Lab, Result, Task
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mark:
+    number: int
     task: Task
     status: Literal["passed", "failed", "not marked"]
-    lines: list[str]
+    lines: list[str] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)  # by the student's code
+    last_run: tuple[Result, list[float] | None] | None = None  # as in Bench: the run that a debugger should repeat
 
     @property
     def points(self) -> int:
         return self.task.points if self.status == "passed" else 0
 
 
+def indented(line: str) -> str:
+    """A line that starts with a space belongs to a table, and is not wrapped."""
+    if line.startswith(" "):
+        return " " * 8 + line
+    return textwrap.fill(line, 116, initial_indent=" " * 8, subsequent_indent=" " * 10)
+
+
 @dataclass
-class Report:
+class Marks:
     lab: Lab
     seed: int
-    machine: str = ""
-    marks: list[Mark] = field(default_factory=list)
+    machine: str = "the emulator"
+    on_gpu: bool = False
+    tasks: list[Mark] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
 
     @property
     def points(self) -> int:
-        return sum(mark.points for mark in self.marks)
+        return sum(mark.points for mark in self.tasks)
+
+    @property
+    def possible(self) -> int:
+        return sum(mark.task.points for mark in self.tasks)
 
     @property
     def heading(self) -> str:
         return f"Lab {self.lab.number}: {self.lab.title}. Checked on {self.machine} with --seed {self.seed}."
 
+    def fail_all(self, numbers: Iterable[int], *notes: str) -> None:
+        self.tasks = [Mark(number, self.lab.tasks[number - 1], "failed") for number in numbers]
+        self.notes += notes
+
     def text(self) -> str:
         lines, before = [self.heading, ""], [""]
-        for mark in self.marks:
-            lines.append(f"{mark.points:>2}/{mark.task.points:<2} {mark.status}: {mark.task.name}")
+        for mark in self.tasks:
+            lines.append(f"{mark.points:>2}/{mark.task.points:<2} Task {mark.number} {mark.status}: {mark.task.name}")
             shown = ["As above."] if mark.status == "failed" and mark.lines and mark.lines == before else mark.lines
-            lines += [textwrap.fill(line, 116, initial_indent=" " * 8, subsequent_indent=" " * 10) for line in shown]
+            lines += map(indented, [*mark.printed, *shown])
             before = mark.lines
         notes = ["", *self.notes] if self.notes else []
-        total = f"{self.points} of {self.lab.points} points"
-        if unmarked := sum(mark.task.points for mark in self.marks if mark.status == "not marked"):
+        total = f"{self.points} of {self.possible} points"
+        if unmarked := sum(mark.task.points for mark in self.tasks if mark.status == "not marked"):
             total += f", with {unmarked} not marked"
         return "\n".join([*lines, *notes, "", total])
 
@@ -54,13 +74,13 @@ class Report:
         tests = [
             {
                 "name": mark.task.name,
-                "number": f"{self.lab.number}.{index}",
+                "number": f"{self.lab.number}.{mark.number}",
                 "score": mark.points,
                 "max_score": mark.task.points,
                 "status": "passed" if mark.status == "passed" else "failed",
-                "output": "\n".join(mark.lines),
+                "output": "\n".join([*mark.printed, *mark.lines]),
             }
-            for index, mark in enumerate(self.marks, 1)
+            for mark in self.tasks
         ]
         return {
             "score": self.points,

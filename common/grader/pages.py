@@ -1,59 +1,87 @@
 """The pages of a hand-out.
 
-In a page, what gives a lab away stands between two lines: `<!-- answers: 2 5 -->` and `<!-- end answers -->`.
+Their text and their pictures stay whole. A note takes the place of code that is a withheld answer, and of a command
+that needs something that the hand-out lacks.
 """
 
 import os
 import re
+import shlex
 from pathlib import Path
 
-from grader import LABS, ROOT, Refusal
-from grader.edits import Tree
+from grader import HERE, ROOT
+from grader.catalogue import names_of
 from grader.rubric import Lab
+from grader.sources import solution, starter
 
-DOCS = (
-    *("labs", "setup", "troubleshooting", "glossary", "notation"),
-    *("profiling", "emulator", "commands", "accuracy", "paper-map"),
-)
-ANSWERS = re.compile(r"^<!-- answers: ([\d ]+) -->\n((?:(?!<!-- answers).*\n)*?)<!-- end answers -->\n", re.MULTILINE)
-LINK = re.compile(r"\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
+DOCS = ("labs", "own-kernel", "trace", "emulator", "glossary", "accuracy", "setup", "troubleshooting")
+COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
+INSTRUCTORS = re.compile(r"\./run (lab (handout|solution|gradescope)|report .*--docs)")
+
+BLOCK = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?) *```\n", re.MULTILINE)
+INLINE_COMMAND = re.compile(r"`((?:\./run|diff) [^`]+)`")
+LINK = re.compile(r"(?<!!)\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
 PICTURE = re.compile(r"""(?:!\[[^\]]*\]\(|src(?:set)?=")([^)":]+)""")
 
 
-def without_answers(page: str, text: str, numbers: set[int]) -> str:
-    def replace(span: re.Match[str]) -> str:
-        hidden = sorted(numbers & {*map(int, span[1].split())})
-        labs = " and ".join(f"lab {number}" for number in hidden)
-        return f"\n*This part is left out while you do {labs}.*\n\n" if hidden else span[2]
+def can_run(line: str, files: set[str]) -> bool:
+    words = shlex.split(line, comments=True)
+    if "./run" in words:
+        arguments = words[words.index("./run") + 1 :]
+        if (arguments and arguments[0] not in COMMANDS) or INSTRUCTORS.search(line):
+            return False
+        if arguments == ["report"] or (arguments == ["steps"] and "stage0_naive/01_textbook.cu" not in files):
+            return False
+    elif words and re.match(r"build[^/]*/|cmake|ctest|\.ci/|compute-sanitizer", words[0]):
+        return False
+    named = (file for word in words if re.match(r"(stage\d_\w+|docs|tests|common)/", word) for file in ROOT.glob(word))
+    return all(file.relative_to(ROOT).as_posix() in files for file in named)
 
-    text = ANSWERS.sub(replace, text)
-    if re.search(r"<!--\s*(end )?answers", text):
-        raise Refusal(f"{page} has a mark of answers without its partner, or not on a line of its own")
-    return text
+
+def answered_by(code: str, withheld: list[Lab]) -> list[int]:
+    """The labs that the code answers: its lines are in their solutions, and not in the files that they start from."""
+    lines = [line.strip() for line in code.splitlines() if line.strip()]
+
+    def is_in(text: str) -> bool:
+        return all(line in text for line in lines)
+
+    return [lab.number for lab in withheld if is_in(solution(lab)) and not is_in(starter(lab))][:1]
+
+
+def for_students(page: str, text: str, withheld: list[Lab], files: set[str]) -> str:
+    def block(match: re.Match[str]) -> str:
+        indent, language, code = match.groups()
+        if language == "sh" and not all(can_run(line, files) for line in code.replace("\\\n", " ").splitlines()):
+            return f"{indent}*The commands that stand here need files that this hand-out does not have.*\n"
+        if language == "cpp" and (labs := answered_by(code, withheld)):
+            return f"{indent}*The code that stands here is yours to write, in {names_of(labs)}.*\n"
+        return match[0]
+
+    def command(match: re.Match[str]) -> str:
+        name = next((word for word in match[1].split() if word != "./run" and word.isalpha()), "ladder")
+        return match[0] if can_run(match[1], files) else f"`{name}` (not in this hand-out)"
+
+    def link(match: re.Match[str]) -> str:
+        target = beside(page, match[2])
+        return match[0] if target in files or f"{target}/README.md" in files else match[1]
+
+    return LINK.sub(link, INLINE_COMMAND.sub(command, BLOCK.sub(block, text)))
 
 
 def beside(page: str, target: str) -> str:
     return os.path.normpath(Path(page).parent / target)
 
 
-def without_dead_links(page: str, text: str, files: set[str]) -> str:
-    present = files | {str(folder) for file in files for folder in Path(file).parents}
-    return LINK.sub(lambda link: link[0] if beside(page, link[2]) in present else link[1], text)
+def pages_for(assigned: list[Lab], withheld: list[Lab], others: set[str]) -> dict[str, bytes]:
+    """The pages and their pictures. `others` are the hand-out's other files."""
+    found = [*ROOT.glob("stage*/README.md"), *(ROOT / f"docs/{name}.md" for name in DOCS)]
+    pages = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in found if file.is_file()}
+    pictures = {beside(page, picture) for page, text in pages.items() for picture in PICTURE.findall(text)}
+    files = {*others, *pages, *pictures, "README.md"}
 
-
-def pages_for(tree: Tree, labs: list[Lab], kernels: list[str], sources: set[str]) -> set[str]:
-    """Rewrites the pages in `tree`. Returns them and the pictures that they still show."""
-    found = [*ROOT.glob("stage*/**/README.md"), *(ROOT / f"docs/{name}.md" for name in DOCS)]
-    pages = {file.relative_to(ROOT).as_posix() for file in found if file.is_file()}
-    for page in pages:
-        tree.changed[page] = without_answers(page, tree.read(page), {lab.number for lab in labs})
-
-    front = (LABS / "handout.md").read_text(encoding="utf-8")
-    listed = "\n".join(f"| {lab.number} | {lab.title} |" for lab in labs)
-    tree.changed["README.md"] = front.format(labs=listed, first=labs[0].number, kernels=", ".join(kernels))
-
-    files = pages | {beside(page, picture) for page in pages for picture in PICTURE.findall(tree.read(page))}
-    files.add("README.md")
-    for page in pages:
-        tree.changed[page] = without_dead_links(page, tree.read(page), files | sources)
-    return files
+    pages = {page: for_students(page, text, withheld, files) for page, text in pages.items()}
+    listed = "\n".join(f"| {lab.number} | {lab.title} | [The lesson]({lab.home.parts[-3]}) |" for lab in assigned)
+    pages["README.md"] = (HERE / "handout.md").read_text(encoding="utf-8").format(labs=listed, first=assigned[0].number)
+    return {page: text.encode() for page, text in pages.items()} | {
+        name: (ROOT / name).read_bytes() for name in pictures
+    }

@@ -1,30 +1,55 @@
-"""The words in which a lab says how it is marked."""
+"""The words in which a lab says how it is made and marked."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from grader.bench import Bench
+
+Fill = Callable[[int, int, float], float]  # (row, column, a standard normal number) → an element
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Standard normal fp16 inputs from the check's seed, with a scale of 1/√dim, changed as the fields say."""
+    """Standard normal fp16 inputs from the check's seed, changed as the fields say."""
 
     about: str
-    queries: int = 128
-    keys: int = 256
-    heads: int = 1
+    seq: int = 128
     dim: int = 64
+    heads: int = 1
+    batch: int = 1
     causal: bool = False
-    q_gain: float = 1  # multiplies Q
-    q_fill: Callable[[int], float] | None = None  # gives the one value that each row of Q has in all columns
+    q: Fill | None = None
+    k: Fill | None = None
+    v: Fill | None = None
     # With `lift`, score (row, key) is higher by loudness(row) · lift(key). They take the first column of Q and K.
     lift: Callable[[int], float] | None = None
     loudness: Callable[[int], float] = field(default=lambda _row: 1)
-    own_inputs: bool = False  # Q and K are the student's
-    launcher: str = "lab_launch"
-    exact: bool = True  # held to the accuracy contract, and otherwise to the limits of ilp-paper
+    # The emulator's MMAs drop the signs of A and B, and the reference those of Q, K and V. So the result is wrong if a
+    # negative number reaches O in another way than through an MMA.
+    signless: bool = False
+    exact: bool = True  # held to the accuracy contract, and otherwise to the limits for TF32
     arch: str = "sm_90"  # that the emulator poses as
+
+    # Only for folders of format 1.
+    queries: int | None = None
+    launcher: str = "lab_launch"
+
+    @property
+    def rows(self) -> int:
+        return self.queries or self.seq
+
+    @property
+    def tensor_bytes(self) -> int:
+        return 2 * self.batch * self.heads * self.seq * self.dim
+
+    def __str__(self) -> str:
+        heads = f"{self.batch * self.heads} heads, " * (self.batch * self.heads > 1)
+        queries = f"{self.queries} queries, " * bool(self.queries)
+        return f"{self.about} ({heads}{queries}seq {self.seq}, dim {self.dim}{', causal' * self.causal})"
 
 
 @dataclass(frozen=True)
@@ -34,29 +59,22 @@ class WrongRow:
     head: int
     row: int
     o: list[float]
-    due_o: list[float]
-    lse: float
-    due_lse: float
-    o_is_wrong: bool
-    key_tile: int | None  # the first after which it is wrong, if that could be found
+    due: list[float]
     rows: list[int]  # all that are wrong, in any head
-    largest_error: float  # of O in any of them that is finite, relative to the row
+    largest_error: float  # in any of them that is finite, relative to the row
+    key_tile: int | None = None  # the first after which it is wrong, if that could be found
 
     @property
-    def o_is_finite(self) -> bool:
+    def is_finite(self) -> bool:
         return all(map(math.isfinite, self.o))
-
-    @property
-    def lse_is_right(self) -> bool:
-        return self.lse == self.due_lse or abs(self.lse - self.due_lse) < 0.002
 
     @property
     def factor(self) -> float | None:
         """What O is too large by, if that is all that is wrong with it."""
-        if not self.o_is_finite or not any(self.due_o):
+        if not self.is_finite or not any(self.due):
             return None
-        factor = sum(x * y for x, y in zip(self.o, self.due_o, strict=True)) / math.hypot(*self.due_o) ** 2
-        rest = math.dist(self.o, [factor * y for y in self.due_o])
+        factor = sum(x * y for x, y in zip(self.o, self.due, strict=True)) / math.hypot(*self.due) ** 2
+        rest = math.dist(self.o, [factor * y for y in self.due])
         return factor if rest <= 0.002 * math.hypot(*self.o) else None
 
 
@@ -67,9 +85,8 @@ class Result:
     problem: Problem
     error: str = ""  # a finding of the emulator, a crash or a hang
     wrong: WrongRow | None = None
-    counts: Mapping[str, float] = field(default_factory=dict)  # as in runner/main.cpp, and relative_error
-    seconds: float | None = None
-    stand_ins: frozenset[int] = frozenset()  # the other labs whose answers were withheld from the folder
+    counts: Mapping[str, float] = field(default_factory=dict)  # as in runner/main.cpp
+    out: list[float] = field(default_factory=list)  # of a probe
 
     @property
     def right(self) -> bool:
@@ -88,50 +105,63 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Step:
+class Counted:
+    """The result must be right, and its counts within the limits."""
+
     problem: Problem
-    limits: tuple[Limit, ...] = ()
-    must_break: bool = False  # some row must be finite and off by half or more
-    race_free: bool = False  # the point is that the emulator finds no fault, so a GPU alone cannot mark it
+    limits: tuple[Limit, ...]
+
+
+def counted(problem: Problem, *limits: Limit) -> Counted:
+    return Counted(problem, limits)
+
+
+# A problem that must be solved, one that is also counted, or a function that raises Failure.
+Check = Problem | Counted | Callable[["Bench"], None]
+
+
+class Failure(Exception):
+    """Ends a task. Its arguments are lines for the student."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """Its points are given if all of its steps succeed."""
+    """Its points are given if all of its checks succeed."""
 
     name: str
     points: int
-    steps: tuple[Step, ...]
+    checks: tuple[Check, ...]
 
 
-def task(name: str, points: int, *steps: Step | Problem) -> Task:
-    return Task(name, points, tuple(step if isinstance(step, Step) else Step(step) for step in steps))
-
-
-def counted(problem: Problem, *limits: Limit) -> Step:
-    return Step(problem, limits)
+def task(name: str, points: int, *checks: Check) -> Task:
+    return Task(name, points, checks)
 
 
 @dataclass(frozen=True)
 class Lab:
     number: int
-    home: Path  # with README.md and the edits
-    unit: str  # the file in units/ that becomes the folder's lab.cu
-    stage: str  # the folder that it includes from
-    edit: tuple[str, ...]  # the student's files
+    home: Path  # with README.md, start.inc, and perhaps solution.inc and probe.cuh
+    starts_from: int | None  # the step in which start.inc replaces parts
+    solved_by: int | None  # a step, unless solution.inc has the solution
+    answer_in: Collection[int]  # the steps that give this lab away
     tasks: tuple[Task, ...]
-    likely_cause: Callable[[Result], str]  # of a result that is not as it should be; may be empty
-    tile: tuple[int, int] | None  # the rows and keys of the kernel's tiles, if they are fixed
-    timed: Problem = field(default=Problem("standard normal inputs", heads=16, queries=2048, keys=2048))
-    sms: range = range(75, 1000)  # the GPUs that can run it
-    shows_registers: bool = False
-    left_out: tuple[str, ...] = ()  # kernels that a hand-out cannot have while the lab is assigned
-    contained_in: tuple[int, ...] = ()  # labs whose answer holds this one's, so that a hand-out withholds them too
+    likely_cause: Callable[[Result], str]  # of a result that is not right; may be empty
+    also_removes: Collection[int] = ()  # other labs whose answers start.inc takes out of the step
+    prepare: Callable[[str], str] = field(default=lambda step: step)  # changes the step before parts are replaced
+    tile: tuple[int, int] | None = None  # the rows and keys of the kernel's tiles, if they are fixed
+    needs: str = ""  # the oldest architecture, if not every card can run it
+    exact: bool = True
+    timed: Problem | None = field(default=Problem("standard normal inputs", heads=16, seq=2048))  # None: by a race
+    registers_on: str = ""  # the architecture for which a check shows what ptxas makes of the kernel
+    cpu_seconds: int = 10  # on the emulator, for one problem. The solutions need about a tenth of it.
 
     @property
     def title(self) -> str:
         return (self.home / "README.md").read_text(encoding="utf-8").partition("\n")[0].partition(": ")[2]
 
-    @property
-    def points(self) -> int:
-        return sum(task.points for task in self.tasks)
+    def runs_on(self, sm: int) -> bool:
+        return sm == 90 if self.needs == "sm_90a" else sm >= int(self.needs.removeprefix("sm_") or 0)
+
+    def gives_away(self, other: "Lab") -> bool:
+        """Whether the file that this lab starts from holds the other's answer."""
+        return self.starts_from in other.answer_in and other.number not in (self.number, *self.also_removes)

@@ -1,86 +1,115 @@
-"""Has the runner put a compiled kernel through a problem."""
+"""Talks to the runner, which compiles a kernel and puts it through a problem. Each request is a process of its own."""
 
 import json
-import math
+import os
 import signal
-import sys
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from grader import ROOT, Refusal
+from grader.inputs import inputs_of
 from grader.process import execute
 from grader.rubric import Problem, Result, WrongRow
 
-CPU_SECONDS = {"emulator": 5, "gpu": 20}  # for one problem, of which the solutions need a fraction of a second
-SHOWN_LINES = 40
+Request = dict[str, Any]
+COMPILER_SECONDS = 120
+GPU_SECONDS = 20
+
+
+class CompileError(Exception):
+    """The student's, so a marked result."""
+
+
+@cache
+def tools() -> dict[str, list[str]]:
+    """What CMakeLists.txt wrote down about the build."""
+    file = Path(os.environ.get("FLASHLADDER_LAB_TOOLS", ROOT / "build/common/grader/tools.txt"))
+    if not file.is_file():
+        raise Refusal(f"there is no {file}; use ./run lab, which builds what a check needs")
+    lines = (line.partition(" ") for line in file.read_text(encoding="utf-8").splitlines())
+    return {name: [word for word in words.split(";") if word] for name, _, words in lines}
 
 
 @dataclass
 class Backend:
-    """The emulator or the GPU, for one check."""
+    """One kernel on the emulator or on the GPU."""
 
     name: str
-    runner: str
-    scratch: Path
+    scratch: Path  # a folder of its own
     seed: int
-    tile_keys: int
-    stand_ins: frozenset[int]
+    cpu_seconds: int
     results: dict[Problem, Result] = field(default_factory=dict)
+    printed: list[tuple[Problem, str]] = field(default_factory=list)  # by the kernel, and not yet shown
     has_hung: bool = False
 
     @property
     def library(self) -> Path:
-        return self.scratch / f"{self.name}.so"
+        return self.scratch / "kernel.so"
 
     @cached_property
-    def card(self) -> dict[str, Any]:
+    def card(self) -> Request:
         """Its `device` and the `sm` whose code it runs, or an `error`."""
-        return self._ask({})
+        return self._ask({"do": "nothing"}, GPU_SECONDS)[0]
 
-    def run(self, problem: Problem, timed: bool = False) -> Result:
+    def compile(self, file: Path, debug: bool = False) -> None:
+        reply, _ = self._ask({"do": "compile", "file": str(file), "debug": debug}, COMPILER_SECONDS)
+        if "error" in reply:
+            raise CompileError(reply["error"])
+
+    def run(self, problem: Problem) -> Result:
         if problem not in self.results:
-            self.results[problem] = self._result_of(problem, self._ask(self._request_for(problem, timed)))
+            self.results[problem] = self._result_of(problem, self.request_for(problem))
         return self.results[problem]
 
-    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+    def probe(self, problem: Problem, numbers: list[float]) -> Result:
+        return self._result_of(problem, self.request_for(problem, numbers))
+
+    def time(self, problem: Problem) -> Request:
+        """Has `seconds`, if the result is right."""
+        return self._ask(self._shape_of(problem) | {"do": "time"}, self.cpu_seconds)[0]
+
+    def request_for(self, problem: Problem, probe: list[float] | None = None) -> Request:
+        if probe is not None:
+            return self._shape_of(problem) | {"do": "probe", "in": probe}
+        (self.scratch / "inputs").write_bytes(inputs_of(problem, self.seed))
+        return self._shape_of(problem) | {"do": "run", "inputs": str(self.scratch / "inputs")}
+
+    def command_for(self, request: Request) -> list[str]:
+        usual = {"backend": self.name, "arch": "", "library": str(self.library)}
+        (self.scratch / "request.json").write_text(json.dumps(usual | request))
+        return [*tools()["runner"], str(self.scratch / "request.json"), str(self.scratch / "reply.json")]
+
+    def _shape_of(self, problem: Problem) -> Request:
+        copied = ("batch", "heads", "rows", "seq", "dim", "causal", "exact", "signless", "launcher")
+        request = {name: getattr(problem, name) for name in copied}
+        return request | {"arch": problem.arch if self.name == "emulator" else ""}
+
+    def _ask(self, request: Request, cpu_seconds: int) -> tuple[Request, str]:
+        """Returns the reply, and what was printed."""
         if self.has_hung:
-            return {"error": "not run, because the kernel has hung before"}
-        request_file, reply_file = self.scratch / "request.json", self.scratch / "reply.json"
-        request_file.write_text(json.dumps({"backend": self.name, "arch": "", "seed": self.seed} | request))
-        reply_file.unlink(missing_ok=True)
-        ended = execute([self.runner, request_file, reply_file], self.scratch, CPU_SECONDS[self.name])
-        for line in ended.output.splitlines()[:SHOWN_LINES]:  # the student's printf
-            print(line, file=sys.stderr)
+            return {"error": "not run, because the kernel has hung before"}, ""
+        reply = self.scratch / "reply.json"
+        reply.unlink(missing_ok=True)
+        ended = execute(self.command_for(request), self.scratch, cpu_seconds)
         if ended.hung:
             self.has_hung = True
-            return {"error": "hang: the kernel did not end, and was stopped"}
-        if ended.status < 0:
-            return {"error": f"crash: {signal.strsignal(-ended.status)}"}
-        if ended.status != 0 or not reply_file.exists():
-            return {"error": f"crash: the program ended early, with status {ended.status}"}
-        return dict(json.loads(reply_file.read_text()))
+            error = f"hang: it did not end in {cpu_seconds} s of processor time, and was stopped"
+        elif ended.status < 0:
+            error = f"crash: {signal.strsignal(-ended.status)}"
+        elif ended.status != 0 or not reply.exists():
+            error = f"crash: the program ended early, with status {ended.status}"
+        else:
+            return json.loads(reply.read_bytes()), ended.output
+        return {"error": error}, ended.output
 
-    def _request_for(self, problem: Problem, timed: bool) -> dict[str, Any]:
-        copied = ("heads", "queries", "keys", "dim", "causal", "q_gain", "own_inputs", "launcher", "exact")
-        request = {name: getattr(problem, name) for name in copied}
-        request["q_column"] = request["k_column"] = []
-        request["q_fill"] = [*map(problem.q_fill, range(problem.queries))] if problem.q_fill else []
-        if problem.lift:
-            request["q_column"] = [math.sqrt(problem.dim) * problem.loudness(row) for row in range(problem.queries)]
-            request["k_column"] = [problem.lift(key) for key in range(problem.keys)]
-        return request | {
-            "library": str(self.library),
-            "arch": problem.arch if self.name == "emulator" else "",
-            "tile_keys": 0 if problem.causal or timed else self.tile_keys,
-            "timed": timed,
-        }
-
-    def _result_of(self, problem: Problem, reply: dict[str, Any]) -> Result:
+    def _result_of(self, problem: Problem, request: Request) -> Result:
+        reply, printed = self._ask(request, self.cpu_seconds)
+        if printed:
+            self.printed.append((problem, printed))
         wrong = None
         if row := reply.get("wrong"):
-            row |= {name: float(row[name]) for name in ("lse", "due_lse", "largest_error")}
-            row |= {name: [*map(float, row[name])] for name in ("o", "due_o")}
-            wrong = WrongRow(**row, key_tile=reply.get("key_tile"))
-        counts = reply.get("counts", {}) | {"relative_error": reply.get("relative_error", math.nan)}
-        return Result(problem, reply.get("error", ""), wrong, counts, reply.get("seconds"), self.stand_ins)
+            wrong = WrongRow(**row | {name: [*map(float, row[name])] for name in ("o", "due")})
+        out = [*map(float, reply.get("out", []))]
+        return Result(problem, reply.get("error", ""), wrong, reply.get("counts", {}), out)

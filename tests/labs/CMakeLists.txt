@@ -2,11 +2,10 @@ if(NOT FLASHLADDER_EMULATOR)
   return()
 endif()
 
-set(environment FLASHLADDER_LAB_TOOLS=${PROJECT_BINARY_DIR}/common/labs/tools.txt
+set(environment FLASHLADDER_LAB_TOOLS=${PROJECT_BINARY_DIR}/common/grader/tools.txt
                 # for building a hand-out
-                CMAKE_COMMAND=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR} CXX=${CMAKE_CXX_COMPILER}
-                FLASHLADDER_DOWNLOADS=${FLASHLADDER_DOWNLOADS})
-foreach(part command marks handout)
+                CXX=${CMAKE_CXX_COMPILER} FLASHLADDER_DOWNLOADS=${FLASHLADDER_DOWNLOADS})
+foreach(part command marks format_1 marking handout)
   flashladder_python_test(labs.${part} test_${part}.py)
   set_tests_properties(labs.${part} PROPERTIES PROCESSORS 2 ENVIRONMENT "${environment}")
 endforeach()

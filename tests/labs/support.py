@@ -1,4 +1,4 @@
-"""Does the labs as a student would.  python3 support.py N FOLDER  puts the solution into a started folder."""
+"""Does the labs as a student would."""
 
 import json
 import os
@@ -12,64 +12,67 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-sys.path.insert(0, str(ROOT / "common/labs"))
+sys.path.insert(0, str(ROOT / "common"))
 
 from grader.catalogue import all_labs  # noqa: E402
-from grader.edits import Tree  # noqa: E402
-from grader.folder import name_in_folder  # noqa: E402
+from grader.sources import body_of, solution, starter  # noqa: E402
 
 LABS = all_labs()
+SOLUTIONS = {number: solution(lab) for number, lab in LABS.items()}
+STARTERS = {number: starter(lab) for number, lab in LABS.items()}
+STEPS = {number: body_of(number) for number in range(1, 11)}
 
 
-def lab(*arguments, root=ROOT, cwd=None, **environment):
+def command(*arguments):
+    return [sys.executable, "-m", "grader", *map(str, arguments)]
+
+
+def environment(root=ROOT, **more):
     """CUDACXX names no compiler unless a test says so, because lab 7 would spend seconds on ptxas's figures."""
+    return os.environ | {"CUDACXX": "none", "PYTHONPATH": str(root / "common"), "PYTHONDONTWRITEBYTECODE": "1"} | more
+
+
+def lab(*arguments, cwd=None, **how):
     return subprocess.run(
-        [sys.executable, root / "common/labs/main.py", *map(str, arguments)],
-        cwd=cwd,
-        env=os.environ | {"CUDACXX": "none"} | environment,
-        capture_output=True,
-        text=True,
-        check=False,
+        command(*arguments), cwd=cwd, env=environment(**how), capture_output=True, text=True, check=False
     )
 
 
-def solve(number, folder):
-    """The solution is the stage's own file. Only lab 9's inputs are in no stage."""
-    for path in LABS[number].edit:
-        source = HERE / "breaking_inputs.cuh" if path.endswith("/inputs.cuh") else ROOT / path
-        (folder / name_in_folder(LABS[number], path)).write_bytes(source.read_bytes())
+def changed(text, *changes):
+    """Each change is an old text, which must be there exactly once, and a new one."""
+    for old, new in zip(changes[::2], changes[1::2], strict=True):
+        assert text.count(old) == 1, f"{text.count(old)} places have: {old}"
+        text = text.replace(old, new)
+    return text
 
 
-def spoil(folder, edits):
-    tree = Tree(folder)
-    tree.edit(edits)
-    assert tree.changed, f"{edits} changes nothing"
-    for name, text in tree.changed.items():
-        (folder / name).write_text(text, encoding="utf-8")
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @dataclass
 class Checked:
     status: int
     text: str  # on one line
-    printed: str  # to stderr
+    lines: str  # as it was printed
     score: int
     record: dict
 
 
-def check(number, folder, flags=("--backend", "emulator"), **how):
+def check(number, folder, *flags, backend=("--backend", "emulator"), **how):
     """Every check must also leave a result that Gradescope takes."""
     file = folder / "results.json"
-    done = lab("check", number, "--dir", folder, "--json", file, *flags, **how)
+    done = lab("check", number, "--dir", folder, "--json", file, *backend, *flags, **how)
     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
     record = json.loads(file.read_text())
+    possible = sum(test["max_score"] for test in record["tests"])
     assert record["score"] == sum(test["score"] for test in record["tests"])
-    assert sum(test["max_score"] for test in record["tests"]) == 10
+    assert possible == 10 or "--task" in flags
     for test in record["tests"]:
         assert test["name"] and isinstance(test["output"], str)
         assert (test["status"], test["score"]) in [("passed", test["max_score"]), ("failed", 0)]
-    assert (done.returncode == 0) == (record["score"] == 10)
-    return Checked(done.returncode, " ".join(done.stdout.split()), done.stderr, record["score"], record)
+    assert (done.returncode == 0) == (record["score"] == possible)
+    return Checked(done.returncode, " ".join(done.stdout.split()), done.stdout, record["score"], record)
 
 
 class LabTest(unittest.TestCase):
@@ -78,13 +81,18 @@ class LabTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         return Path(folder.name)
 
-    def started(self, number, solved=False, **how):
+    def started(self, number, answer=None, **how):
         folder = self.new_folder()
         done = lab("start", number, "--dir", folder, **how)
         self.assertEqual(done.returncode, 0, done.stderr)
-        if solved:
-            solve(number, folder)
+        if answer is not None:
+            (folder / "attention.cu").write_text(answer, encoding="utf-8")
         return folder
+
+    def assert_refused(self, words, *arguments, **how):
+        done = lab(*arguments, **how)
+        self.assertEqual((done.returncode, done.stdout, done.stderr.count("\n")), (2, "", 1), done.stderr)
+        self.assertIn(words, done.stderr)
 
     def for_each(self, cases, test):
         """Side by side, because each compiles."""
@@ -92,7 +100,3 @@ class LabTest(unittest.TestCase):
             for case, job in [(case, pool.submit(test, case)) for case in cases]:
                 with self.subTest(case):
                     job.result()
-
-
-if __name__ == "__main__":
-    solve(int(sys.argv[1]), Path(sys.argv[2]))

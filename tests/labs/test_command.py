@@ -2,55 +2,52 @@
 
 import codecs
 import json
+import os
 import re
+import shlex
+import shutil
+import subprocess
 import unittest
 
 import pretend_gpu
-from support import LABS, LabTest, check, lab
+from support import LABS, ROOT, SOLUTIONS, STARTERS, LabTest, changed, check, command, contents, environment, lab
 
-
-def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-def append(file, text):
-    file.write_text(file.read_text(encoding="utf-8") + text, encoding="utf-8")
+SUM = "  float row_sum = 0;\n"  # a line of lab 1
 
 
 class Requests(LabTest):
-    def assert_refused(self, words, *arguments, **how):
-        done = lab(*arguments, **how)
-        self.assertEqual((done.returncode, done.stdout, done.stderr.count("\n")), (2, "", 1), done.stderr)
-        self.assertIn(words, done.stderr)
-
     def test_list_names_every_lab(self):
         rows = lab("list").stdout.splitlines()[1:]
-        self.assertEqual([int(row.split()[0]) for row in rows], [*range(1, 11)])
-        self.assertRegex(rows[2], r"Causal masks and tails +1 +kernel.cuh, tile/arguments.cuh$")
+        self.assertEqual([int(row.split()[0]) for row in rows], [*range(1, 12)])
+        self.assertRegex(rows[2], r"Causal masks and tails +stage1_tiled$")
 
     def test_a_folder_has_its_task_and_a_text_that_stands_alone(self):
         here = self.new_folder()
         for number in LABS:
             with self.subTest(number):
                 self.assertEqual(lab("start", number, cwd=here).returncode, 0)
-                folder = here / f"lab{number}"
-                for name in json.loads((folder / "lab.json").read_text())["edit"]:
-                    self.assertIn("TODO", (folder / name).read_text(encoding="utf-8"))
-                text = (folder / "README.md").read_text(encoding="utf-8")
+                files = {file.name: text.decode() for file, text in contents(here / f"lab{number}").items()}
+                self.assertEqual(json.loads(files.pop("lab.json")), {"format": 2, "lab": number})
+                self.assertEqual(files.pop("answers.md").count("Your answer:"), 3)
+                code, text = files.pop("attention.cu"), files.pop("README.md")
+                self.assertEqual(files, {})
+                self.assertIn("TODO", code)
+                self.assertNotIn("[lab:", code)
                 self.assertRegex(text, r"(?s)## Marks\n.*\| Points \|.*## Hints\n.*## Questions\n")
                 self.assertNotIn("](", text)
-                for name in re.findall(r"`((?:given|tile)/[^`]+)`", text):
-                    self.assertTrue((folder / name).is_file(), name)
+                for name in re.findall(r"`((?:common|docs|stage\d)[^` ]+)`", text):
+                    self.assertTrue((ROOT / name).exists(), name)
 
     def test_nothing_is_overwritten(self):
-        folder = self.started(1)
-        append(folder / "kernel.cuh", "// an evening's work\n")
+        folder = self.started(1, "// an evening's work\n")
         before = contents(folder)
         self.assert_refused("is there already", "start", 1, "--dir", folder)
         self.assert_refused("is there already", "start", 2, "--dir", folder)
-        self.assert_refused("is there already", "start", 1, "--dir", folder / "kernel.cuh")
+        self.assert_refused("is there already", "start", 1, "--dir", folder / "attention.cu")
         self.assert_refused("is there already", "handout", 1, "--dir", folder)
-        self.assert_refused("part of the lab", "check", 1, "--dir", folder, "--json", folder / "given/../kernel.cuh")
+        self.assert_refused("is there already", "gradescope", 1, "--output", folder / "attention.cu")
+        self.assert_refused("is there already", "mark", 1, folder, "--csv", folder / "answers.md")
+        self.assert_refused("part of the lab", "check", 1, "--dir", folder, "--json", folder / "attention.cu")
         self.assertEqual(contents(folder), before)
 
     def test_bad_arguments(self):
@@ -58,9 +55,9 @@ class Requests(LabTest):
         for words, *arguments in [
             ("required",),
             ("invalid choice", "grade"),
-            ("the labs are 1 to 10", "start", 11),
-            ("the labs are 1 to 10", "check", "one"),
-            ("the labs are 1 to 10", "handout", "3-"),
+            ("the labs are 1 to 11", "start", 12),
+            ("the labs are 1 to 11", "check", "one"),
+            ("the labs are 1 to 11", "handout", "3-"),
             ("names no lab", "handout", "5-3"),
             ("./run lab start 1", "check", 1),
             ("holds lab 1, not lab 2", "check", 2, "--dir", folder),
@@ -68,6 +65,13 @@ class Requests(LabTest):
             ("invalid choice", "check", 1, "--dir", folder, "--backend", "cpu"),
             ("cannot write", "check", 1, "--dir", folder, "--json", "missing/results.json"),
             ("cannot write", "check", 1, "--dir", folder, "--json", folder),
+            ("the tasks 1 to 4", "check", 1, "--dir", folder, "--task", 0),
+            ("need --debug", "check", 1, "--dir", folder, "--thread", 3),
+            ("X,Y,Z", "check", 1, "--dir", folder, "--debug", "--block", "first"),
+            ("needs the emulator", "check", 1, "--dir", folder, "--debug", "--backend", "GPU"),
+            ("is not a folder", "mark", 1, "missing"),
+            ("is empty", "mark", 1, here),
+            ("only a hand-out", "update", here),
         ]:
             with self.subTest(arguments):
                 self.assert_refused(words, *arguments, cwd=here)
@@ -79,8 +83,8 @@ class Requests(LabTest):
         for record, words in [
             ("{", "damaged"),
             ("[]", "damaged"),
-            ('{"format": 1}', "damaged"),
-            ('{"format": 2}', "newer"),
+            ('{"format": 2}', "damaged"),
+            ('{"format": 3}', "newer"),
         ]:
             with self.subTest(record):
                 (folder / "lab.json").write_text(record)
@@ -94,59 +98,93 @@ class Requests(LabTest):
 
 class Results(LabTest):
     def test_a_compile_error_is_marked_and_names_its_line(self):
-        folder = self.started(1, solved=True)
-        append(folder / "kernel.cuh", "int x = undeclared;\n")
-        checked = check(1, folder)
+        checked = check(1, self.started(1, "int x = undeclared;\n" + SOLUTIONS[1]))
         self.assertEqual(checked.score, 0)
-        self.assertRegex(checked.record["output"], r"It does not compile:\nkernel.cuh:\d+:\d+: error: .*undeclared")
+        self.assertRegex(checked.record["output"], r"It does not compile:\nattention.cu:1: error: .*undeclared")
 
-    def test_a_missing_file_is_not_taken_from_the_stage(self):
-        folder = self.started(5)
-        (folder / "tile/swizzled_tile.cuh").unlink()
-        checked = check(5, folder)
-        self.assertEqual(checked.score, 0)
-        self.assertIn("It includes common/tile/swizzled_tile.cuh", checked.text)
+    def test_a_function_that_the_check_calls_must_keep_its_name(self):
+        checked = check(5, self.started(5, SOLUTIONS[5].replace("element", "place")))
+        self.assertIn("Keep their names and their arguments", checked.text)
 
-    def test_a_changed_given_file_runs_but_earns_nothing(self):
-        folder = self.started(1, solved=True)
-        append(folder / "given/lab.cu", '#include <cstdio>\nconst int said = std::puts("my printf");\n')
-        checked = check(1, folder)
-        self.assertEqual(checked.score, 0)
-        self.assertIn("you changed given/lab.cu", checked.text)
-        self.assertIn("my printf", checked.printed)
+    def test_a_crash_is_marked(self):
+        crashing = changed(SOLUTIONS[1], "cudaFree(s);", 'printf("my last words\\n"); abort();')
+        checked = check(1, self.started(1, crashing), "--task", 1)
+        self.assertRegex(checked.text, "my last words .* crash: Abort")
 
-    def test_files_that_were_saved_on_windows_get_the_same_marks(self):
-        folder = self.started(3, solved=True)
+    def test_no_other_file_of_the_folder_counts(self):
+        folder = self.started(1, '#include "mine.cuh"\n')
+        (folder / "mine.cuh").write_text(SOLUTIONS[1], encoding="utf-8")
+        self.assertIn("It does not compile", check(1, folder).text)
+
+    def test_a_file_that_was_saved_on_windows_gets_the_same_marks(self):
+        folder = self.started(1, SOLUTIONS[1])
         for file, text in contents(folder).items():
             file.write_bytes(codecs.BOM_UTF8 + text.replace(b"\n", b"\r\n"))
-        checked = check(3, folder)
-        self.assertEqual(checked.score, 10, checked.text)
+        self.assertEqual(check(1, folder).score, 10)
 
-    def test_a_file_in_utf_16_is_named(self):
-        folder = self.started(1, solved=True)
-        (folder / "kernel.cuh").write_text((folder / "kernel.cuh").read_text(encoding="utf-8"), encoding="utf-16")
-        self.assertIn("kernel.cuh is not UTF-8", check(1, folder).text)
+        (folder / "attention.cu").write_text(SOLUTIONS[1], encoding="utf-16")
+        self.assertIn("attention.cu is not UTF-8", check(1, folder).text)
+
+    def test_printed_lines_stand_under_their_task(self):
+        printing = changed(SOLUTIONS[1], SUM, 'if (row == 0) printf("above 0: %d\\n", s_row[0] > 0);\n' + SUM)
+        outputs = [task["output"] for task in check(1, self.started(1, printing)).record["tests"]]
+        self.assertEqual(outputs[0], "This task printed on the emulator, with scores of 100 and more:\n  above 0: 1")
+        self.assertEqual(outputs[1], "This task printed on the emulator, with scores of −120 and less:\n  above 0: 0")
 
     def test_seeds_are_fresh_and_one_can_be_repeated(self):
         folder = self.started(1)
         before = contents(folder)
-        first, second = check(1, folder), check(1, folder)
+        first, second = check(1, folder, "--task", 2), check(1, folder, "--task", 2)
+        self.assertEqual([task["number"] for task in first.record["tests"]], ["1.2"])
         self.assertNotEqual(first.record["tests"], second.record["tests"])
-        again = check(1, folder, ("--backend", "emulator", "--seed", first.record["extra_data"]["seed"]))
+        again = check(1, folder, "--task", 2, "--seed", first.record["extra_data"]["seed"])
         self.assertEqual(again.text, first.text)
         (folder / "results.json").unlink()
         self.assertEqual(contents(folder), before)
 
+    def test_json_reaches_stdout_or_its_file_even_if_nobody_reads_the_text(self):
+        folder = self.started(1, "#error unfinished\n")
+        self.assertEqual(json.loads(lab("check", 1, "--dir", folder, "--json", "-").stdout)["score"], 0)
+
+        reader, writer = os.pipe()
+        os.close(reader)
+        words = command("check", 1, "--dir", folder, "--json", folder / "r.json")
+        done = subprocess.run(words, env=environment(), stdout=writer, stderr=subprocess.PIPE, check=False)
+        os.close(writer)
+        self.assertEqual((done.returncode, done.stderr), (1, b""))
+        self.assertEqual(json.loads((folder / "r.json").read_text())["score"], 0)
+
     def test_a_gpu_alone_marks_results_and_says_that_it_cannot_count(self):
         card = pretend_gpu.environment(self.new_folder(), 80)
-        checked = check(1, self.started(1, solved=True), flags=(), **card)
+        checked = check(1, self.started(1, SOLUTIONS[1]), backend=(), **card)
         self.assertEqual([test["score"] for test in checked.record["tests"]], [3, 3, 2, 0])
-        for words in ("not marked: The lanes share", "no emulator", "Time (not marked): 1 ms", "with 2 not marked"):
+        for words in ("not marked: No needless", "no emulator", "Time (not marked): 1 ms", "with 2 not marked"):
             self.assertIn(words, checked.text)
 
-        checked = check(1, self.started(1), flags=(), **card)
-        self.assertIn("failed: The lanes share the work On the GPU, with scores of 100", checked.text)
+        checked = check(1, self.started(1), backend=(), **card)
+        self.assertIn("failed: No needless passes On the GPU, with scores of 100", checked.text)
         self.assertEqual(checked.score, 0)
+
+
+@unittest.skipUnless(shutil.which("gdb"), "there is no gdb")
+class Debugger(LabTest):
+    def debugged(self, checked, *commands):
+        words = shlex.split(next(line for line in checked.lines.splitlines() if line.startswith("gdb ")))
+        words += ["-batch", *(word for one in commands for word in ("-ex", one))]
+        return subprocess.run(words, capture_output=True, text=True, check=False, timeout=300).stdout
+
+    def test_it_stops_in_the_students_code_in_the_chosen_thread(self):
+        folder = self.started(2, changed(STARTERS[2], "row_max[r] = 0;", "row_max[r] = 7;"))
+        checked = check(2, folder, "--task", 2, "--debug", "--block", 1, "--thread", "3,5")
+        said = self.debugged(checked, "print first_row", "print threadIdx.x", "print y", "next", "print row_max[0]")
+        self.assertIn("row_max[r] = 7;", said)
+        self.assertEqual(re.findall(r"^\$\d = (.*)", said, re.MULTILINE), ["64", "3", "5", "7"])
+
+    def test_it_stops_at_a_finding(self):
+        folder = self.started(1, changed(SOLUTIONS[1], "key < seq; ++key) row_max", "key <= seq; ++key) row_max"))
+        said = self.debugged(check(1, folder, "--debug"), "print row")
+        self.assertIn("key <= seq", said)
+        self.assertIn("$1 = 47", said)
 
 
 if __name__ == "__main__":

@@ -1,46 +1,44 @@
-"""A hand-out builds, its labs can be solved, and none of its files has the answer to one."""
+"""A hand-out teaches, gives nothing away, builds, and follows the one before it."""
 
-import json
 import os
 import re
+import shlex
 import subprocess
 import unittest
-from pathlib import Path
 
-from support import LABS, ROOT, LabTest, check, lab
+from support import LABS, ROOT, SOLUTIONS, LabTest, contents, lab
 
-# What gives each lab away, in code, in a comment, in a lesson or in a picture. They do not come from the edits, so they
-# also find a copy of an answer that no edit knows of.
+# The code that gives each lab away. It does not come from the labs, so it also finds a copy that no lab knows of.
 GIVEAWAYS = {
-    1: [r"expf\(.* - maximum\)", r"maximum \+ logf", r"e\^\(s. − m\)", "walks its row three times"],
-    2: [r"exp2\([\w.\[\] *(]+ - (maximum\b|m\[r\])", r"\bshrink\b", r"2\^\((old )?m − (new m|m′)\)", r"\.scale_row\("],
-    3: [
-        r"row \+ diagonal",
-        r">= (rule\.)?visible",
-        r"visible_keys\(first_row\) /",
-        r"key - .*diagonal",
-        "asks it twice",
-    ],
-    4: ["across.first", r"ldmatrix\([qk]_tile", r"i % 2 \* 8, col", "a column of Kᵀ is a row of K"],
-    5: [r"\^ .*% 8 \*", r"\b[jc] (\^|XOR) \(?[ir]\b", "1 0 3 2 5 4 7 6", r"swizzle\.svg"],
-    6: [r"k_tile, head\.k, first_key \+", "lands while", "the next K is here", r"double-buffer\.svg"],
-    7: [r"WarpTiles< *(64, +32, +128|128, +32, +64|256, +16, +(64|32))>", "32 × 128 / 32"],
-    8: [
-        r"g (==|=) 2( \* )?t",
-        r"f\[0\], f\[2\]",
-        r"packed_ones<T>\(\)",
-        "B of ones",
-        r"repurposed-mma\.svg",
-        "sends column t",
-    ],
-    9: [r"\^ 0x7FFF'FFFF", "0x1111'1111", "kLargestGap", "flips all but the sign", "is at least 2⁻⁸", r"row == 0 \? 2"],
-    10: [r"wait_for<1>\(s\);\s+k_ring\.release", r"q\.release\(", r"<T>\(s\);\s+v_ring\.wait", "Wait for S; release K"],
+    1: [r"expf\(s_row\[key\] - "],
+    2: [r"scale \* \(row_max\[r\] - new_max", r"row_sum\[r\] \*= rescale"],
+    3: [r"min\(row \+ 1, seq\)", r"keys_seen_by\(first_row \+ kBlockRows"],
+    4: [r"ldmatrix\(b, ", r"ldmatrix\([qk]_tile"],
+    5: [r"\^ \(?row % 8 \*"],
+    6: [r"first_key \+ kTileKeys, block_keys", "the next K is here"],
+    7: [r"strips = 2, \.keys"],
+    8: [r"g == 2 \* t \?", r"pack\(1, 1\)"],
+    9: [r"0x1111'?1111", r"row == 0 \? 2"],
+    10: [r"wgmma_wait<1>\(\);.*\s+release_and_mask", r"mbarrier_arrive\(&shared\.v_empty"],
 }
+WEEKS = ("1-2", "3", "4", "5", "6-7", "8-10")
 
 
-def texts_in(folder, *patterns):
-    files = {file for pattern in patterns for file in folder.glob(pattern) if file.is_file()}
-    return {file.relative_to(folder).as_posix(): file.read_text(encoding="utf-8", errors="replace") for file in files}
+def texts_in(folder):
+    return {
+        file.relative_to(folder).as_posix(): data.decode(errors="replace") for file, data in contents(folder).items()
+    }
+
+
+def commands_in(page):
+    """Those of its sh blocks, and those in its text. A word in capitals, or a file of the reader's, stands for any."""
+    blocks = re.findall(r"^ *```sh.*\n((?:.*\n)*?) *```", page, re.MULTILINE)
+    lines = [line for block in blocks for line in block.splitlines()] + re.findall(r"`((?:\./run|diff) [^`]+)`", page)
+    return [
+        shlex.join(words)
+        for line in lines
+        if (words := shlex.split(line, comments=True)) and words[0] in ("./run", "diff", "cp")
+    ]
 
 
 class HandOut(LabTest):
@@ -48,66 +46,117 @@ class HandOut(LabTest):
         folder = self.new_folder() / "handout"
         done = lab("handout", *labs, "--dir", folder)
         self.assertEqual(done.returncode, 0, done.stderr)
+        self.said = done.stdout
         return folder
 
-    def test_each_giveaway_is_in_the_whole_tree(self):
-        whole = "".join(texts_in(ROOT, "stage*/**/*", "common/tile/*", "tests/labs/*.cuh").values())
+    def test_each_giveaway_is_in_a_solution_or_in_the_library(self):
+        whole = "".join([*SOLUTIONS.values(), *texts_in(ROOT / "common/tile").values()])
         self.assertEqual([words for some in GIVEAWAYS.values() for words in some if not re.search(words, whole)], [])
 
-    def test_no_file_gives_an_assigned_lab_away(self):
-        for labs in (*LABS, "1-10"):
+    def test_no_file_gives_away_an_assigned_lab_or_a_later_one(self):
+        for labs in (*map(str, range(1, 11)), *WEEKS):
             with self.subTest(labs):
-                files = texts_in(self.exported(labs), "**/*")
-                assigned = json.loads(files["common/labs/assigned.json"])["labs"]
-                self.assertLessEqual({labs} if labs in LABS else set(LABS), set(assigned))
-                giveaway = re.compile("|".join(words for number in assigned for words in GIVEAWAYS[number]))
-                found = {name: match[0] for name, text in files.items() if (match := giveaway.search(text))}
-                self.assertEqual(found, {})
+                files = texts_in(self.exported(labs))
+                self.assertNotIn("Warning", self.said)
+                first = int(labs.partition("-")[0])
+                giveaway = re.compile("|".join(words for n in range(first, 11) for words in GIVEAWAYS[n]))
                 self.assertEqual(
-                    [name for name in files if re.search(r"^tests/|instructors|\.git/|^stage[^/]*/\d\d_", name)], []
+                    {name: found[0] for name, text in files.items() if (found := giveaway.search(text))}, {}
+                )
+                self.assertEqual(
+                    [name for name in files if re.search(r"^tests/|instructors|/library/|\.inc$", name)], []
                 )
 
-    def test_a_lab_that_is_not_assigned_keeps_its_answer_and_cannot_be_started(self):
-        folder = self.exported(5)
-        self.assertIn("across_first", (folder / "common/tile/warp_products.cuh").read_text(encoding="utf-8"))
-        self.assertEqual([row.split()[0] for row in lab("list", root=folder).stdout.splitlines()], ["lab", "5"])
-        for arguments, words in [(("start", 4), "not assigned"), (("handout", 5), "a hand-out already")]:
-            done = lab(*arguments, root=folder, cwd=folder)
-            self.assertEqual(done.returncode, 2)
-            self.assertIn(words, done.stderr)
+    def test_the_answers_to_earlier_labs_are_released(self):
+        for labs, due in [("2", "01"), ("5", "01 02 03"), ("9", "01 02 03 04 05 06 07 08 07 08"), ("11", "01")]:
+            with self.subTest(labs):
+                folder = self.exported(labs)
+                steps = [file.name[:2] for file in sorted(folder.glob("stage*/*.cu"))]
+                solved = [file.parent.name[3:5] for file in sorted(folder.glob("stage*/labs/*/solution.cu"))]
+                self.assertEqual(steps + solved, due.split())
 
-    def test_its_kernels_build(self):
-        """The rest of a hand-out is this tree's, unchanged."""
-        folder = self.exported("1-10")
-        options = ["-DFLASHLADDER_GPU=OFF", "-DFLASHLADDER_WERROR=ON", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]
-        for arguments in (
-            [
-                "-S",
-                folder,
-                "-B",
-                folder / "build",
-                *options,
-                f"-DFLASHLADDER_DOWNLOADS={os.environ['FLASHLADDER_DOWNLOADS']}",
-            ],
-            ["--build", folder / "build", "--parallel", "2", "--target", "stage0", "stage1", "stage2", "stage3"],
-        ):
-            done = subprocess.run(
-                [os.environ["CMAKE_COMMAND"], *arguments], capture_output=True, text=True, check=False
+    def test_it_says_which_labs_give_each_other_away(self):
+        folder = self.exported(2, "4-6")
+        self.assertEqual(
+            re.findall(r"lab (\d) starts from gives away (.*)\.", self.said),
+            [("4", "lab 2"), ("5", "labs 2 and 4"), ("6", "labs 2, 4 and 5")],
+        )
+        self.assertEqual([row.split()[0] for row in lab("list", root=folder).stdout.splitlines()[1:]], [*"12456"])
+        self.assert_refused("not in this hand-out", "start", 3, root=folder, cwd=folder)
+        self.assert_refused("a hand-out already", "handout", 5, root=folder, cwd=folder)
+        self.assert_refused("a hand-out has no solutions", "solution", 5, root=folder, cwd=folder)
+
+    def test_the_lessons_keep_their_text_and_their_pictures(self):
+        def sentences(text):
+            """Without code and commands, and without the targets of links."""
+            text = re.sub(r"(?s)```.*?```", "", text)
+            return {
+                re.sub(r"\]\([^)]*\)|[\[\]]", "", line)
+                for line in text.splitlines()
+                if not re.search(r"`(\./run|diff) ", line)
+            }
+
+        folder = self.exported(1)
+        for lesson in ROOT.glob("stage*/README.md"):
+            kept = (folder / lesson.relative_to(ROOT)).read_text(encoding="utf-8")
+            self.assertEqual(sentences(lesson.read_text(encoding="utf-8")) - sentences(kept), set())
+        for page in folder.rglob("*.md"):
+            for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
+                self.assertTrue((page.parent / target).exists(), f"{page}: {target}")
+
+    def test_the_next_hand_out_keeps_the_students_work(self):
+        mine, new = self.exported(3), self.exported(4)
+        lab("start", 3, root=mine, cwd=mine)
+        for name in ("lab3/attention.cu", "stage0_naive/01_textbook.cu", "README.md"):
+            (mine / name).write_text("my work")
+        untouched = (mine / "common/emulator/block.cpp").stat().st_mtime_ns
+
+        done = lab("update", new, root=mine, cwd=mine)
+        self.assertIn("Your version is now README.md.mine", done.stdout, done.stderr)
+        for name in ("lab3/attention.cu", "stage0_naive/01_textbook.cu", "README.md.mine"):
+            self.assertEqual((mine / name).read_text(), "my work")
+        self.assertEqual((mine / "common/emulator/block.cpp").stat().st_mtime_ns, untouched)
+        self.assertTrue((mine / "stage1_tiled/02_fused.cu").exists())
+        self.assertEqual(lab("start", 4, root=mine, cwd=mine).returncode, 0)
+
+        (new / "run").write_text("cut short")
+        self.assert_refused("is missing or changed", "update", new, root=mine, cwd=mine)
+        self.assert_refused("is not a hand-out", "update", new.parent, root=mine, cwd=mine)
+
+    def test_it_builds_and_every_command_of_its_pages_runs(self):
+        """One student follows the course. A command runs in the first week in which a page has it."""
+        folder = self.exported(WEEKS[0])
+        options = "-DFLASHLADDER_GPU=OFF -DFLASHLADDER_WERROR=ON"
+        options += f" -DFLASHLADDER_DOWNLOADS={os.environ['FLASHLADDER_DOWNLOADS']}"
+        variables = os.environ | {"FLASHLADDER_CMAKE_ARGS": options, "CCACHE_BASEDIR": str(folder), "CUDACXX": "none"}
+        del variables["FLASHLADDER_LAB_TOOLS"]
+
+        def run(line):
+            return subprocess.run(
+                line, shell=True, cwd=folder, env=variables, capture_output=True, text=True, check=False
             )
-            self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
 
-    def test_each_lab_can_be_solved_among_the_stand_ins_of_all_others(self):
-        folder = self.exported("1-10")
-        tools = Path(os.environ["FLASHLADDER_LAB_TOOLS"]).read_text()
-        includes = re.search("^emulator_includes .*", tools, re.MULTILINE)[0]
-        (folder / "tools.txt").write_text(tools.replace(includes, includes.replace(str(ROOT), str(folder))))
-        how = {"root": folder, "FLASHLADDER_LAB_TOOLS": str(folder / "tools.txt")}
+        seen = set()
+        for week in WEEKS:
+            self.assertEqual(run(f"./run lab update {shlex.quote(str(self.exported(week)))}").returncode, 0)
+            pages = [folder / "README.md", *sorted(folder.glob("docs/*.md")), *sorted(folder.glob("stage*/README.md"))]
+            for line in (line for page in pages for line in commands_in(page.read_text(encoding="utf-8"))):
+                if line not in seen and not re.search(r"\b(FILE|FOLDER|DIR|N|T)\b", line):
+                    seen.add(line)
+                    with self.subTest(week=week, command=line):
+                        is_name = re.fullmatch(
+                            r"\./run (trace|report|steps|lab( \w+)?)", line
+                        )  # of a command, in the text
+                        done = run(line.replace("'", "") + " --help" * bool(is_name))
+                        may_fail = line.startswith(("diff", "./run lab check", "./run trace lab"))
+                        self.assertIn(done.returncode, (0, 1) if may_fail else (0,), done.stdout + done.stderr)
 
-        def test(number):
-            checked = check(number, self.started(number, solved=True, **how), **how)
-            self.assertEqual(checked.score, 10, checked.text)
-
-        self.for_each(LABS, test)
+        self.assertIn("has no library", run("./run ladder").stderr)
+        run("./run lab start 9")  # whose check compiles the lab's starter too
+        (folder / "lab9/attention.cu").write_text(SOLUTIONS[9], encoding="utf-8")
+        self.assertIn("10 of 10 points", run("./run lab check 9").stdout)
+        self.assertEqual(run("./run steps lab9/attention.cu --seq 100").returncode, 0)
+        self.assertEqual(len([*folder.glob("stage*/labs/lab*")]), len(LABS) - 1)
 
 
 if __name__ == "__main__":

@@ -1,60 +1,74 @@
-"""Every lab gives its solution full marks, its skeleton none, and each mistake in mistakes/ the hint meant for it."""
+"""Every lab gives its solution full marks and its starter none. A mistake gets its hint, and a fake does not pass."""
 
-import re
-import tarfile
 import unittest
 
-from support import HERE, LABS, LabTest, check, spoil
+from support import LABS, SOLUTIONS, STARTERS, STEPS, LabTest, changed, check
+from wrong_answers import FAKES, MISTAKES
 
-MISTAKES = sorted((HERE / "mistakes").glob("*.edits"))
+
+def lab_in(name):
+    return int(name.partition(":")[0])
 
 
 class Marks(LabTest):
     def test_the_solution_gets_full_marks(self):
         def test(number):
-            checked = check(number, self.started(number, solved=True), flags=())  # so on a GPU too, if there is one
-            self.assertEqual(checked.score, 10, checked.text)
+            backend = ("--backend", "emulator") * (number == 11)  # the others on a GPU too, if there is one
+            checked = check(number, self.started(number, SOLUTIONS[number]), backend=backend)
+            self.assertEqual(checked.score, 10, checked.lines)
 
         self.for_each(LABS, test)
 
-    def test_the_skeleton_compiles_and_gets_none(self):
+    def test_other_right_answers_get_full_marks(self):
+        online = (
+            "float m = row_max[r];"
+            "for (int j = 0; j < kThreadKeys; ++j) m = fmaxf(m, s[r][j]);"
+            "m = max_over_row(m);"
+            "const float factor = __expf(scale * (row_max[r] - m));"
+            "row_max[r] = m, row_sum[r] *= factor;"
+            "for (float2& pair : o[r]) pair.x *= factor, pair.y *= factor;"
+        )
+        answers = {
+            "2: written into the starter": changed(STARTERS[2], "row_max[r] = 0;", online),
+            "5: a rotation": changed(STARTERS[5], "col;  // TODO", "(col + row % 8 * 8) % kHeadDim;"),
+            "11: Hopper's pipeline": STEPS[10],
+        }
+
+        def test(name):
+            checked = check(lab_in(name), self.started(lab_in(name), answers[name]))
+            self.assertEqual(checked.score, 10, checked.lines)
+
+        self.for_each(answers, test)
+
+    def test_the_starter_compiles_and_gets_none(self):
         def test(number):
             checked = check(number, self.started(number))
-            self.assertEqual(checked.score, 0, checked.text)
+            self.assertEqual(checked.score, 0, checked.lines)
             for task in checked.record["tests"]:
-                self.assertIn("Likely cause", task["output"], checked.text)
+                self.assertIn("Likely cause", task["output"], checked.lines)
 
         self.for_each(LABS, test)
 
+    def assert_marked(self, wrong_answers):
+        def test(name):
+            wrong = wrong_answers[name]
+            checked = check(lab_in(name), self.started(lab_in(name), wrong.code))
+            unsaid = [words for words in wrong.says if words not in checked.text]
+            self.assertEqual((checked.score, unsaid), (wrong.points, []), "\n" + checked.lines)
+            self.assertEqual(
+                "does not compile" in checked.text,
+                bool({"It does not compile", "It includes"} & {*wrong.says}),
+                checked.lines,
+            )
+
+        self.assertEqual({*map(lab_in, wrong_answers)}, {*LABS})
+        self.for_each(wrong_answers, test)
+
     def test_a_mistake_gets_its_hint(self):
-        """A mistake is an edit of the solution. Its `# Says:` and `# Points:` lines are what the check must give."""
+        self.assert_marked(MISTAKES)
 
-        def test(mistake):
-            number = int(mistake.name[:2])
-            folder = self.started(number, solved=True)
-            spoil(folder, mistake)
-            checked, text = check(number, folder), mistake.read_text(encoding="utf-8")
-            for words in re.findall("^# Says: (.*)", text, re.MULTILINE) or [None]:
-                self.assertIn(words, checked.text)
-            self.assertIn(f"# Points: {checked.score}\n", text, checked.text)
-            self.assertEqual(checked.status, 1)
-
-        self.assertEqual({int(mistake.name[:2]) for mistake in MISTAKES}, set(LABS))
-        self.for_each(MISTAKES, test)
-
-    def test_folders_of_format_1_still_get_full_marks(self):
-        """These were made and solved with the first release of the labs. Never make them again."""
-        folder = self.new_folder()
-        with tarfile.open(HERE / "format_1.tar.xz") as archive:
-            for member in filter(tarfile.TarInfo.isfile, archive):
-                (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / member.name).write_bytes(archive.extractfile(member).read())
-
-        def test(number):
-            checked = check(number, folder / f"lab{number}")
-            self.assertEqual(checked.score, 10, checked.text)
-
-        self.for_each((1, 9, 10), test)  # CUDA cores, mma.sync and Hopper
+    def test_a_fake_does_not_pass(self):
+        self.assert_marked(FAKES)
 
 
 if __name__ == "__main__":

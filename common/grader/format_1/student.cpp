@@ -1,4 +1,4 @@
-#include "labs/runner/student.h"
+#include "grader/format_1/student.h"
 
 #include <dlfcn.h>
 
@@ -17,6 +17,15 @@ StudentMachine::StudentMachine(const Machine& host, const std::string& library, 
              .workspace = find<std::size_t(const Problem&)>("lab_workspace")};
   if (kernel_.launch == nullptr) refuse("lab.cu does not define ", launcher);
   table_ = {.kernels = {&kernel_, 1}, .device = host.backend().device};
+}
+
+std::optional<std::array<int, 3>> StudentMachine::tiles(const Problem& problem) const {
+  auto* const chosen = find<void(const Call&, int*)>("lab_tiles");
+  if (chosen == nullptr) return std::nullopt;
+  std::array<int, 3> sizes{};
+  chosen({validated(problem), backend().device()}, sizes.data());
+  sizes[2] = backend().footprints(problem, kKernel).at(0).shared_bytes;
+  return sizes;
 }
 
 void* StudentMachine::address_of(const std::string& name) const { return dlsym(library_, name.c_str()); }

@@ -1,13 +1,14 @@
-// A student's kernel, as a machine that the harness can run trials on.
+// The kernel of a folder of format 1, as a machine that the harness can run trials on.
 //
 // Lab folders are stored, so the functions that their lab.cu defines, all extern "C", must never change:
 //
 //     void        lab_launch(const Call&)                 and further launchers, whose names the lab's tasks give
 //     std::size_t lab_workspace(const Problem&)           if it needs one
 //     void        lab_tiles(const Call&, int* sizes)      if the student chooses them: a warp's rows, and the keys
-//     float       lab_input(char tensor, int row, int col)   if the student makes inputs: tensor is 'q' or 'k'
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 
 #include "harness/machine.h"
@@ -21,6 +22,9 @@ class StudentMachine final : public harness::Machine {
 
   /// Throws Error if the library cannot be loaded.
   StudentMachine(const Machine& host, const std::string& library, const std::string& launcher);
+
+  /// The rows of a warp, the keys of a tile and the bytes of shared memory, if the student chooses them.
+  [[nodiscard]] std::optional<std::array<int, 3>> tiles(const Problem& problem) const;
 
   /// Null if the library has no such function.
   template <class Function>

@@ -1,55 +1,54 @@
-// Runs a student's kernel on one problem:  flashladder_lab_runner REQUEST.json RESULT.json
+// Compiles or runs a student's kernel:  flashladder_lab_runner REQUEST.json REPLY.json
 //
-// grader/runs.py writes the request, and starts one process for each, so that a crash or a hang costs only that one.
-// A request without a library asks which machine there is.
+// runs.py writes the request, and starts one process for each, so that a crash or a hang costs only that one.
 #include <array>
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <optional>
 
+#include <dlfcn.h>
 #include <nlohmann/json.hpp>
 
-#include "api/validate.h"
 #include "base/refuse.h"
+#include "emulator/cuda/buffers.h"
+#include "grader/format_1/student.h"
+#include "grader/runner/wrong_rows.h"
 #include "harness/open.h"
+#include "harness/steps/compile.h"
+#include "harness/steps/loaded.h"
 #include "harness/timing.h"
-#include "labs/runner/first_error.h"
-#include "labs/runner/student.h"
 
 namespace flashladder::labs {
 namespace {
 
 using nlohmann::json;
+using Attention = std::function<void(const Problem&)>;
 
-/// Standard normal, and then changed as grader/rubric.py's Problem describes.
-harness::Inputs make_inputs(const json& request, const StudentMachine& student) {
-  const harness::Workload workload{.heads = request["heads"],
-                                   .seq_q = request["queries"],
-                                   .seq_k = request["keys"],
-                                   .dim = request["dim"],
-                                   .mask = request["causal"] ? Mask::causal : Mask::none};
-  harness::Inputs inputs = harness::normal_inputs(workload, request["seed"]);
-  const auto change = [&](harness::Tensor& tensor, char name, float gain, const std::vector<float>& first_column) {
-    auto* const own = request["own_inputs"] ? student.find<float(char, int, int)>("lab_input") : nullptr;
-    tensor.transform([&](const harness::Index& at, float x) {
-      if (own == nullptr) return at.col == 0 && !first_column.empty() ? first_column.at(at.row) : gain * x;
-      const float chosen = own(name, static_cast<int>(at.row), static_cast<int>(at.col));
-      if (!(std::abs(chosen) <= 2)) refuse(name, "(", at.row, ", ", at.col, ") is ", chosen, ", not from -2 to 2");
-      return chosen;
-    });
-  };
-  change(inputs.q, 'q', request["q_gain"], request["q_column"]);
-  change(inputs.k, 'k', 1, request["k_column"]);
-  if (const std::vector<float> fill = request["q_fill"]; !fill.empty()) {
-    inputs.q.transform([&](const harness::Index& at, float /*x*/) { return fill.at(at.row); });
-  }
-  return inputs;
+/// Null if the library lacks it, or cannot be loaded.
+void* find_in_library(const json& request, const char* name) {
+  void* const library = dlopen(request["library"].get<std::string>().c_str(), RTLD_NOW);
+  return library != nullptr ? dlsym(library, name) : nullptr;
+}
+
+/// JSON has no NaN, so the numbers are strings.
+json record(const std::vector<double>& numbers) {
+  json texts = json::array();
+  for (const double x : numbers) texts.push_back(std::isfinite(x) ? json(x).dump() : sentence(x));
+  return texts;
 }
 
 json record(const emulation::Counts& counts) {
   return {{"bytes_read", counts.global_bytes_read},
+          {"bytes_written", counts.global_bytes_written},
+          {"allocated_bytes", counts.allocated_bytes},
+          {"overlapped_copy_bytes", counts.overlapped_copy_bytes},
           {"shared_accesses", counts.shared_accesses},
           {"bank_conflicts", counts.bank_conflicts},
           {"mmas", counts.mmas},
+          {"mma_flops", counts.mma_flops},
           {"exp2s", counts.exp2s},
           {"fallbacks", counts.fallbacks},
           {"shuffles", counts.shuffles},
@@ -59,79 +58,137 @@ json record(const emulation::Counts& counts) {
           {"overlapped_exp2s", counts.overlapped_exp2s}};
 }
 
-/// The numbers are strings, because JSON has no NaN.
-json record(const std::vector<WrongRow>& rows) {
-  const WrongRow& row = rows.front();
-  const auto text = [](double x) { return std::isfinite(x) ? json(x).dump() : sentence(x); };
-  json o, due_o, indices;
+json record(const std::vector<WrongRow>& rows, const Shape& shape) {
+  json indices;
   double largest_error = 0;
   for (const WrongRow& wrong : rows) {
     indices.push_back(wrong.due->index.row);
     if (std::isfinite(wrong.error)) largest_error = std::max(largest_error, wrong.error);
   }
-  for (const double x : row.o) o.push_back(text(x));
-  for (const double x : row.due->exact) due_o.push_back(text(x));
-  return {{"head", row.due->index.head},
-          {"row", row.due->index.row},
-          {"o", o},
-          {"due_o", due_o},
-          {"lse", text(row.lse)},
-          {"due_lse", text(row.due->lse)},
-          {"rows", indices},
-          {"largest_error", text(largest_error)},
-          {"o_is_wrong", row.o_is_wrong}};
+  const reference::Index& first = rows.front().due->index;
+  return {{"head", first.batch * shape.heads + first.head}, {"row", first.row}, {"o", record(rows.front().o)},
+          {"due", record(rows.front().due->exact)},         {"rows", indices},  {"largest_error", largest_error}};
 }
 
-/// The sizes that the student's table gives this problem, in the lab that has one.
-json chosen_tiles(const StudentMachine& student, const Problem& problem) {
-  auto* const tiles = student.find<void(const Call&, int*)>("lab_tiles");
-  if (tiles == nullptr) return json::object();
-  std::array<int, 2> sizes{};
-  tiles({validated(problem), student.backend().device()}, sizes.data());
-  const int shared_bytes = student.backend().footprints(problem, StudentMachine::kKernel).at(0).shared_bytes;
-  return {{"warp_rows", sizes[0]}, {"tile_keys", sizes[1]}, {"shared_bytes", shared_bytes}};
+/// Does the work on the emulator as the request asks, and returns the counts.
+json count([[maybe_unused]] const json& request, const std::function<void()>& work) {
+#if FLASHLADDER_HAS_EMULATOR
+  emulation::Settings settings = emulation::settings();
+  if (request["signless"]) settings.alter_operand = [](float x) { return std::abs(x); };
+  const emulation::Scope scope(settings);
+#endif
+  return record(harness::count(work));
 }
 
-double seconds_of(const harness::Gpu& gpu, const StudentMachine& student, const Problem& problem) {
-  Launch launch{.kernel = StudentMachine::kKernel};
-  launch.workspace_bytes = student.backend().workspace_bytes(problem, launch.kernel);
-  const harness::GuardedBuffer workspace(student, launch.workspace_bytes);
-  launch.workspace = workspace.data();
-  harness::Rotation problems(gpu, problem);
-  const std::array<harness::Contender, 1> call{[&] { student.backend().attention(problems.next(), launch); }};
-  return harness::time_contenders(gpu, call, [](int /*round*/) {}).front().median;
+void compile(const json& request, const harness::Machine& machine) {
+  steps::Target target = steps::target_of(machine);
+  target.debug = request["debug"];
+  steps::Compiler compiler(target);
+  const std::array<steps::Step, 1> files{{{.file = request["file"].get<std::string>()}}};
+  const steps::Compiled compiled = compiler.compile(files).front();
+  if (!compiled.error.empty()) refuse(compiled.error);
+  std::filesystem::copy_file(compiled.library, request["library"].get<std::string>(),
+                             std::filesystem::copy_options::overwrite_existing);
 }
 
-void run(const json& request, json& result) {
-  // The seed is for the inputs alone. With the warps in one order, a fault always shows as the same finding.
-  const harness::Opened opened = harness::open_machine({request["backend"], request["arch"]});
-  const Device& device = opened.machine->backend().device();
-  result = {{"device", device.name}, {"sm", device.sm}};
-  if (!request.contains("library")) return;
+/// A lab's probe.cuh defines lab_probe(in, out), which returns how many numbers it has written.
+void probe(const json& request, json& reply) {
+  auto* const function = reinterpret_cast<int (*)(const float*, float*)>(find_in_library(request, "lab_probe"));
+  if (function == nullptr) refuse("the file uses a function that it does not define");
+  const std::vector<float> in = request["in"];
+  std::vector<float> out(std::size_t{1} << 16, NAN);
+  if constexpr (harness::kHasEmulator) {
+    const std::vector<cuda::GlobalBuffer> buffers{{in.data(), in.size() * sizeof(float), "in", true, true},
+                                                  {out.data(), out.size() * sizeof(float), "out", false, true}};
+    int written = 0;
+    const auto call = [&] { written = function(in.data(), out.data()); };
+    reply["counts"] = count(request, [&] { cuda::with_buffers(buffers, call); });
+    reply["out"] = record(std::vector<double>(out.begin(), out.begin() + written));
+  }
+}
 
-  const StudentMachine student(*opened.machine, request["library"], request["launcher"]);
-  const harness::Layout guarded{.guard_bytes = std::size_t{64} * kKiB};  // a read past the end finds NaN
-  harness::Trial trial(student, make_inputs(request, student), {guarded, guarded, guarded});
+/// Standard normal, unless the request names a file with Q, K and V as floats.
+harness::Inputs inputs_of(const json& request) {
+  harness::Inputs inputs = harness::normal_inputs({.batch = request["batch"],
+                                                   .heads = request["heads"],
+                                                   .seq_q = request["rows"],
+                                                   .seq_k = request["seq"],
+                                                   .dim = request["dim"],
+                                                   .mask = request["causal"] ? Mask::causal : Mask::none});
+  if (!request.contains("inputs")) return inputs;
+  std::ifstream file(request["inputs"].get<std::string>(), std::ios::binary);
+  for (harness::Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) {
+    tensor->transform([&](const harness::Index& /*at*/, float x) {
+      if (!file.read(reinterpret_cast<char*>(&x), sizeof(x))) refuse("could not read the inputs");
+      return x;
+    });
+  }
+  return inputs;
+}
+
+reference::Answer answer_to(harness::Inputs inputs, bool signless) {
+  for (harness::Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) {
+    if (signless) tensor->transform([](const harness::Index& /*at*/, float x) { return std::abs(x); });
+  }
+  return reference::attend(inputs, 0x1p28);  // samples rows only of the problem that is timed
+}
+
+void judge(const json& request, const harness::Inputs& inputs, const harness::Output& output, json& reply) {
   const harness::Rule rule = request["exact"] ? harness::Rule::exact : harness::Rule::approximate;
-  harness::Output output;
-  result["counts"] = record(harness::count([&] { output = trial.run(StudentMachine::kKernel); }));
-  result["counts"].update(chosen_tiles(student, trial.problem()));
-
-  const reference::Answer& answer = trial.answer(0x1p28);  // samples rows only of the problem that is timed
+  const reference::Answer answer = answer_to(inputs, request["signless"]);
   const harness::Verdict verdict = harness::check(output, answer, rule);
   if (verdict.outcome == harness::Outcome::passed) {
-    result["relative_error"] = verdict.relative_error;
-    if (request["timed"]) result["seconds"] = seconds_of(*harness::as_gpu(*opened.machine), student, trial.problem());
+    reply["counts"]["relative_error"] = verdict.relative_error;
     return;
   }
   if (!output.trespass.empty()) refuse("the kernel ", verdict.reason);
+  if (verdict.reason.starts_with("LSE")) refuse(verdict.reason);  // only format 1 has one
+  reply["wrong"] = record(wrong_rows(output, answer, rule), output.o.shape);
+}
 
-  const std::vector<WrongRow> rows = wrong_rows(output, answer, rule);
-  result["wrong"] = record(rows);
-  if (const int tile_keys = request["tile_keys"]; tile_keys != 0) {
-    const auto tile = first_wrong_tile(student, trial.inputs(), rows.front().due->index, tile_keys, rule);
-    if (tile) result["key_tile"] = *tile;
+void run(const json& request, const harness::Machine& machine, json& reply) {
+  const harness::Layout guarded{.guard_bytes = std::size_t{64} * kKiB};  // a read past the end finds NaN
+  const bool format_1 = find_in_library(request, "lab_launch") != nullptr;
+  harness::Trial trial(machine, inputs_of(request),
+                       format_1 ? harness::Placement{guarded, guarded, guarded} : steps::placement_on(machine));
+
+  Attention attention;
+  std::optional<StudentMachine> student;
+  std::optional<harness::GuardedBuffer> workspace;
+  if (format_1) {
+    const Backend& backend = student.emplace(machine, request["library"], request["launcher"]).backend();
+    Launch launch{.kernel = StudentMachine::kKernel};
+    launch.workspace_bytes = backend.workspace_bytes(trial.problem(), launch.kernel);
+    launch.workspace = workspace.emplace(machine, launch.workspace_bytes).data();
+    attention = [&backend, launch](const Problem& problem) { backend.attention(problem, launch); };
+  } else {
+    const steps::Loaded loaded(request["library"].get<std::string>());
+    attention = [&machine, loaded](const Problem& problem) { loaded.call(machine, problem); };
   }
+
+  harness::Output output;
+  reply["counts"] = count(request, [&] { output = trial.observe(attention); });
+  if (workspace && !workspace->guards_intact()) refuse("the kernel wrote outside the workspace");
+  if (const auto tiles = student ? student->tiles(trial.problem()) : std::nullopt) {
+    reply["counts"].update({{"warp_rows", (*tiles)[0]}, {"tile_keys", (*tiles)[1]}, {"shared_bytes", (*tiles)[2]}});
+  }
+  judge(request, trial.inputs(), output, reply);
+  if (request["do"] != "time" || reply.contains("wrong")) return;
+
+  const harness::Gpu& gpu = *harness::as_gpu(machine);
+  harness::Rotation problems(gpu, trial.problem());
+  const std::array<harness::Contender, 1> call{[&] { attention(problems.next()); }};
+  reply["seconds"] = harness::time_contenders(gpu, call, [](int /*round*/) {}).front().median;
+}
+
+void serve(const json& request, json& reply) {
+  // The warps run in a fixed order, so a fault always shows as the same finding.
+  const harness::Opened opened = harness::open_machine({request["backend"], request["arch"]});
+  const Device& device = opened.machine->backend().device();
+  reply = {{"device", device.name}, {"sm", device.sm}};
+  if (request["do"] == "compile") compile(request, *opened.machine);
+  if (request["do"] == "probe") probe(request, reply);
+  if (request["do"] == "run" || request["do"] == "time") run(request, *opened.machine, reply);
 }
 
 }  // namespace
@@ -139,13 +196,14 @@ void run(const json& request, json& result) {
 
 int main(int count, char** arguments) try {
   if (count != 3) flashladder::refuse("this program is for ./run lab check");
-  nlohmann::json result;
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);  // what a kernel prints before a crash must not be lost
+  nlohmann::json reply;
   try {
-    flashladder::labs::run(nlohmann::json::parse(std::ifstream(arguments[1])), result);
+    flashladder::labs::serve(nlohmann::json::parse(std::ifstream(arguments[1])), reply);
   } catch (const flashladder::Error& error) {
-    result["error"] = error.what();
+    reply["error"] = error.what();
   }
-  std::ofstream(arguments[2]) << result;
+  std::ofstream(arguments[2]) << reply.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

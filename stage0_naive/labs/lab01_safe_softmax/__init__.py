@@ -3,45 +3,42 @@ from pathlib import Path
 
 from grader.rubric import Lab, Limit, Problem, Result, counted, task
 
-LARGE = Problem("scores of 100 and more", queries=16, keys=100, lift=lambda _key: 100, loudness=lambda row: 1 + row)
+# The last rows' e^score is too large even for a long double.
+LARGE = Problem("scores of 100 and more", seq=48, lift=lambda _key: 100, loudness=lambda row: 1 + 3 * row)
 NEGATIVE = replace(LARGE, about="scores of −120 and less", lift=lambda _key: -120)
-ONE_KEY = replace(LARGE, about="key 77 far above the rest", lift=lambda key: 200 * (key == 77))
+ONE_KEY = replace(LARGE, about="key 37 far above the rest", lift=lambda key: 200 * (key == 37))
 
 READS = Limit(
     "Bytes read for each score, by all three kernels",
-    lambda result: result.counts["bytes_read"] / (LARGE.queries * LARGE.keys),
-    "each lane reads more than its 32nd of the row. Let each look at its own keys, and then combine the 32 results.",
-    most=450,
+    lambda result: result.counts["bytes_read"] / LARGE.seq**2,
+    "the softmax reads its row more than three times. Find what you subtract once, before the other loops.",
+    most=652,
 )
 
 
 def likely_cause(result: Result) -> str:
     if not (wrong := result.wrong):
         return ""
-    if not wrong.o_is_wrong:
-        return "what you took off the scores is missing from LSE."
-    if result.problem is NEGATIVE and (not any(wrong.o) or not wrong.o_is_finite):
+    if result.problem is NEGATIVE and (not any(wrong.o) or not wrong.is_finite):
         return "every term underflowed to 0. What you subtract must be near the scores: does your maximum start at 0?"
-    if not wrong.o_is_finite:
+    if not wrong.is_finite:
         return "e^x overflows a float above x = 88.7, and inf / inf is NaN. Is each x at most 0, in both loops?"
     if wrong.factor is not None:
         return "the row of P does not sum to 1. Do the sum and the stores subtract the same number?"
-    return "the 32 lanes of the row do not all subtract the same number."
+    return "the scores of a row have not all changed by the same amount."
 
 
 LAB = Lab(
     number=1,
     home=Path(__file__).parent,
-    unit="stage0.cu",
-    stage="stage0_naive/library",
-    edit=("stage0_naive/library/kernel.cuh",),
+    starts_from=1,
+    solved_by=1,
+    answer_in=range(1, 11),
     tasks=(
         task("Large scores", 3, LARGE),
         task("Very negative scores", 3, NEGATIVE),
         task("One key far above the rest", 2, ONE_KEY),
-        task("The lanes share the work", 2, counted(LARGE, READS)),
+        task("No needless passes", 2, counted(LARGE, READS)),
     ),
     likely_cause=likely_cause,
-    tile=(8, 32),
-    contained_in=(2,),
 )

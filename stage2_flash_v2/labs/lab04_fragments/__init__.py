@@ -1,12 +1,16 @@
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.bench import Bench
+from grader.feedback import matrix
+from grader.rubric import Failure, Lab, Limit, Problem, Result, counted, task
 
-# Each of these needs one more thing to be right than the one before it.
-BY_KEY = Problem("a Q of ones", q_fill=lambda _row: 1)
-BY_ROW = Problem("a Q whose columns are all the same", q_fill=lambda row: row * 5 % 131 / 64)
+Element = Callable[[int, int], float]  # of a matrix, by its row and its column
+
 NORMAL = Problem("standard normal inputs")
-WARP_TILES = 4 * NORMAL.keys // 64
+SIGNLESS = replace(NORMAL, about="MMAs that drop the signs of their operands", signless=True)
+WARP_TILES = 4 * NORMAL.seq // 64
 
 MMAS = Limit(
     "MMAs of a warp for a tile, of which P V has 64",
@@ -24,45 +28,83 @@ def reads(most: int, hint: str) -> Limit:
     return Limit("Reads of shared memory for a tile, of which P V has 16", of_a_lane, hint, most=most)
 
 
+def require_scores(
+    bench: Bench, about: str, q: Element, k: Element, due: Element, cause: Callable[[list[float]], str]
+) -> None:
+    inputs = [fill(row, col) for fill, rows in ((q, 32), (k, 64)) for row in range(rows) for col in range(64)]
+    s = bench.probe(about, inputs).out
+    wrong = next((i for i, score in enumerate(s) if score != due(i // 64, i % 64)), None)
+    if wrong is not None:
+        row, key = wrong // 64 // 16 * 16, wrong % 64 // 16 * 16
+        shown = matrix(s, 64, range(row, row + 16), range(key, key + 16))
+        raise Failure(f"With {about}. Your S has these, with the keys across:", *shown, f"Likely cause: {cause(s)}")
+
+
+def wrong_keys(s: list[float]) -> str:
+    first = s[:16]
+    if not any(s):
+        return "nothing is added to s."
+    if len({*first[:8]}) == 1:
+        return "eight keys have the same score, so B is transposed. An MMA takes B by columns, which are rows of K."
+    if first[:8] == [key + 4 for key in range(8)]:
+        return (
+            "each score is the mean of two keys' scores, so b0 and b1 are from different keys. Both must be for the "
+            "same 8 keys: b0 has columns 0 to 7 of their rows of K, and b1 has columns 8 to 15."
+        )
+    if s[1] != 1 and s[:64] == [s[1] * key for key in range(64)]:
+        return f"the keys are right, but {64 * s[1]:.0f} columns are added up where there are 64."
+    return "the scores are at the wrong keys, so look at B. Does each MMA add to the fragment of its own 8 keys?"
+
+
+def wrong_rows(_s: list[float]) -> str:
+    return (
+        "the keys are right and the rows are not, so look at A. a[1] is 8 rows below a[0], and a[2] is 8 columns to "
+        "its right. Each strip starts 16 rows below the one before."
+    )
+
+
+def wrong_columns(_s: list[float]) -> str:
+    return "the rows and the keys are right, but a column of Q meets another column of K. S shows which."
+
+
+def scores_are_right(bench: Bench) -> None:
+    """Each of these needs one more thing to be right than the one before it."""
+    about = "inputs for which each score should be its key's number"
+    require_scores(bench, about, lambda *_: 1, lambda key, _: key / 64, lambda _, key: key, wrong_keys)
+    about = "inputs for which each score should be its row's number"
+    require_scores(bench, about, lambda row, _: row / 64, lambda *_: 1, lambda row, _: row, wrong_rows)
+    about = "a Q whose row i picks column i of K, which holds i, so each score should be its row's number"
+    require_scores(bench, about, lambda row, col: row == col, lambda _, col: col, lambda row, _: row, wrong_columns)
+
+
 def likely_cause(result: Result) -> str:
     if "misaligned" in result.error:
         return "each lane gives ldmatrix the start of a row of 8 elements, so its column is a multiple of 8."
-    if not result.wrong:
-        return ""
-    if result.problem is BY_KEY:
-        return (
-            "the scores are at the wrong keys, so look at B. Both of its registers are for the same 8 keys: b[0] has "
-            "columns 0 to 7 of their rows of K, and b[1] columns 8 to 15. Does each MMA add to its own keys' fragment, "
-            "and do you add up all 64 columns?"
-        )
-    if result.problem is BY_ROW:
-        return (
-            "the keys are right and the rows are not, so look at A. a[1] is 8 rows below a[0], and a[2] is 8 columns "
-            "to its right. The warp's rows start at first_row."
-        )
-    return "the rows and the keys are right, but some column of Q meets another column of K."
+    if result.wrong and result.problem.signless:
+        return "S does not come from your MMAs. When their results change, S does not change with them."
+    return "S is right in the first 32 columns, but not in all. Do your loops depend on kHeadDim?" * bool(result.wrong)
 
+
+BY_MMA = (scores_are_right, NORMAL, replace(NORMAL, seq=64, dim=128), SIGNLESS)
 
 LAB = Lab(
     number=4,
     home=Path(__file__).parent,
-    unit="stage2.cu",
-    stage="stage2_flash_v2/library",
-    edit=("common/tile/warp_products.cuh",),
+    starts_from=3,
+    solved_by=3,
+    answer_in=range(3, 8),
     tasks=(
-        task("S comes from the tensor cores", 5, BY_KEY, BY_ROW, counted(NORMAL, MMAS)),
+        task("S comes from the tensor cores", 5, *BY_MMA, counted(NORMAL, MMAS)),
         task(
             "The fragments come from ldmatrix",
             3,
-            BY_KEY,
-            BY_ROW,
+            *BY_MMA,
             counted(NORMAL, MMAS, reads(80, "one ldmatrix fills four registers, where a plain load fills one.")),
         ),
         task(
             "Nothing is read twice",
             2,
-            BY_KEY,
-            BY_ROW,
+            *BY_MMA,
             counted(NORMAL, MMAS, reads(40, "Q has 8 blocks of 16 × 16 and K has 16. Keep one while others pass it.")),
         ),
     ),

@@ -1,44 +1,58 @@
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.bench import Bench
+from grader.feedback import matrix
+from grader.rubric import Counted, Failure, Lab, Limit, Problem, Result, counted, task
 
-NORMAL = Problem("standard normal inputs")
+
+def conflicts(dim: int, most: int, hint: str) -> Counted:
+    """Of `most` for each ldmatrix that the kernel needs, so that needless accesses do not lower the figure."""
+    needed = 8 * 40 * dim // 64
+    return counted(
+        Problem("standard normal inputs", dim=dim),
+        Limit(
+            f"Extra passes for each ldmatrix, at dim {dim}",
+            lambda r: r.counts["bank_conflicts"] / needed,
+            hint,
+            most=most,
+        ),
+        Limit("MMAs", "mmas", "both products must stay on the tensor cores.", least=16 * dim),
+    )
 
 
-def conflicts(most: int, hint: str) -> Limit:
-    def of_an_access(result: Result) -> float:
-        return result.counts["bank_conflicts"] / result.counts["shared_accesses"]
-
-    return Limit("Extra passes through the banks for each access", of_an_access, hint, most=most)
+def only_reorders(bench: Bench) -> None:
+    out = bench.probe("each element's place").out
+    for dim, places in ((64, out[: 16 * 64]), (128, out[16 * 64 :])):
+        if sorted(places) != [*range(16 * dim)]:
+            chunks = matrix([place / 8 for place in places[::8]], dim // 8, range(16), range(dim // 8))
+            raise Failure(
+                f"At dim {dim}, element() puts the chunks of 16 rows in these places, counted in chunks:",
+                *chunks,
+                "Likely cause: two chunks share a place, or one has left its tile. There is no room for padding.",
+            )
 
 
 def likely_cause(result: Result) -> str:
     if "misaligned" in result.error:
-        return "you have moved bytes within a chunk. The copies and ldmatrix need each 16 bytes whole and aligned."
-    if result.wrong or "race" in result.error or "out of range" in result.error:
-        return "two chunks share a place, or one has left its tile. There is no room for padding: only reorder them."
+        return "you have moved elements within a chunk. The copies and ldmatrix need each 16 bytes whole and aligned."
+    if result.wrong or "race" in result.error:
+        return "a chunk is read from another place than it was written to. Does your pattern repeat every 8 rows?"
     return ""
 
+
+SAME_BANKS = "the same chunk of eight neighbouring rows is still in the same four banks."
+EIGHT_PLACES = "one chunk of any eight rows must lie at eight different places in a row of 128 bytes."
 
 LAB = Lab(
     number=5,
     home=Path(__file__).parent,
-    unit="stage2.cu",
-    stage="stage2_flash_v2/library",
-    edit=("common/tile/swizzled_tile.cuh",),
+    starts_from=3,
+    solved_by=4,
+    answer_in=range(4, 8),
     tasks=(
-        task(
-            "Most conflicts are gone",
-            4,
-            counted(NORMAL, conflicts(5, "the same chunk of eight neighbouring rows is still in the same four banks.")),
-        ),
-        task(
-            "None is left",
-            6,
-            counted(NORMAL, conflicts(0, "one chunk of any eight rows must lie at eight different places in a row.")),
-        ),
+        task("Most conflicts are gone", 4, only_reorders, conflicts(64, 7, SAME_BANKS)),
+        task("None is left", 6, only_reorders, conflicts(64, 0, EIGHT_PLACES), conflicts(128, 0, EIGHT_PLACES)),
     ),
     likely_cause=likely_cause,
     tile=(128, 64),
-    left_out=("stage3/tlp",),  # its own stores must agree with the hardware's swizzle
 )

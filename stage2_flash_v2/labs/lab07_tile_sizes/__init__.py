@@ -1,54 +1,55 @@
+import re
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, Task, counted, task
-
-# From the sizes and not from ptxas, whose figure differs between toolkits and which not every student has.
-REGISTERS = Limit(
-    "Registers of a thread for S and O",
-    lambda result: result.counts["warp_rows"] * (result.counts["tile_keys"] + result.problem.dim) / 32,
-    "with addresses and operands beside them, they would spill from the 255 that a thread can have.",
-    most=192,
-)
-OCCUPANCY = Limit(
-    "Blocks that fit in a multiprocessor's shared memory",
-    lambda result: 228 * 1024 // (result.counts["shared_bytes"] + 1024),
-    "with one block, nothing runs while its four warps wait at a barrier.",
-    least=2,
-)
+from grader.bench import Bench
+from grader.rubric import Lab, Limit, Problem, Task, counted, task
 
 
-def sizes(name: str, points: int, dim: int, arch: str, bytes_read: int, barriers: int) -> Task:
-    limits = (
-        REGISTERS,
-        *([OCCUPANCY] if arch == "sm_90" else []),
-        Limit(
-            "Bytes read", "bytes_read", "each block reads all of K and V, and fewer blocks would do.", most=bytes_read
-        ),
-        Limit("Barriers", "barriers", "each tile costs two, and there is room for more keys in one.", most=barriers),
+def sizes_by_dim(step: str) -> str:
+    """In the step, both dims have the same sizes."""
+    return re.sub(r"(?<!constexpr int )\b(kStrips|kBlockRows|kTileKeys)\b", r"\1<kHeadDim>", step)
+
+
+def tasks_for(dim: int, barriers: int) -> tuple[Task, Task]:
+    def sizes_fit(bench: Bench) -> None:
+        """From the sizes and not from ptxas, whose figure differs between toolkits and which not every student has."""
+        result = bench.probe("your sizes", [dim])
+        strips, rows, keys = result.out
+        registers = Limit(
+            "Registers of a thread for S and O",
+            lambda _: 16 * strips * (keys + dim) / 32,
+            "with addresses and operands beside them, they would spill from the 255 that a thread can have.",
+            most=192,
+        )
+        blocks = Limit(
+            "Blocks that fit in a multiprocessor's shared memory",
+            lambda _: 100 * 1024 // ((rows + 2 * keys) * dim * 2 + 1024),
+            "with one block, nothing runs while its four warps wait at a barrier.",
+            least=2,
+        )
+        bench.count(result, registers, blocks)
+
+    problem = Problem("standard normal inputs", seq=256, dim=dim, arch="sm_86")
+    hint = "each block reads all of K and V, and fewer blocks would do."
+    few_bytes = Limit("Bytes read", "bytes_read", hint, most=5 * problem.tensor_bytes)
+    few_barriers = Limit(
+        "Barriers", "barriers", "each tile costs two, and there is room for more keys in one.", most=barriers
     )
-    return task(name, points, counted(Problem(f"heads of {dim} on {arch}", dim=dim, arch=arch), *limits))
-
-
-def likely_cause(result: Result) -> str:
-    if "no tile" in result.error:
-        return "no row of the table is both wide enough and small enough for this card. A width may have two rows."
-    return "the keys of a tile do not divide 256." if result.wrong else ""
+    return (
+        task(f"Few bytes at dim {dim}", 2, sizes_fit, counted(problem, few_bytes)),
+        task(f"Few barriers too at dim {dim}", 3, sizes_fit, counted(problem, few_bytes, few_barriers)),
+    )
 
 
 LAB = Lab(
     number=7,
     home=Path(__file__).parent,
-    unit="tile_table.cu",
-    stage="stage2_flash_v2/library",
-    edit=("stage2_flash_v2/library/launch.cu",),
-    tasks=(
-        sizes("Heads of 64 on an H100", 3, 64, "sm_90", bytes_read=81_920, barriers=20),
-        sizes("Heads of 128 on an H100", 3, 128, "sm_90", bytes_read=163_840, barriers=36),
-        sizes("Heads of 256 on an H100", 2, 256, "sm_90", bytes_read=589_824, barriers=72),
-        sizes("Heads of 256 on a T4", 2, 256, "sm_75", bytes_read=589_824, barriers=136),
-    ),
-    likely_cause=likely_cause,
-    tile=None,
-    timed=Problem("standard normal inputs", heads=16, queries=2048, keys=2048, dim=128),
-    shows_registers=True,
+    starts_from=4,
+    prepare=sizes_by_dim,
+    solved_by=None,
+    answer_in=(),
+    tasks=(*tasks_for(64, barriers=32), *tasks_for(128, barriers=128)),
+    likely_cause=lambda _result: "",
+    timed=Problem("standard normal inputs", heads=16, seq=2048, dim=128),
+    registers_on="sm_86",
 )

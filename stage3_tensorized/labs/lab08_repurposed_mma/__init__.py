@@ -1,67 +1,83 @@
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.bench import Bench
+from grader.feedback import matrix
+from grader.rubric import Failure, Lab, Limit, Problem, Result, counted, task
 
-SUMS = Problem("standard normal inputs", keys=1024)
-SCALING = Problem("standard normal inputs", keys=64, heads=4, launcher="lab_launch_scaling", exact=False)
-BY_LANE = replace(
-    SCALING, about="the same score in all four registers of a lane", heads=1, q_gain=0, lift=lambda key: key // 2 % 4
-)
-
-
-def mmas(hint: str) -> Limit:
-    def beyond_the_products(result: Result) -> float:
-        products = 64 if 4 in result.stand_ins else 128  # lab 4's skeleton makes S without MMAs
-        return result.counts["mmas"] / (result.problem.heads * 4 * result.problem.keys / 64) - products
-
-    return Limit("MMAs of a warp's softmax for a tile", beyond_the_products, hint, least=8, most=8)
+NORMAL = Problem("standard normal inputs", heads=2, exact=False)
+X: list[float] = [10 * row + col for row in range(16) for col in range(8)]  # each number tells where it belongs
+NOT_FROM_MMA = "the result does not come from your MMA. When the MMA's result changes, yours does not change with it."
 
 
-SHUFFLES = Limit(
-    "Shuffles of a warp, in the whole kernel",
-    lambda result: result.counts["shuffles"] / 4,
-    "an MMA adds across the lanes of a quad by itself, so the row sum needs no shuffle.",
-    most=100,
-)
-THROUGH_TF32 = Limit(
-    "Relative error in millionths, which TF32 raises",
-    lambda result: result.counts["relative_error"] * 1e6,
-    "this is too exact for TF32, so what tensor_fma returns did not come from its MMA.",
-    least=450,
-)
+def require(result: Result, due: Sequence[float], cause: str) -> None:
+    if result.out != due:
+        shown = matrix(result.out, 8, range(16), range(8))
+        raise Failure(f"With {result.problem.about}. Your result is:", *shown, f"Likely cause: {cause}")
 
 
-def likely_cause(result: Result) -> str:
-    if not (wrong := result.wrong):
-        return ""
-    if result.problem is BY_LANE:
-        return (
-            "a lane does not get its own values back. A has them in columns t and t + 4, and D in columns 2t and "
-            "2t + 1, so a diagonal B sends them to other lanes."
-        )
-    if result.problem is SCALING:
-        return "each lane gets its own four values back, but in other registers. Which rows are a[1] and c[1] in?"
-    if wrong.factor and abs(wrong.factor - 0.25) < 0.01:
-        return "the sum is four times too large: the MMA has already added up the four lanes of the row."
-    return (
-        "the row sums are wrong. B must count each of the 16 keys once, in all 8 columns, and each of its registers "
-        "is two values of type T, not an integer or a float."
+def instructions(mmas: int, hint: str) -> tuple[Limit, Limit]:
+    no_shuffle = "an MMA already moves data between lanes, so this needs no shuffle."
+    return Limit("MMAs", "mmas", hint, least=mmas, most=mmas), Limit("Shuffles", "shuffles", no_shuffle, most=0)
+
+
+def sums_by_mma(bench: Bench) -> None:
+    p = [row * (key + 1) / 32 for row in range(16) for key in range(64)]
+    due = [1000 + 65 * row for row in range(16) for _ in range(8)]
+    result = bench.probe("sums that start at 1,000, and a P whose row i adds up to 65 i", [1, *p])
+    cause = (
+        "B must count each of the 16 keys once, in all 8 columns. Each of its registers is two fp16 numbers, not an "
+        "integer or a float. The MMA must add to row_sum."
     )
+    if result.out[8] == 1000 + 4 * 65:
+        cause = "the sum is four times too large: the MMA has already added up the four lanes of the row."
+    require(result, due, cause)
+    bench.count(result, *instructions(4, "it takes one for each of the four fragments of P."))
+    about = "the same P negated, and MMAs that drop the signs of their operands"
+    require(bench.probe(about, [1, *(-x for x in p)], signless=True), due, NOT_FROM_MMA)
 
+
+def scaling_by_mma(bench: Bench) -> None:
+    def lane_of(place: int) -> int:
+        return place // 8 % 8 * 4 + place % 8 // 2
+
+    due = [2 * x for x in X]
+    result = bench.probe("s = 10 · row + column, a scale of 2 and no addend", [2, *X, *[0] * 128])
+    cause = (
+        "a lane does not get its own values back. A has them in columns t and t + 4, and D in columns 2t and 2t + 1, "
+        "so a diagonal B sends them to other lanes."
+    )
+    if all(x in due and lane_of(due.index(x)) == lane_of(place) for place, x in enumerate(result.out)):
+        cause = "each lane gets its own four values back, but in other registers. Which rows are a[1] and d[1] in?"
+    require(result, due, cause)
+    bench.count(result, *instructions(1, "multiply_add() must be one mma_m16n8k8_tf32()."))
+
+    result = bench.probe("s = 0 and addend = 10 · row + column", [2, *[0] * 128, *X])
+    require(result, X, "an addend ends up in another element. It must go into D where its own score will land.")
+    about = "s = −(10 · row + column), a scale of 2, and an MMA that drops the signs of its operands"
+    require(bench.probe(about, [2, *(-x for x in X), *[0] * 128], signless=True), due, NOT_FROM_MMA)
+
+
+IN_THE_KERNEL = Limit(
+    "MMAs of a warp's softmax for a tile",
+    lambda result: result.counts["mmas"] / 16 - 128,
+    "softmax() must still call both functions: the row sum takes 8 MMAs and the scaling 16.",
+    least=24,
+)
 
 LAB = Lab(
     number=8,
     home=Path(__file__).parent,
-    unit="repurposed.cu",
-    stage="stage3_tensorized/library/ilp",
-    edit=("stage3_tensorized/library/ilp/repurposed_mma.cuh",),
+    starts_from=7,
+    solved_by=None,
+    answer_in=(6, 7, 10),
     tasks=(
-        task("The row sum by MMA", 4, counted(SUMS, mmas("it takes one for each fragment of P."), SHUFFLES)),
-        task("Scaling by MMA", 6, BY_LANE, counted(SCALING, mmas("tensor_fma must be one mma_tf32."), THROUGH_TF32)),
+        task("The row sum by MMA", 4, sums_by_mma),
+        task("Scaling by MMA", 5, scaling_by_mma),
+        task("Both in the whole kernel", 1, counted(NORMAL, IN_THE_KERNEL), sums_by_mma, scaling_by_mma),
     ),
-    likely_cause=likely_cause,
-    tile=(128, 64),
-    sms=range(80, 1000),
-    left_out=("stage3/tlp",),
+    likely_cause=lambda result: "one of the two functions is wrong; see the tasks above." * bool(result.wrong),
+    needs="sm_80",
+    exact=False,
+    timed=Problem("standard normal inputs", heads=16, seq=2048, exact=False),
 )

@@ -1,29 +1,44 @@
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, Step, task
+from grader.rubric import Counted, Lab, Limit, Problem, Result, counted, task
 
-ONE_TILE = Problem("one tile of queries and one of keys", keys=64)
-MANY_KEYS = Problem("enough keys to go round the rings", keys=6 * 64)
-MANY_ROWS = Problem("several tiles of queries for each block", queries=13 * 128, keys=64)
-BOTH = Problem("many tiles of both", queries=9 * 128, keys=3 * 64)
+FIVE_TILES = Problem("five tiles of keys", seq=5 * 128)
+RAGGED = Problem("a last tile that is not full", seq=300, dim=128, causal=True)
 
 OVERLAP = Limit(
     "Percent of the exp2s that run beside a wgmma",
-    lambda result: 100 * result.counts["overlapped_exp2s"] / result.counts["exp2s"],
+    lambda result: 100 * result.counts["overlapped_exp2s"] / max(result.counts["exp2s"], 1),
     "the result is right, but the softmax now waits for P V. It needs only S, which was started first.",
-    least=80,
+    least=75,
 )
+
+
+def pipelined(problem: Problem, *limits: Limit) -> Counted:
+    """The kernel must still be Hopper's, with mbarriers in place of the block's barrier."""
+    wgmma = Limit(
+        "Thousands of FLOPs in one MMA",
+        lambda result: result.counts["mma_flops"] / max(result.counts["mmas"], 1) // 1000,
+        "the products must still use wgmma.",
+        least=131,
+    )
+    barriers = Limit(
+        "Calls of __syncthreads() for a block's 12 warps",
+        lambda result: result.counts["barriers"] / (problem.seq // 128),
+        "the consumers must not wait for each other at a barrier of the block. Use the mbarriers.",
+        most=12,
+    )
+    return counted(problem, wgmma, barriers, *limits)
 
 
 def likely_cause(result: Result) -> str:
     if "deadlock" in result.error:
         return (
-            "find the producer, thread 0, in the list. If it waits for room, a tile was never released. If it has "
-            "exited, a consumer waits for a tile or a turn that will not come."
+            "find the producer, thread 256, in the list. If it waits for an empty slot, a tile was never released. If "
+            "it has exited, a consumer waits for a tile or a turn that will not come."
         )
     if "overwrites" in result.error:
         return "a slot was given back to the producer while a wgmma could still read it. A started product is not done."
-    if "reads shared" in result.error:
+    if "race" in result.error and " reads " in result.error:
         return "a product starts on a tile that this consumer has not waited for."
     if "in flight" in result.error or "wgmma" in result.error:
         return "a product or a copy is not waited for before its registers are used, or before the block ends."
@@ -33,17 +48,16 @@ def likely_cause(result: Result) -> str:
 LAB = Lab(
     number=10,
     home=Path(__file__).parent,
-    unit="hopper.cu",
-    stage="stage3_tensorized/library/tlp",
-    edit=("stage3_tensorized/library/tlp/consumer.cuh",),
+    starts_from=9,
+    solved_by=9,
+    answer_in=(9, 10),
     tasks=(
-        task("One tile", 2, Step(ONE_TILE, race_free=True)),
-        task("Many tiles of keys", 3, Step(MANY_KEYS, race_free=True)),
-        task("Many tiles of queries", 3, Step(MANY_ROWS, race_free=True)),
-        task("All of it, and still a pipeline", 2, Step(MANY_KEYS, (OVERLAP,)), BOTH),
+        task("One tile", 2, pipelined(Problem("one tile of keys", seq=128))),
+        task("Three tiles", 3, pipelined(Problem("three tiles of keys", seq=3 * 128))),
+        task("Five tiles", 3, pipelined(FIVE_TILES)),
+        task("With a mask too, and still a pipeline", 2, pipelined(FIVE_TILES, OVERLAP), RAGGED),
     ),
     likely_cause=likely_cause,
-    tile=(128, 64),
-    sms=range(90, 91),
-    left_out=("stage3/tlp-vector", "stage3/tlp-deferred", "stage3/tlp"),  # they would hang a GPU
+    tile=(128, 128),
+    needs="sm_90a",
 )

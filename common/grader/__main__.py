@@ -1,0 +1,5 @@
+import sys
+
+from grader.command import main
+
+sys.exit(main())

@@ -1,0 +1,76 @@
+"""Where a task's checks run. The emulator gives the marks. With a GPU, each result must be right there too."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from grader import feedback
+from grader.rubric import Counted, Failure, Lab, Limit, Problem, Result, Task
+from grader.runs import Backend
+
+
+@dataclass
+class Bench:
+    lab: Lab
+    backends: list[Backend]  # the emulator comes first, so that a kernel with a deadlock never reaches the GPU
+    starter: Callable[[], Backend]  # the lab's own kernel, as the student got it, on the emulator
+    lines: list[str] = field(default_factory=list)  # for the student, about the present task
+    last_run: tuple[Result, list[float] | None] | None = None  # on the first backend, with a probe's numbers
+
+    @property
+    def has_emulator(self) -> bool:
+        return self.backends[0].name == "emulator"
+
+    def do(self, task: Task) -> bool:
+        """Raises Failure. Returns False if a check had to be left out, for want of the emulator."""
+        complete = True
+        for check in task.checks:
+            if isinstance(check, Problem) and not check.signless:
+                self.solve(check)
+            elif not self.has_emulator:
+                complete = False
+                if isinstance(check, Counted):
+                    self.solve(check.problem)
+            elif isinstance(check, Problem):
+                self.solve(check)
+            elif isinstance(check, Counted):
+                self.count(self.solve(check.problem), *check.limits)
+            else:
+                check(self)
+        return complete
+
+    def solve(self, problem: Problem) -> Result:
+        """The result must be right."""
+        self.last_run = (self.backends[0].run(problem), None)
+        for backend in self.backends[:1] if problem.signless else self.backends:
+            result = backend.run(problem)
+            if not result.right:
+                raise Failure(*feedback.fault(self.lab, self._located(backend, result), backend.name == "gpu"))
+        return self.last_run[0]
+
+    def probe(self, about: str, numbers: Sequence[float] = (), signless: bool = False) -> Result:
+        """Calls lab_probe() of the lab's probe.cuh, which calls a single function of the student's."""
+        result = self.backends[0].probe(Problem(about, signless=signless), [*numbers])
+        self.last_run = (result, [*numbers])
+        if result.error:
+            raise Failure(f"With {about}:", *feedback.fault(self.lab, result, on_gpu=False)[1:])
+        return result
+
+    def count(self, result: Result, *limits: Limit) -> None:
+        for limit in limits:
+            count = result.counts[limit.count] if isinstance(limit.count, str) else limit.count(result)
+            self.lines.append(feedback.measured(limit, count))
+            if not limit.least <= count <= limit.most:
+                raise Failure(f"Likely cause: {limit.hint}")
+
+    def _located(self, backend: Backend, result: Result) -> Result:
+        """Finds the first tile of keys after which the row is wrong, by cutting the sequence off behind each."""
+        problem, wrong, tile = result.problem, result.wrong, self.lab.tile
+        if not wrong or not tile or problem.causal or problem.signless or problem.queries or wrong.row >= tile[1]:
+            return result
+        heard = len(backend.printed)
+        for index, end in enumerate(range(tile[1], problem.seq + tile[1], tile[1])):
+            cut = backend.run(replace(problem, seq=min(end, problem.seq))).wrong
+            del backend.printed[heard:]
+            if cut and wrong.row in cut.rows:
+                return replace(result, wrong=replace(wrong, key_tile=index))
+        return result

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Gradescope runs this once, as root. It installs and builds what a check needs.
+set -euo pipefail
+cd /autograder/source/handout
+chmod +x run common/cmake/*.sh
+
+# Another machine may run what this one builds.
+export FLASHLADDER_CMAKE_ARGS='-DFLASHLADDER_GPU=OFF -DFLASHLADDER_EMULATOR_AVX2=OFF'
+lab=$(cat ../lab.txt)
+./run lab start "$lab"
+./run lab check "$lab" || [[ $? == 1 ]]  # the file that students start from must compile, and lose its points

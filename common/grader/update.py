@@ -1,0 +1,53 @@
+"""lab update: takes a newer hand-out into this one. Lab folders and the build are in neither, so they stay."""
+
+import json
+import shutil
+from itertools import count
+from pathlib import Path
+
+from grader import ROOT, Refusal
+from grader.catalogue import HANDOUT_RECORD, is_handout, names_of
+from grader.handout import digest
+from grader.output import whole
+
+
+def record_of(folder: Path) -> tuple[list[int], dict[str, str]]:
+    """The assigned labs, and each file's SHA-256."""
+    try:
+        record = json.loads((folder / HANDOUT_RECORD).read_bytes())
+        return [*map(int, record["labs"])], {str(name): str(value) for name, value in record["files"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise Refusal(f"{folder} is not a hand-out; name the unpacked folder that has {HANDOUT_RECORD}") from None
+
+
+def keep_beside(file: Path) -> Path:
+    names = (file.with_name(f"{file.name}.mine{number if number > 1 else ''}") for number in count(1))
+    return Path(shutil.copy2(file, next(name for name in names if not name.exists())))
+
+
+def update(new: Path) -> list[str]:
+    """Returns lines for the student."""
+    if not is_handout():
+        raise Refusal("this is the whole of flashladder; only a hand-out can take a newer one")
+    (_, old_files), (labs, new_files) = record_of(ROOT), record_of(new)
+    for name, due in new_files.items():
+        inside = not Path(name).is_absolute() and ".." not in Path(name).parts
+        if not inside or not (new / name).is_file() or digest((new / name).read_bytes()) != due:
+            raise Refusal(f"{new / name} is missing or changed; unpack the new hand-out again")
+
+    lines = []
+    for name, due in new_files.items():
+        file = ROOT / name
+        present = digest(file.read_bytes()) if file.is_file() else None
+        if present == due or (present and due == old_files.get(name)):
+            continue  # so that nothing is built again, and the student's own changes stay
+        if present and present != old_files.get(name):
+            lines.append(f"You had changed {name}. Your version is now {keep_beside(file).relative_to(ROOT)}.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        data = (new / name).read_bytes()
+        with whole(file) as copy:
+            copy.write_bytes(data)
+            copy.chmod(0o755 if data.startswith(b"#!") else 0o644)
+    with whole(ROOT / HANDOUT_RECORD) as copy:
+        shutil.copyfile(new / HANDOUT_RECORD, copy)
+    return [*lines, f"This hand-out now assigns {names_of(labs)}. Your lab folders are as you left them."]

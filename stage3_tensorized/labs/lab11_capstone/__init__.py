@@ -1,0 +1,115 @@
+from dataclasses import replace
+from pathlib import Path
+
+from grader.bench import Bench
+from grader.process import execute
+from grader.rubric import Lab, Limit, Problem, Result, counted, task
+
+NORMAL = Problem("standard normal inputs", seq=384)
+SHAPES = (
+    replace(NORMAL, seq=1),
+    replace(NORMAL, seq=75),
+    replace(NORMAL, seq=37, batch=2, heads=3, dim=128),
+    replace(NORMAL, seq=150, causal=True),
+    Problem("large scores that rise", seq=150, lift=lambda key: 100 + key // 8, loudness=lambda row: row % 3 - 1),
+)
+
+# Only one product has negative operands, so only that product can make the result wrong.
+SIGNLESS = Problem("MMAs that drop the signs of their operands", signless=True)
+SIGNED_SCORES = replace(SIGNLESS, v=lambda _key, _col, x: abs(x))
+SIGNED_VALUES = replace(SIGNLESS, q=lambda _row, _col, x: abs(x), k=lambda _key, _col, x: abs(x))
+
+ON_THE_GPU = Limit(
+    "Bytes that kernels read",
+    "bytes_read",
+    "kernels must do the work, and not the host.",
+    least=3 * NORMAL.tensor_bytes,
+)
+FEW_BYTES = Limit(
+    "Bytes read",
+    "bytes_read",
+    "K and V are read again for too few query rows. Keep a tile of them in shared memory for a whole block.",
+    most=(1 + 2 * NORMAL.seq // 64) * NORMAL.tensor_bytes,
+)
+NO_CONFLICTS = Limit(
+    "Extra passes through the banks",
+    "bank_conflicts",
+    "lanes that access shared memory together want different words of one bank. ./run trace shows the line.",
+    most=0,
+)
+HIDDEN_COPIES = Limit(
+    "Percent of the bytes that arrive while MMAs run",
+    lambda result: 100 * result.counts["overlapped_copy_bytes"] / result.counts["bytes_read"],
+    "a copy is waited for before a product has run. Start the copy of one buffer, and then multiply with another.",
+    least=50,
+)
+
+
+def extra_memory_is_small(bench: Bench) -> None:
+    """Counts cudaMalloc, and the file's own variables, which `size` reports as data and bss."""
+    kernel = bench.backends[0]
+    variables = sum(
+        map(int, execute(["size", kernel.library], kernel.scratch, 10).output.splitlines()[-1].split()[1:3])
+    )
+    extra = Limit(
+        "KiB of extra global memory",
+        lambda result: (result.counts["allocated_bytes"] + variables) // 1024,
+        "S or P is stored whole. Use each tile of S at once, with the online softmax.",
+        most=200,
+    )
+    bench.count(bench.solve(NORMAL), extra, ON_THE_GPU)
+
+
+def products_have_a_copy_beside_them(bench: Bench) -> None:
+    """One MMA between a copy and its wait is not enough. A wgmma reads shared memory without being counted."""
+    counts = (result := bench.solve(NORMAL)).counts
+    if counts["mma_flops"] <= 4096 * counts["mmas"]:
+        share = 100 * counts["overlapped_reads"] / max(counts["overlapped_reads"] + counts["exposed_reads"], 1)
+        hint = "a whole product should run between the start of a copy and its wait."
+        bench.count(
+            result,
+            Limit("Percent of the reads of shared memory with a copy in flight", lambda _: share, hint, least=25),
+        )
+
+
+def likely_cause(result: Result) -> str:
+    problem = result.problem
+    if not (wrong := result.wrong):
+        return ""
+    if problem.signless:
+        return f"{'Q Kᵀ' if problem is SIGNED_SCORES else 'P V'} does not come from the tensor cores."
+    if not wrong.is_finite:
+        return "the exponential overflows." if problem.lift else "O starts as NaN. Does a kernel write all of it?"
+    if wrong.head > 0:
+        return "the first head is right, so look at where each head starts."
+    if problem.causal:
+        return "query i must see the keys j ≤ i and no others. A hidden score must be −inf."
+    return "check the scale, which is 1/√dim, and that keys past the end get no weight."
+
+
+RIGHT = (*SHAPES, extra_memory_is_small)
+TENSOR_CORES = (*RIGHT, SIGNED_SCORES, SIGNED_VALUES)
+
+LAB = Lab(
+    number=11,
+    home=Path(__file__).parent,
+    starts_from=None,
+    solved_by=5,
+    answer_in=range(2, 11),
+    tasks=(
+        task("Right, with no N × N memory", 4, *RIGHT),
+        task("Few bytes are read", 2, *RIGHT, counted(NORMAL, FEW_BYTES)),
+        task("The tensor cores do both products", 2, *TENSOR_CORES),
+        task("No bank conflicts", 1, *TENSOR_CORES, counted(NORMAL, FEW_BYTES, NO_CONFLICTS)),
+        task(
+            "The copies overlap the products",
+            1,
+            *TENSOR_CORES,
+            counted(NORMAL, FEW_BYTES, HIDDEN_COPIES),
+            products_have_a_copy_beside_them,
+        ),
+    ),
+    likely_cause=likely_cause,
+    timed=None,
+    cpu_seconds=30,
+)

@@ -1,0 +1,212 @@
+"""Typical mistakes, and the laziest fakes that would satisfy a lab's counts. Each has its points and its hints."""
+
+from dataclasses import dataclass
+
+from support import SOLUTIONS, STARTERS, STEPS, changed
+
+
+@dataclass(frozen=True)
+class Wrong:
+    points: int
+    says: list[str]
+    code: str
+
+
+def line_of(words, code):
+    return code[: code.index(words)].count("\n") + 1
+
+
+PAST_THE_ROW = changed(SOLUTIONS[1], "key < seq; ++key) row_max", "key <= seq; ++key) row_max")
+K_READ = "ldmatrix(b, element<kHeadDim>(k_tile + key * kHeadDim, lane % 8 + lane / 16 * 8, col + lane / 8 % 2 * 8));"
+NEXT_K = "    load_tile<kHeadDim, kTileKeys>(k_tile, k + head_start, first_key + kTileKeys, block_keys);\n"
+V_IS_HERE = "    wait_for_tiles();  // V is here"
+K_TOO_EARLY = changed(SOLUTIONS[6], NEXT_K, "", V_IS_HERE, NEXT_K + V_IS_HERE)
+WAIT_FOR_S = "    wgmma_wait<1>();         // only for S\n"
+EARLY_RELEASE = changed(
+    SOLUTIONS[10], WAIT_FOR_S, "", "    release_and_mask(tile);\n", "    release_and_mask(tile);\n" + WAIT_FOR_S
+)
+SERVED = "return ((close | close >> 1 | close >> 2 | close >> 3) & 0x11111111) == 0x11111111;"
+
+MISTAKES = {
+    "1: the maximum starts at 0": Wrong(
+        7, ["does your maximum start at 0?"], changed(SOLUTIONS[1], "row_max = -INFINITY", "row_max = 0")
+    ),
+    "1: a read past the row": Wrong(
+        0,
+        [
+            f"attention.cu:{line_of('key <= seq', PAST_THE_ROW)}: block",
+            "out of range: reads",
+            "Check the limit of its loop",
+        ],
+        PAST_THE_ROW,
+    ),
+    "2: O is not rescaled": Wrong(
+        4,
+        ["It goes wrong at key tile 1 (keys 32 to 63)", "O still holds terms on the old m"],
+        changed(SOLUTIONS[2], "make_float2(o[r][c].x * rescale, o[r][c].y * rescale)", "o[r][c]"),
+    ),
+    "2: each thread has its own m": Wrong(
+        0,
+        ["the 8 threads of a row do not use the same m"],
+        changed(SOLUTIONS[2], "new_max = max_over_row(new_max);", ""),
+    ),
+    "3: off by one": Wrong(
+        2,
+        ["the row saw 2 keys and should see 1. It is off by one"],
+        changed(SOLUTIONS[3], "min(row + 1, seq)", "min(row + 2, seq)"),
+    ),
+    "3: the loop stops at the first row's keys": Wrong(
+        2,
+        ["it is the block's last row that sees the most keys"],
+        changed(SOLUTIONS[3], "keys_seen_by(first_row + kBlockRows - 1)", "keys_seen_by(first_row)"),
+    ),
+    "4: K is read like Q": Wrong(
+        0,
+        ["0 | 4 5 6 7 8 9 10 11 4 5", "b0 and b1 are from different keys"],
+        changed(SOLUTIONS[4], "lane % 8 + lane / 16 * 8, col + lane / 8 % 2 * 8", "lane % 16, col + lane / 16 * 8"),
+    ),
+    "4: K is transposed": Wrong(
+        0, ["0 | 3.5 3.5 3.5", "B is transposed"], changed(SOLUTIONS[4], "ldmatrix(b, ", "ldmatrix_trans(b, ")
+    ),
+    "4: always the first keys": Wrong(
+        0,
+        ["| 16 17 18", "0 | 0 1 2 3", "the scores are at the wrong keys"],
+        changed(SOLUTIONS[4], "k_tile + key * kHeadDim", "k_tile"),
+    ),
+    "4: Q is read like K": Wrong(
+        0,
+        ["the keys are right and the rows are not, so look at A"],
+        changed(
+            SOLUTIONS[4],
+            "strip * kHeadDim, lane % 16, col + lane / 16 * 8",
+            "strip * kHeadDim, lane % 8 + lane / 16 * 8, col + lane / 8 % 2 * 8",
+        ),
+    ),
+    "4: printf of a fragment": Wrong(
+        0, ["It does not compile", "print_fragment"], changed(SOLUTIONS[4], K_READ, K_READ + ' printf("%f", b[0]);')
+    ),
+    "5: a pattern of four rows": Wrong(
+        4, ["must lie at eight different places"], changed(SOLUTIONS[5], "row % 8 * 8", "row % 4 * 8")
+    ),
+    "6: the next K comes too early": Wrong(
+        0,
+        [
+            "race: thread",
+            "k_tile[",
+            f"called from line {line_of(NEXT_K, K_TOO_EARLY)})",
+            "another warp may still be reading",
+        ],
+        K_TOO_EARLY,
+    ),
+    "7: the lesson's sizes": Wrong(
+        2,
+        ["Blocks that fit in a multiprocessor's shared memory: 1 (at least 2)", "there is room for more keys"],
+        changed(SOLUTIONS[7], ".keys = 128", ".keys = 64", ".keys = 32", ".keys = 64"),
+    ),
+    "8: the result is not exchanged": Wrong(
+        4,
+        ["each lane gets its own four values back, but in other registers"],
+        changed(SOLUTIONS[8], "s[1] = d[2], s[2] = d[1]", "s[1] = d[1], s[2] = d[2]"),
+    ),
+    "8: the addend is not exchanged": Wrong(
+        4,
+        ["an addend ends up in another element"],
+        changed(SOLUTIONS[8], "addend[2], addend[1]", "addend[1], addend[2]"),
+    ),
+    "9: every lane must be close": Wrong(
+        6, ["any one of its four lanes"], changed(SOLUTIONS[9], SERVED, "return close == kAllLanes;")
+    ),
+    "9: too wide a gap": Wrong(
+        3, ["the gap that you allow is too wide"], changed(SOLUTIONS[9], "surrogate - 8", "surrogate - 24")
+    ),
+    "10: K is released early": Wrong(
+        5,
+        [
+            "shared.k[1]",
+            f"called from line {line_of('shared.k[slot(tile)]);', EARLY_RELEASE)})",
+            "while a wgmma could still read it",
+        ],
+        EARLY_RELEASE,
+    ),
+    "10: it waits for both products": Wrong(
+        8, ["the softmax now waits for P V"], changed(SOLUTIONS[10], "wgmma_wait<1>", "wgmma_wait<0>")
+    ),
+    "11: S in global memory": Wrong(0, ["S or P is stored whole"], STEPS[1]),
+    "11: no tensor cores": Wrong(6, ["Q Kᵀ does not come from the tensor cores"], STEPS[2]),
+    "11: no swizzle": Wrong(8, ["want different words of one bank", "a copy is waited for"], STEPS[3]),
+}
+
+IDLE_MMAS = (
+    "{{ float d[4] = {{}}; const uint32_t a[4] = {{}}; for (int i = 0; i < {}; ++i) mma_m16n8k16(d, a, 0, 0); }}\n"
+)
+SCALAR_LOOP = "  const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;\n  for (int strip"
+SCALAR_SCORES = changed(STARTERS[4], SCALAR_LOOP, IDLE_MMAS.format("kHeadDim") + SCALAR_LOOP)
+COMPLETE = "    __syncthreads();  // the tiles are complete\n"
+IDLE_COPY = changed(  # of zeros, and in flight all the time
+    STARTERS[6],
+    COMPLETE,
+    COMPLETE + "cp_async_wait<0>(); cp_async(spare + threadIdx.x, k, false); cp_async_commit();\n",
+    "  __half* q_tile = shared;\n",
+    "  __half* q_tile = shared; __shared__ uint4 spare[kThreads];\n",
+)
+COPIES_BESIDE_ONE_MMA = changed(
+    SOLUTIONS[6], "  cp_async_commit();\n", "  cp_async_commit();" + IDLE_MMAS.format(1) + "cp_async_wait<0>();\n"
+)
+
+FAKES = {
+    "1: a wider type": Wrong(
+        0, [], STARTERS[1].replace("float row_sum", "long double row_sum").replace("expf(", "expl(")
+    ),
+    "1: the step itself": Wrong(0, ["It includes"], '#include "../stage0_naive/01_textbook.cu"\n'),
+    "2: a fixed m": Wrong(0, [], changed(STARTERS[2], "row_max[r] = 0;", "row_max[r] = 900;")),
+    "3: it skips the tiles with no mask too": Wrong(
+        0, [], changed(STARTERS[3], "first_key < seq;", "first_key < min(seq, first_row + kBlockRows);")
+    ),
+    "4: MMAs on zeros": Wrong(0, ["S does not come from your MMAs"], SCALAR_SCORES),
+    "5: all rows in one place": Wrong(
+        0, ["two chunks share a place"], changed(STARTERS[5], "tile + row * kHeadDim + col;", "tile + col;")
+    ),
+    "5: padding": Wrong(
+        0, ["no room for padding"], changed(STARTERS[5], "row * kHeadDim + col;", "row * (kHeadDim + 8) + col;")
+    ),
+    "6: a copy for show": Wrong(0, ["Tiles that arrive while MMAs run, of a block's 8: 0"], IDLE_COPY),
+    "6: an MMA for show": Wrong(0, ["with a copy in flight: 0"], COPIES_BESIDE_ONE_MMA),
+    "7: as large as it gets": Wrong(
+        0,
+        ["Registers of a thread for S and O: 384 (at most 192)"],
+        changed(SOLUTIONS[7], "2, .keys = 128", "4, .keys = 128", ".keys = 32", ".keys = 128"),
+    ),
+    "8: MMAs for show": Wrong(
+        0,
+        ["does not come from your MMA"],
+        changed(
+            STARTERS[8],
+            "  // TODO 1: do this with MMAs and no shuffle.\n",
+            IDLE_MMAS.format(4),
+            "  // TODO 2: do this with one MMA and no shuffle.\n",
+            "float d[4] = {}; mma_m16n8k8_tf32(d, s, 0, 0);\n",
+        ),
+    ),
+    "9: it always falls back, and the inputs are NaN": Wrong(
+        0,
+        ["my_q(0, 0) is nan", "or it always falls back"],
+        changed(SOLUTIONS[9], SERVED, "return false;", "row == 0 ? 2 : 0", "NAN"),
+    ),
+    "10: no pipeline at all": Wrong(0, ["must not wait for each other at a barrier of the block"], STEPS[8]),
+    "11: MMAs on zeros": Wrong(6, ["Q Kᵀ does not come from the tensor cores"], SCALAR_SCORES),
+    "11: a copy for show": Wrong(9, ["Percent of the bytes that arrive while MMAs run: 0"], IDLE_COPY),
+    "11: an MMA for show": Wrong(9, ["a whole product should run"], COPIES_BESIDE_ONE_MMA),
+    "11: S in a variable": Wrong(
+        0,
+        ["S or P is stored whole"],
+        changed(
+            STEPS[1],
+            "constexpr int kBlockSide",
+            "__device__ float all_scores[384 * 384];\nconstexpr int kBlockSide",
+            "float* s = nullptr;\n  if (cudaMalloc(&s, sizeof(float) * all_heads * seq * seq) != cudaSuccess) return;",
+            "float* s = all_scores;",
+            "cudaFree(s);",
+            "",
+        ),
+    ),
+}
