@@ -118,7 +118,7 @@ void SharedMemory::race(const Accessor& later, const char* does, uint32_t addres
     what += sentence(", which ", name_of(earlier.actor), " ", did, " at ", line_of(earlier.where), ", with no ",
                      missing, " between them");
   }
-  fail_thread(thread_number(), later.where, what, {address, earlier});
+  fail_thread(later.actor < kMaxThreads ? later.actor : thread_number(), later.where, what, {address, earlier});
 }
 
 void SharedMemory::bad_address(uint32_t address, int bytes, Where where) const {

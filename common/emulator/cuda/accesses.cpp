@@ -26,10 +26,13 @@ Site site_of(Action does, Where where) {
 
 std::int64_t shared_offset(const void* pointer) { return GlobalBuffer{this_block().shared.data()}.offset_of(pointer); }
 
-/// Also for a pointer that has run off either end, so that the finding speaks of shared memory.
+/// Also for a pointer that has run off either end, so that the finding speaks of shared memory. The host's allocator
+/// may have put a buffer of global memory next to it, and then the nearer of the two counts.
 bool near_shared(const void* pointer) {
-  const std::int64_t offset = shared_offset(pointer), size = shared_bytes_of(90);
-  return offset > -size && offset < 2 * size;
+  const std::int64_t distance =
+      GlobalBuffer{this_block().shared.data(), this_block().shared.size()}.distance_to(pointer);
+  const GlobalBuffer* const buffer = program.nearest(pointer);
+  return distance < shared_bytes_of(90) && (buffer == nullptr || distance < buffer->distance_to(pointer));
 }
 
 bool is_index(const void* address) {
@@ -125,7 +128,7 @@ bool is_shared(const void* pointer) {
 }
 
 std::uint32_t shared_address(const void* pointer, Where where) {
-  if (!is_shared(pointer) && (!near_shared(pointer) || program.find(pointer, 1) != nullptr)) {
+  if (!is_shared(pointer) && !near_shared(pointer)) {
     fail(where, "bad operand: this needs a pointer into shared memory");
   }
   return static_cast<std::uint32_t>(kSharedBase + shared_offset(pointer));

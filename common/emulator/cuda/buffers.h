@@ -1,6 +1,7 @@
 // The global memory that a file of ordinary CUDA may use. It is the host's memory, so the emulator keeps a list.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -20,6 +21,11 @@ struct GlobalBuffer {
   [[nodiscard]] std::int64_t offset_of(const void* address) const {
     return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) -
                                      reinterpret_cast<std::uintptr_t>(start));
+  }
+
+  /// 0 inside it.
+  [[nodiscard]] std::int64_t distance_to(const void* address) const {
+    return std::max({-offset_of(address), offset_of(address) - static_cast<std::int64_t>(bytes), std::int64_t{0}});
   }
 
   [[nodiscard]] bool holds(const void* address, std::size_t length) const {

@@ -44,10 +44,7 @@ void check_extent(const char* what, dim3 extent, dim3 most, Where where) {
 Program program;
 
 const GlobalBuffer* Program::nearest(const void* address) const {
-  const auto distance = [&](const GlobalBuffer& buffer) {
-    const std::int64_t offset = buffer.offset_of(address);
-    return offset < 0 ? -offset : std::max<std::int64_t>(offset - static_cast<std::int64_t>(buffer.bytes), 0);
-  };
+  const auto distance = [&](const GlobalBuffer& buffer) { return buffer.distance_to(address); };
   const auto best = std::ranges::min_element(buffers, {}, distance);
   return best == buffers.end() || std::cmp_greater(distance(*best), kGapBytes) ? nullptr : &*best;
 }

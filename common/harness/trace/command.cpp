@@ -68,8 +68,7 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
 int run_trace(const Options& given) {
   Options options = given;
   if (options.output.empty()) options.output = "trace.html";
-  std::optional<files::DashIsStdout> dash;
-  if (options.output == "-") dash.emplace();
+
   const std::vector<steps::Step> one = steps::read_steps(options.sources);
   const steps::Step& step = one.front();
   std::error_code no_such_file;
@@ -106,7 +105,7 @@ int run_trace(const Options& given) {
   }
 
   files::write_atomically(options.output, sentence(std::ifstream(page_beside(compiled.library)).rdbuf()));
-  std::cout << verdict << '\n' << (options.output == "-" ? "" : "Open " + options.output + " in a browser.\n");
+  std::cout << verdict << "\nOpen " << options.output << " in a browser.\n";
   return traced.passed ? kSuccess : kFailedCheck;
 }
 

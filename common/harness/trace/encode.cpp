@@ -47,6 +47,12 @@ Json extents_of(const cuda::SharedType& type) {
   return extents;
 }
 
+/// Of a wgmma's descriptor, in bytes: its address, the distance to the next panel, and the distance to the next 8 rows.
+Json fields_of(std::uint64_t descriptor) {
+  const auto field = [&](int first_bit) { return (descriptor >> first_bit & 0x3FFF) * 16; };
+  return {field(0), field(16), field(32)};
+}
+
 /// Numbers the values that it is given, so that the page holds each only once.
 template <class Key, class Map = std::map<Key, int>>
 class Table {
@@ -151,8 +157,8 @@ class Encoder {
     if (operands.barrier != 0) more["barrier"] = operands.barrier;
     if (operands.phase != 0) more["phase"] = operands.phase;
     if (operands.count != 0) more["count"] = operands.count;
-    if (operands.a != 0) more["a"] = std::to_string(operands.a);  // JavaScript's numbers have only 53 bits
-    if (operands.b != 0) more["b"] = std::to_string(operands.b);
+    if (operands.a != 0) more["a"] = fields_of(operands.a);
+    if (operands.b != 0) more["b"] = fields_of(operands.b);
     if (!operands.values.empty()) more["values"] = blobs_.number_of(operands.values);
     if (!operands.source.empty()) {
       more["source"] = operands.source;
@@ -233,7 +239,8 @@ class Encoder {
         event.push_back(instruction.kind);
         if (instruction.operands) event.push_back(encode_operands(*instruction.operands, instruction.lanes));
       }
-      encoded["warps"].push_back({{"exited", warp.exited}, {"events", std::move(events)}});
+      const char* const state = warp.exited ? "exited" : warp.can_go_on ? "paused" : "waiting";
+      encoded["warps"].push_back({{"state", state}, {"events", std::move(events)}});
     }
     encoded["leftOut"] = left_out;
     encoded["writesLeftOut"] = writes_left_out;

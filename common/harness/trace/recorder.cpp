@@ -70,7 +70,10 @@ void Recorder::block_ends(const Finding* finding) {
   if (finding == nullptr && (block_.index != wanted_ || block_.launch >= kMostLaunches)) return;
   Block& block = this_block();
   fetch_later(0, static_cast<int>(block.shared.size()), nullptr);
-  for (const Warp& warp : block.warps()) block_.warps[warp.index].exited = warp.alive == 0;
+  for (const Warp& warp : block.warps()) {
+    block_.warps[warp.index].exited = warp.alive == 0;
+    block_.warps[warp.index].can_go_on = warp.ready != 0;
+  }
   block_.shared_bytes = block.shared.size();
   block_.shared_parts = block.shared.names.parts();
   if (finding != nullptr) block_.finding = *finding;

@@ -51,6 +51,7 @@ struct Instruction {
 struct WarpRecord {
   std::list<Instruction> instructions;
   bool exited = false;
+  bool can_go_on = false;  ///< the block has ended with a finding, and this warp waits for nothing
 };
 
 struct BlockRecord {

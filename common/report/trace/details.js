@@ -76,6 +76,30 @@ function linksLine(title, others) {
   return others.length > 0 && make("div.bar.links", make("span.muted", title), links);
 }
 
+/**
+ * The fault and the other access of a race, each with its source, so that both are in sight at once.
+ * @param {Block} block
+ */
+function evidenceOf({fault, partner}) {
+  /** @param {string} role @param {Instruction | undefined} i */
+  const row = (role, i) =>
+    i &&
+    make(
+      "tr", make("th", button(`${role}: warp ${i.warp}`, () => choose(i), "link")),
+      make(
+        "td",
+        i.calls.map((call) => make("div", make("span.muted", lineText(call) + " "), make("code", codeOf(call).trim())))
+      )
+    );
+  const isPartial = fault && fault.lanes.length < LANES && (fault.usesBanks || fault.onGlobal);
+  return make(
+    "div.evidence", make("table", row("Fault", fault), partner !== fault && row("Other access", partner)),
+    partner && partner === fault && make("p", "Two lanes of this one instruction race with each other."),
+    isPartial &&
+      make("p.muted", "The emulator runs one lane at a time and stops at a fault, so some lanes may be missing.")
+  );
+}
+
 /** @param {Block} block @param {Instruction} chosen */
 function summaryOf(block, chosen) {
   const lanes = chosen.lanes.map(({lane}) => lane);
@@ -84,7 +108,7 @@ function summaryOf(block, chosen) {
   );
   const calls =
     chosen.calls.flatMap((call, i) => [i ? "called from" : "at", button(lineText(call), () => showLine(call), "link")]);
-  const isRace = block.partner && (chosen === block.fault || chosen === block.partner);
+
   return make(
     "section.summary",
     make("h2", `Warp ${chosen.warp} ${doesText(block, chosen)}`),
@@ -95,13 +119,12 @@ function summaryOf(block, chosen) {
       make("span", `· ${alike.indexOf(chosen) + 1} of ${alike.length} on this line in this warp`),
       lanes.length < LANES && make("span", `· only ${lanesText(lanes)}`),
     ),
-    chosen === block.fault &&
-      make("p.bad", "The emulator has stopped here. It runs lanes one after another, so later lanes may be missing."),
+    (chosen === block.fault || chosen === block.partner) && evidenceOf(block),
     block.isStuckAt(chosen) && make("p.bad", "The warp was still waiting here when the emulator stopped."),
-    isRace && block.fault && block.partner && block.fault !== block.partner &&
-      linksLine("It races with", [chosen === block.fault ? block.partner : block.fault]),
+    chosen.action === "mbarrier_wait" && block.isStuckAt(chosen) && chosen.awaits.length === 0 &&
+      make("p.bad", "No thread has arrived in this phase."),
     linksLine(chosen.isWait ? "It waits for" : "In the same round", chosen.awaits.filter((i) => i !== chosen)),
-    chosen.isBackground &&
+    chosen.isBackground && chosen !== block.fault &&
       (linksLine("It is in flight until", chosen.awaitedBy ? [chosen.awaitedBy] : []) ||
        make("p.bad", "No warp has waited for it yet.")),
   );

@@ -101,6 +101,14 @@ function upOrDown(way) {
   (document.activeElement === byId("source") ? stepAcrossLines : stepAcrossWarps)(way);
 }
 
+function showFault() {
+  const block = BLOCKS.find(({fault}) => fault);
+  if (block && block !== shown.block)
+    showBlock(block);
+  else if (block)
+    choose(shown.chosen === block.fault ? block.partner : block.fault);
+}
+
 /** @type {Record<string, () => void>} */
 const KEYS = {
   ArrowLeft: () => stepInWarp(-1),
@@ -111,7 +119,7 @@ const KEYS = {
   "=": () => zoom(2),
   "-": () => zoom(0.5),
   0: () => zoom(0),
-  f: () => choose(shown.chosen === shown.block.fault ? shown.block.partner : shown.block.fault),
+  f: showFault,
   "?": () => /** @type {HTMLDialogElement} */ (byId("help")).showModal(),
 };
 for (const to of JUMPS) Object.assign(KEYS, {[to.key]: () => jump(to, 1), [to.key.toUpperCase()]: () => jump(to, -1)});
@@ -132,10 +140,9 @@ function keyButton(key, label, sign = key) {
 
 /** @param {Block} block */
 function drawVerdict(block) {
-  const {fault, partner, json} = block;
-  /** @param {string} name @param {Instruction | undefined} i */
-  const link = (name, i) => i && button(`${name}: warp ${i.warp}, ${lineText(i.calls[0])}`, () => choose(i));
-  const isInOtherLaunch = !json.finding && BLOCKS.some((other) => other.json.finding);
+  const json = block.json;
+
+  const hasFault = BLOCKS.some(({fault}) => fault);
   const notes = [
     json.leftOut > 0 &&
       `This page leaves out ${
@@ -144,10 +151,8 @@ function drawVerdict(block) {
     TRACE.launches > BLOCKS.length && `It shows ${BLOCKS.length} of ${counted(TRACE.launches, "launch", "launches")}.`,
   ].filter(Boolean);
   byId("verdict").className = TRACE.passed ? "passed" : "failed";
-  byId("verdict").replaceChildren(make(
-    "div.bar", make("span.text", TRACE.verdict), link("Fault", fault), link("Other access", partner),
-    isInOtherLaunch && "(in the last launch)"
-  ));
+  byId("verdict").replaceChildren(make("div.message", make("span", TRACE.verdict), hasFault && keyButton("f", "Fault"))
+  );
   if (notes.length) byId("verdict").append(make("p.muted", notes.join(" ")));
 }
 

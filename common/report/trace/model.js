@@ -6,12 +6,12 @@
  * @typedef {[file: number, line: number]} Line
  * @typedef {{name: string, action: string, place: number, bytes: number, buffer: string, bufferBytes: number}} Kind
  * @typedef {{name: string, offset: number, bytes: number, holds: string, elementBytes: number, extents: number[]}} Part
- * @typedef {{barrier?: number, phase?: number, count?: number, a?: string, b?: string, values?: number, source?:
+ * @typedef {{barrier?: number, phase?: number, count?: number, a?: number[], b?: number[], values?: number, source?:
  * string, from?: [number, number], product?: number[]}} Operands
  * @typedef {{thread: number, place: number, offset?: number,
  *            partner?: {place: number, warp?: number, warpgroup?: number}}} Finding
  * @typedef {{launch: number, index: number[], grid: number[], threads: number[], sharedBytes: number, parts: Part[],
- *            warps: {exited: boolean, events: [number, number, number, Operands?][]}[], finding?: Finding,
+ *            warps: {state: string, events: [number, number, number, Operands?][]}[], finding?: Finding,
  *            leftOut: number, writesLeftOut: boolean}} BlockJson
  */
 
@@ -143,8 +143,7 @@ class Instruction {
    * @param {"a" | "b"} operand @param {number} row @param {number} col
    */
   operandOffset(operand, row, col) {
-    const descriptor = BigInt(this.operands[operand] ?? 0);
-    const [start, panel, group] = [0n, 16n, 32n].map((bit) => Number((descriptor >> bit) & 0x3fffn) * 16);
+    const [start, panel, group] = this.operands[operand] ?? [];
     if (operand === "b" && this.operands.a) [row, col] = [col, row];  // wgmma_ss reads Bᵀ
     const address = start + (row >> 3) * group + (row & 7) * 128 + (col >> 6) * panel + (col & 63) * 2;
     return (address ^ ((address >> 3) & 0x70)) - TRACE.sharedBase;
@@ -229,6 +228,6 @@ class Block {
    */
   isStuckAt(instruction) {
     const isLast = instruction.index === this.warps[instruction.warp].length - 1;
-    return isLast && instruction.isWait && !this.json.warps[instruction.warp].exited;
+    return isLast && instruction.isWait && this.json.warps[instruction.warp].state === "waiting";
   }
 }

@@ -90,7 +90,7 @@ function schedule(block) {
   }
 
   const stuck = block.warps.flatMap((warp) => warp.slice(-1).filter((i) => block.isStuckAt(i)));
-  const duration = Math.max(...now, 1) * (stuck.length ? 1.1 : 1);
+  const duration = Math.max(...now, 1) * (block.json.finding ? 1.15 : 1);
   for (const instruction of stuck) instruction.end = duration;
   return duration;
 }

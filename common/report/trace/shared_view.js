@@ -59,7 +59,7 @@ function sharedMatrixView(block, chosen, redraw) {
 
   const {view, states} = sharedMemoryAt(block, chosen), users = usersOfBytes(chosen), rivals = usersOfBytes(other);
   /** @param {number} offset */
-  const exists = (offset) => offset + type.bytes <= matrix.offset + matrix.bytes;
+  const exists = (offset) => offset >= matrix.offset && offset + type.bytes <= matrix.offset + matrix.bytes;
   /** @param {number} offset */
   const isKnown = (offset) =>
     exists(offset) && (states[offset] === WRITTEN || (chosen.writesShared && users.has(offset)));
@@ -68,7 +68,10 @@ function sharedMatrixView(block, chosen, redraw) {
     about ?? -Infinity
   ].map((offset) => Math.floor((offset - matrix.offset) / rowBytes));
   const someRows = rowsAround(rowCount, [...new Set(usedRows)].filter((row) => row >= -1 && row <= rowCount));
-  const rows = sharedChoices.allRows || someRows.length === 0 ? range(rowCount) : someRows;
+  const rowsInside = sharedChoices.allRows || someRows.length === 0 ? range(rowCount) : someRows;
+  const strayRow =
+    faultOffset === undefined || exists(faultOffset) ? [] : [Math.floor((faultOffset - matrix.offset) / rowBytes)];
+  const rows = [...new Set([...rowsInside, ...strayRow])].sort((a, b) => a - b);
   const largest = rows.flatMap((row) => range(cols).map((col) => offsetOf(row, col)))
                     .map((offset) => (isKnown(offset) ? Math.abs(type.read(view, offset)) : 0))
                     .reduce((most, x) => (Number.isFinite(x) ? Math.max(most, x) : most), 1e-30);
@@ -76,7 +79,8 @@ function sharedMatrixView(block, chosen, redraw) {
   /** @param {number} row @param {number} col @returns {Cell} */
   function cell(row, col) {
     const offset = offsetOf(row, col);
-    if (!exists(offset)) return {classes: "absent"};
+    if (!exists(offset))
+      return users.has(offset) ? {text: users.get(offset)?.[0]?.toString(), classes: "outside"} : {classes: "absent"};
     const value = isKnown(offset) ? type.read(view, offset) : undefined, lanes = users.get(offset), lane = lanes?.[0];
     const classes = [
       ["unwritten", "", "in-flight"][states[offset]],
@@ -99,7 +103,7 @@ function sharedMatrixView(block, chosen, redraw) {
   /** @param {number} row @param {number} col */
   function describe(row, col) {
     const offset = offsetOf(row, col), lanes = users.get(offset), rival = rivals.get(offset);
-    if (!exists(offset)) return "";
+    if (!exists(offset)) return `Outside ${matrix.name}`;
     return [
       `Row ${row}, column ${col}: ${sharedName(block, offset)}` +
         (isKnown(offset) ? ` = ${longNumber(type.read(view, offset))}` : ""),
@@ -146,7 +150,8 @@ function sharedMatrixView(block, chosen, redraw) {
       chosen.action === "wgmma" && key("used", "read by this wgmma"),
       other && [key("clash", "both accesses"), key("rival", "only the other access")],
       !sharedChoices.numbers && [key("positive", "positive"), key("negative", "negative")],
-      key("in-flight", "copy in flight"),
+      strayRow.length > 0 && key("outside", "outside the array"),
+      states.includes(IN_FLIGHT) && key("in-flight", "copy in flight"),
       key("unwritten", "not written"),
     ),
     readout,

@@ -1,6 +1,13 @@
 // The kernel's source, with what each line has executed.
 "use strict";
 
+const SOURCES = TRACE.files.map(({text}) => text.replace(/^\uFEFF/, "").split(/\r\n|\r|\n/));
+
+/** @param {Line} line */
+function codeOf([file, line]) {
+  return SOURCES[file][line - 1] ?? "";
+}
+
 /** @type {Map<string, HTMLElement>} the row of each Line */
 const sourceRows = new Map();
 
@@ -40,8 +47,8 @@ function drawSource(block) {
     [block.json.finding?.place, block.json.finding?.partner?.place].flatMap(
                                                                      (place) => TRACE.places[place ?? -1] ?? []
     ).map(String);
-  const files = TRACE.files.map(({name, text}, file) => {
-    const rows = text.replace(/^\uFEFF/, "").split(/\r\n|\r|\n/).map((code, i) => {
+  const files = TRACE.files.map(({name}, file) => {
+    const rows = SOURCES[file].map((code, i) => {
       /** @type {Line} */
       const line = [file, i + 1], total = totals.get(String(line));
       const row = make(

@@ -120,7 +120,7 @@ class Timeline {
     const pen = /** @type {CanvasRenderingContext2D} */ (timelineCanvas.getContext("2d"));
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.textBaseline = "middle";
-    const names = [...Object.keys(CATEGORIES), "ink", "muted", "paper", "tint", "bad"];
+    const names = [...Object.keys(CATEGORIES), "ink", "muted", "paper", "bad"];
     const colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue("--" + name)]));
 
     /** @param {string} colour @param {number} start @param {number} end @param {number} top @param {number} height */
@@ -145,6 +145,10 @@ class Timeline {
         if (i.passes.conflicts) box("conflict", i.end - i.passes.conflicts, i.end, top, this.rowHeight - 3);
         if (line && i.isOn(line)) box("ink", i.start, i.end, top + this.rowHeight - 3, 2);
         label(i.kind.name, categoryOf(i) === "wait" ? "ink" : "paper", i.start, i.end, top + this.rowHeight / 2 - 1);
+      }
+      if (this.block.json.warps[warp].state === "paused") {
+        const stop = this.block.warps[warp].at(-1)?.end ?? 0;
+        label("not run further", "muted", stop, this.block.duration, top + this.rowHeight / 2 - 1);
       }
       flights.forEach((track, n) => {
         const y = top + this.rowHeight + n * trackHeight;
