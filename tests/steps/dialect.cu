@@ -47,6 +47,35 @@ __global__ void shared_memory() {
   EXPECT(reinterpret_cast<float*>(rest)[4 * (63 - me)] == 63 - me && sizeof(second) == 256);
 }
 
+struct Flags {
+  int value;
+  unsigned bit : 1;
+  __device__ int twice() const { return 2 * value; }
+};
+
+/// Declarations that the emulator takes names from, and statements that only look like them.
+template <int kStep>
+__global__ void named_parts() {
+  extern __shared__ float2 pairs[][2];
+  __shared__ Flags flags;
+  void* const untyped = pairs;
+  volatile float *first = &pairs[0][0].x, *__restrict__ second = static_cast<float*>(untyped) + 4;
+  const auto element = [&](int i) -> volatile float& { return first[i]; };
+  float own = 0, *to = &own;
+  const int one = 1;
+  first[0] = first[1] = 3;
+  element(one * kStep) = first[0] + 1;
+  if (own == 0)
+    *to = *second;
+  else
+    *to = 0;
+  const auto [x, y] = pairs[0][0];
+  const auto copy = pairs[0][0];
+  flags.value = 5;
+  Flags* const pointer = &flags;
+  EXPECT(own == 4 && x + y == 6 && copy.x == 3 && pointer->twice() == 10 && sizeof(+flags.bit) == 4);
+}
+
 __global__ void lanes() {
   const int lane = threadIdx.x;
   EXPECT(__shfl_xor_sync(kAll, lane, 5) == (lane ^ 5));
@@ -128,6 +157,7 @@ void attention(const __half*, const __half*, const __half*, __half* o, int, int,
   // clang-format on
   cudaFuncSetAttribute(shared_memory, cudaFuncAttributeMaxDynamicSharedMemorySize, 50'000);
   shared_memory<<<2, 64, 50'000, 0>>>();
+  named_parts<4><<<1, 1, 64>>>();
   lanes<<<1, 32>>>();
   atomics<<<3, 40>>>(counters + kThreads, reinterpret_cast<float*>(counters + kThreads + 5));
   numbers<<<1, 1>>>(1);

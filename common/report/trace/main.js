@@ -80,14 +80,14 @@ function zoom(factor) {
   drawTimeline();
 }
 
-/** @type {{key: string, name: string, fits: (i: Instruction) => boolean}[]} with Shift, each goes back */
+/** @type {{key: string, name: string, what: string, fits: (i: Instruction) => boolean}[]} with Shift, each goes back */
 const JUMPS = [
-  {key: "n", name: "on this line", fits: (i) => !!shown.line && i.isOn(shown.line)},
-  {key: "b", name: "barrier or wait", fits: (i) => i.isWait},
-  {key: "s", name: "shared access", fits: (i) => i.usesBanks || i.writesShared},
-  {key: "m", name: "MMA", fits: (i) => categoryOf(i) === "product"},
-  {key: "c", name: "conflict", fits: (i) => i.passes.conflicts > 0},
-  {key: "x", name: "NaN", fits: (i) => !TRACE.passed && i.hasNan()},
+  {key: "n", name: "on line", what: "instruction on this line", fits: (i) => !!shown.line && i.isOn(shown.line)},
+  {key: "b", name: "wait", what: "barrier or wait", fits: (i) => i.isWait},
+  {key: "s", name: "shared", what: "access to shared memory", fits: (i) => i.usesBanks || i.writesShared},
+  {key: "m", name: "MMA", what: "MMA", fits: (i) => categoryOf(i) === "product"},
+  {key: "c", name: "conflict", what: "bank conflict", fits: (i) => i.passes.conflicts > 0},
+  {key: "x", name: "NaN", what: "MMA or exponential that has a NaN", fits: (i) => !TRACE.passed && i.hasNan()},
 ];
 
 /** @param {typeof JUMPS[0]} to @param {number} way */
@@ -127,8 +127,7 @@ for (const to of JUMPS) Object.assign(KEYS, {[to.key]: () => jump(to, 1), [to.ke
 const KEY_HELP = [
   ["← →", "The previous or next instruction of this warp"],
   ["↑ ↓", "Another warp. In the source: another line."],
-  ...JUMPS.map(({key, name
-               }) => [key, `The next ${key === "n" ? "instruction " : ""}${name}. With Shift: the previous one.`]),
+  ...JUMPS.map(({key, what}) => [key, `The next ${what}. With Shift: the previous one.`]),
   ["f", "The fault, and then the other access of a race"],
   ["+ − 0", "Zoom in, zoom out, show everything. You can also use Ctrl and the wheel, and drag the timeline."],
 ];
@@ -178,7 +177,7 @@ function showBlock(block, first) {
     return make("span.key", swatch, text);
   });
   byId("legend").replaceChildren(
-    ...keys, ...(all.some((i) => i.isBackground) ? [make("span.muted", "pale bars are in flight")] : [])
+    ...keys, ...(all.some((i) => i.isBackground) ? [make("span.key.muted", "pale bars are in flight")] : [])
   );
   drawVerdict(block);
   drawSource(block);
@@ -250,7 +249,7 @@ function start() {
   if (BLOCKS.length > 1)
     byId("launches"
     ).append(...BLOCKS.map((block) => button(`Launch ${block.json.launch + 1}`, () => showBlock(block))));
-  byId("zoom").append(keyButton("+", "Zoom in"), keyButton("-", "Out", "−"), keyButton("0", "All"));
+  byId("zoom").append(make("span.muted", "Zoom:"), keyButton("+", ""), keyButton("-", "", "−"), keyButton("0", "all"));
   byId("keys").append(...KEY_HELP.map(([key, text]) => make("tr", make("th", make("kbd", key)), make("td", text))));
   byId("help-button").addEventListener("click", KEYS["?"]);
 

@@ -56,14 +56,17 @@ function productView(block, mma, redraw) {
       label: "Matrix " + name,
       rows: range(rows),
       cols,
-      cellWidth: numbers ? fittingWidth(22, 33, 46) : 18,
+      cellWidth: numbers ? fittingWidth(22, 31, 46) :
+        inShared         ? fittingWidth(cols, 5, 18) :
+                           18,
       readout,
       rowLabel: (row) => row + rowShift,
       visit: (row, col) => showTerms(name, row, col),
       cell(row, col) {
         const value = valueOf(row, col), lane = holderOf(mma, name, row, col)?.lane, label = lane?.toString();
         const classes = Number.isNaN(value) ? "nan" : inShared ? "fetched" : "";
-        return numbers ? {text: shortNumber(value), corner: label, lane, classes} : {text: label, lane, classes};
+        return numbers ? {text: shortNumber(value), corner: label, lane, classes} :
+                         {text: label, lane, classes, shade: inShared ? Math.tanh(value / 2) : 0};
       },
       describe(row, col) {
         const holder = holderOf(mma, name, row, col);

@@ -33,11 +33,11 @@ FLASHLADDER_INLINE T& shared_variable(const char* name) {
   return *static_cast<T*>(static_shared(&key, name, &kSharedType<T, false>, sizeof(T), alignof(Declaration)));
 }
 
-/// T is an array of unknown length, as a rule.
+/// T is as a rule an array. It was declared with the length 1, and gets its unknown length back here.
 template <class T>
-FLASHLADDER_INLINE T& extern_shared_variable(const char* name) {
+FLASHLADDER_INLINE auto& extern_shared_variable(const char* name) {
   name_shared(name, &kSharedType<std::remove_extent_t<T>, true, true>, dynamic_shared(), 0);
-  return *static_cast<T*>(dynamic_shared());
+  return *static_cast<std::conditional_t<std::is_array_v<T>, std::remove_extent_t<T>[], T>*>(dynamic_shared());
 }
 
 /// For a variable that may refer or point to a part of shared memory. If it does not, nothing happens.
