@@ -56,7 +56,7 @@ function productView(block, mma, redraw) {
       label: "Matrix " + name,
       rows: range(rows),
       cols,
-      cellWidth: numbers ? fittingWidth(22, 31, 46) :
+      cellWidth: numbers ? fittingWidth(22, 30, 46) :
         inShared         ? fittingWidth(cols, 5, 18) :
                            18,
       readout,
