@@ -32,3 +32,4 @@ flashladder_python_test(program program/command_line.py $<TARGET_FILE:flashladde
 add_subdirectory(setup)
 add_subdirectory(steps)
 add_subdirectory(tensor_softmax)
+add_subdirectory(trace)

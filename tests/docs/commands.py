@@ -110,7 +110,7 @@ def failure(arguments, exit_codes, scratch):
 def furnish(root, scratch):
     (scratch / "run").symlink_to(root / "run")
     shutil.copytree(root / "docs", scratch / "docs")
-    for name, source in {"LICENSE": "LICENSE", **SUPPLIED}.items():
+    for name, source in {"LICENSE": "LICENSE", "my_kernel.cu": "stage2_flash_v2/05_async.cu", **SUPPLIED}.items():
         shutil.copy(root / source, scratch / name)
 
 
