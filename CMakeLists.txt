@@ -50,10 +50,13 @@ if(FLASHLADDER_GPU AND PROJECT_IS_TOP_LEVEL)
   include(Install)
 endif()
 
-if(FLASHLADDER_HARNESS)
-  enable_testing()
+if(FLASHLADDER_HARNESS OR SKBUILD)  # the Python package has the harness's libraries, but none of its programs
   add_subdirectory(common/reference)
   add_subdirectory(common/harness)
+endif()
+
+if(FLASHLADDER_HARNESS)
+  enable_testing()
   add_subdirectory(common/grader)
   add_subdirectory(docs/diagrams)
   add_subdirectory(stage3_tensorized/experiments)

@@ -27,7 +27,7 @@ else()
 endif()
 flashladder_require_a_backend()
 
-if(NOT FLASHLADDER_HARNESS)
+if(NOT FLASHLADDER_HARNESS AND NOT SKBUILD)
   return()
 endif()
 
@@ -36,13 +36,6 @@ flashladder_provide(Eigen3 VERSIONS 3.4 5 PACKAGE libeigen3-dev
                     SHA256 8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72)
 if(downloaded)
   _flashladder_header_library(Eigen3::Eigen ${downloaded})
-endif()
-
-flashladder_provide(CLI11 VERSIONS 2.1 PACKAGE libcli11-dev
-                    URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
-                    SHA256 f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
-if(downloaded)
-  _flashladder_header_library(CLI11::CLI11 ${downloaded}/include)
 endif()
 
 flashladder_provide(nlohmann_json VERSIONS 3.10 PACKAGE nlohmann-json3-dev
@@ -70,6 +63,17 @@ if(downloaded)
   add_library(flashladder_zlib STATIC ${inflating})
   target_include_directories(flashladder_zlib SYSTEM PUBLIC ${downloaded})
   add_library(ZLIB::ZLIB ALIAS flashladder_zlib)
+endif()
+
+if(NOT FLASHLADDER_HARNESS)  # the Python package needs no more
+  return()
+endif()
+
+flashladder_provide(CLI11 VERSIONS 2.1 PACKAGE libcli11-dev
+                    URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
+                    SHA256 f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
+if(downloaded)
+  _flashladder_header_library(CLI11::CLI11 ${downloaded}/include)
 endif()
 
 flashladder_provide(GTest PACKAGE libgtest-dev

@@ -18,7 +18,6 @@
 #include "api/backend.h"
 #include "api/validate.h"
 #include "base/refuse.h"
-#include "harness/cli/commit.h"
 
 #if FLASHLADDER_GPU
 #include "base/cuda_check.h"
@@ -181,21 +180,13 @@ nb::tuple count_paths([[maybe_unused]] const nb::callable& work) {
 #endif
 }
 
-std::optional<std::string> toolkit() {
-#if FLASHLADDER_GPU
-  return sentence(CUDART_VERSION / 1000, '.', CUDART_VERSION % 1000 / 10);
-#else
-  return std::nullopt;
-#endif
-}
-
 }  // namespace
+
+void bind_harness();  // in harness.cpp
 
 NB_MODULE(_native, module) {
   nb::exception<Error>(module, "Error", PyExc_RuntimeError).attr("__module__") = "flashladder";
   module.attr("VERSION") = FLASHLADDER_VERSION;
-  module.attr("COMMIT") = cli::kCommit;
-  module.attr("TOOLKIT") = toolkit();
   module.attr("MAX_BACKWARD_DIM") = kMaxBackwardDim;
   module.attr("NO_MASK") = static_cast<int>(Mask::none);
   module.attr("BOTTOM_RIGHT") = static_cast<int>(Mask::causal);
@@ -206,8 +197,8 @@ NB_MODULE(_native, module) {
   module.def("backward", backward);
   module.def("quantize", quantize);
   module.def("list_kernels", list_kernels);
-  module.def("tuned_tiles", [] { return find_backend(true) != nullptr ? find_backend(true)->tuned_tiles() : ""; });
   module.def("count_paths", count_paths);
+  bind_harness();
 }
 
 }  // namespace flashladder

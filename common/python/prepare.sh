@@ -28,7 +28,6 @@ prepare_python() {
   prepare_site
   get_module torch
   get_module nanobind
-  [[ $1 != peers ]] || get_module safetensors
   [[ $1 != model ]] || get_module transformers
   [[ -f $(ask_python "sysconfig.get_path('include')")/Python.h ]] || install_package python3-dev ||
     fail "needs the headers of $python, which Debian and Ubuntu have in python3-dev"

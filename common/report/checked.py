@@ -53,6 +53,9 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
     elif origin is list:
         expect(isinstance(value, list), "an array")
         return [_convert(arguments[0], item, f"{where}[{i}]") for i, item in enumerate(value)]
+    elif origin is tuple:
+        expect(isinstance(value, list) and len(value) == len(arguments), f"an array of {len(arguments)}")
+        return tuple(_convert(each, item, where) for each, item in zip(arguments, value, strict=True))
     elif origin is dict:
         expect(isinstance(value, dict), "an object")
         return {plain_text(key): _convert(arguments[1], item, f"{where}.{key}") for key, item in value.items()}

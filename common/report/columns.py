@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
-from .pool import Row
+from .pool import Row, speedups
 from .schema import Model
 
 NOTHING = "–"
@@ -19,6 +20,13 @@ def number(value: float) -> str:
 
 def times(value: float) -> str:
     return (f"{value:.2f}" if value < 1 else number(value)) + "×"
+
+
+def speedup_text(runs: Sequence[tuple[float, float | None]]) -> str:
+    """The median of the runs' speedups. One run has its margin, and "noise" says that most intervals include 1."""
+    noisy = sum(margin is not None and max(speedup, 1 / speedup) <= 1 + margin for speedup, margin in runs)
+    margin = f" ±{runs[0][1]:.1%}" if len(runs) == 1 and runs[0][1] is not None else ""
+    return times(median(speedup for speedup, _ in runs)) + margin + " noise" * (2 * noisy > len(runs))
 
 
 def size(value: float) -> str:
@@ -63,6 +71,7 @@ class Column:
 COLUMNS = {
     "tflops": Column("TFLOP/s", "tflops", number),
     "time": Column("Time", "seconds", duration),
+    "bandwidth": Column("TB/s", "bytes_per_second", lambda rate: f"{rate / 1e12:.2f}"),
     "spread": Column("Spread", "spread", "{:.1%}".format),
     "error": Column("Relative error", "relative_error", "{:.1e}".format),
     "rmse": Column("RMSE", "rmse", "{:.1e}".format),
@@ -109,12 +118,28 @@ def kernel_table(
     def cell(name: str, i: int) -> str:
         if name in known:
             return known[name].of(rows[i])
-        before = [row.tflops for row in rows[:i] if row.tflops]
-        return times(rows[i].tflops / before[-1 if name == "gain" else 0]) if before and rows[i].tflops else ""
+        before = [row for row in rows[:i] if row.tflops]
+        return speedup_text(speedups(rows[i], before[-1 if name == "gain" else 0])) if before and rows[i].tflops else ""
 
     titles = {"gain": "Over the row above", "speedup": "Over the first"}
     heads = ["Kernel", *(titles.get(name) or known[name].title for name in names)]
     return Table(heads, [[Name(row.label), *(cell(name, i) for name in names)] for i, row in enumerate(rows)], title)
+
+
+def race_cells(cell: Sequence[Row], names: Sequence[str], fields: Sequence[str]) -> list[str]:
+    """Each contender's figures on one problem, and then the first contender's speedup over the fastest other."""
+    rows = {row.name: row for row in cell}
+
+    def figures(row: Row) -> str:
+        first, *rest = (COLUMNS[name].of(row) for name in fields)
+        return first + "".join(f" ({text})" for text in rest) if row.tflops else row.status
+
+    ours, others = rows.get(names[0]), [rows[name] for name in names[1:] if name in rows and rows[name].tflops]
+    speedup = speedups(ours, max(others, key=lambda row: row.tflops)) if ours and ours.tflops and others else None
+    return [
+        *(figures(rows[name]) if name in rows else NOTHING for name in names),
+        speedup_text(speedup) if speedup else NOTHING,
+    ]
 
 
 def model_table(model: Model, title: str = "") -> Table:

@@ -13,7 +13,15 @@ from .schema import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
 
 SCHEMA = 1
 MOST_LISTED = 20
-PEER_TABLES = ["grid", "long", "host"]  # the rest, on other inputs, are "others"
+PEER_TABLES = [
+    "grid",
+    "long",
+    "host",
+    "window",
+    "packed",
+    "dropout",
+    "decode",
+]  # the rest, on other inputs, are "others"
 
 
 @dataclass
@@ -101,9 +109,11 @@ def _fill(run: Run, document: object) -> None:
         case "sweep":
             run.cells = [(command, cell) for cell in as_record(Cells, document).cells]
         case "peers":
-            rows = as_record(Peers, document).rows
+            peers = as_record(Peers, document)
+            run.ceilings = {"decode_" + name: rate for name, rate in peers.ceilings.items()}  # not the roofline's
             rows = [
-                replace(row, problem=replace(row.problem, file=_tensor_file(run, row.problem.file))) for row in rows
+                replace(row, problem=replace(row.problem, file=_tensor_file(run, row.problem.file)))
+                for row in peers.rows
             ]
             run.cells = [(row.table if row.table in PEER_TABLES else "others", _peer_cell(row)) for row in rows]
         case "model":
@@ -129,7 +139,8 @@ def _peer_cell(row: PeerRow) -> Cell:
     problem = Problem(p.batch, p.heads, p.kv_heads or p.heads, p.seq, p.seq_k or p.seq, p.dim, p.dtype, causal)
     source = p.file or p.model or (None if p.inputs == "normal" else p.inputs)
     problem = replace(problem, input=source, backward=p.backward, deterministic=not p.backward)
-    return Cell(problem, [replace(entry, check=entry.status) for entry in row.contenders])
+    problem = replace(problem, window=p.window, key_ranges=bool(p.packed), dropout=p.dropout)
+    return Cell(problem, [replace(entry, check=entry.status, runs=None) for entry in row.contenders], row.warnings)
 
 
 def _paper_cells(paper: Paper) -> Iterator[tuple[str, Cell]]:

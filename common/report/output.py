@@ -17,6 +17,7 @@ from .schema import Problem
 STDOUT = Path("-")
 CSV_FIGURES = ["seconds", "tflops", "peak_bytes", "workspace_bytes", "relative_error", "rmse"]
 CSV_FIGURES += ["global_bytes_read", "global_bytes_written", "bank_conflicts", "vector_interval", "fallback_share"]
+CSV_MASKS = ["window", "key_ranges", "dropout"]  # the columns that were added last
 
 
 def is_stream(path: Path) -> bool:
@@ -57,13 +58,13 @@ def write_whole(path: Path, text: str) -> None:
 def csv_text(pool: Pool) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    problem = [field.name for field in fields(Problem)]
-    writer.writerow(
-        ["card", "experiment", "kernel", *problem, "runs", "failed", "tflops_min", "tflops_max", *CSV_FIGURES]
-    )
+    problem = [field.name for field in fields(Problem) if field.name not in CSV_MASKS]
+    heads = ["card", "experiment", "kernel", *problem, "runs", "failed", "tflops_min", "tflops_max"]
+    writer.writerow([*heads, *CSV_FIGURES, *CSV_MASKS])
     for row in pool.rows:
-        cells = [row.card, row.experiment, row.name, *asdict(row.problem).values(), len(row.entries), row.failures]
-        cells += [*(row.tflops_range() or (None, None)), *map(row.get, CSV_FIGURES)]
+        facts = asdict(row.problem)
+        cells = [row.card, row.experiment, row.name, *map(facts.get, problem), len(row.entries), row.failures]
+        cells += [*(row.tflops_range() or (None, None)), *map(row.get, CSV_FIGURES), *map(facts.get, CSV_MASKS)]
         writer.writerow(map(_csv_cell, cells))
     return text.getvalue()
 

@@ -18,7 +18,7 @@ from .style import INK, MUTED, TENSOR, look_of
 
 # In inches.
 WIDTH, MARGIN, CHARACTER, BAR, LANE, LEGEND_LINE = 4.7, 0.12, 0.068, 0.22, 0.13, 0.18
-LONGEST_LABEL = 34
+LONGEST_LABEL, LONGEST_TEXT = 34, 42
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def plot_of(chart: Chart) -> Plot:
     return _bars(chart) if isinstance(chart, Bars) else _lines(chart) if isinstance(chart, Lines) else _timeline(chart)
 
 
-def _clipped(label: str) -> str:
-    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
+def _clipped(label: str, longest: int = LONGEST_LABEL) -> str:
+    return label if len(label) <= longest else label[: longest - 1] + "…"
 
 
 def _room_for(labels: Sequence[str]) -> float:
@@ -74,10 +74,17 @@ def _bars(chart: Bars) -> Plot:
                 axes.plot(bar.whisker, (y, y), color=INK, linewidth=0.9)
             extent = [base, bar.value, *(bar.whisker or ())]
             axes.annotate(
-                _clipped(bar.text), (max(extent), y), (4, 0), textcoords="offset points", va="center", size=8.5
+                _clipped(bar.text, LONGEST_TEXT),
+                (max(extent), y),
+                (4, 0),
+                textcoords="offset points",
+                va="center",
+                size=8.5,
             )
             reach += extent
-            ends.append((max(extent), max(0.3, 1 - (CHARACTER * len(_clipped(bar.text))) / (WIDTH - 0.2 - left))))
+            ends.append(
+                (max(extent), max(0.3, 1 - (CHARACTER * len(_clipped(bar.text, LONGEST_TEXT))) / (WIDTH - 0.2 - left)))
+            )
         low = min(reach) - (0.05 * (max(reach) - min(reach)) if min(reach) < base else 0)
         axes.set_xlim(low, low + (max((end - low) / share for end, share in ends) or 1))
         axes.set_ylim(depth - 0.4, -0.6)

@@ -68,6 +68,17 @@ class Row:
         return (min(rates), max(rates)) if rates else None
 
 
+def speedups(row: Row, base: Row) -> list[tuple[float, float | None]]:
+    """Each run's speedup over `base`, with its margin. Older files have no paired rounds, and give the plain ratio."""
+
+    def stored(later: Row, earlier: Row) -> list[tuple[float, float | None]]:
+        names = {entry.name for entry in earlier.entries}
+        return [(e.speedups[name], e.margins.get(name)) for e in later.entries for name in names & e.speedups.keys()]
+
+    paired = stored(row, base) + [(1 / speedup, margin) for speedup, margin in stored(base, row)]
+    return paired or [(row.tflops / base.tflops, None)]
+
+
 def ratios(rows: Iterable[Row], key: str, name: str, others: Iterable[str]) -> list[float]:
     """A kernel's figure over the largest of the others', on each problem that they all have."""
     found, names = [], [name, *others]
@@ -120,6 +131,9 @@ class Pool:
         for run in self.runs:
             if not run.header.complete:
                 yield f"{run.name} is from a run that was cut short."
+            if warnings := [f"{cell.problem.text()}: {text}" for _, cell in run.cells for text in cell.warnings]:
+                more = f" There are {len(warnings) - 1} more warnings." * (len(warnings) > 1)
+                yield f"{run.name} has a warning at {warnings[0]}.{more}"
             failed = (
                 (cell.problem, entry) for _, cell in run.cells for entry in cell.kernels if entry.check == "failed"
             )
@@ -149,4 +163,8 @@ def _name_of(entry: Entry) -> str:
 
 
 def _without_failed_time(entry: Entry) -> Entry:
-    return replace(entry, seconds=None, tflops=None, tokens_per_second=None) if entry.check == "failed" else entry
+    return (
+        replace(entry, seconds=None, tflops=None, tokens_per_second=None, bytes_per_second=None)
+        if entry.check == "failed"
+        else entry
+    )

@@ -23,6 +23,9 @@ class Problem:
     sigma: Amount | None = None  # of the outliers, in the accuracy experiment
     backward: bool = False
     deterministic: bool = True
+    window: tuple[int, int] | None = None
+    key_ranges: bool = False
+    dropout: Amount = 0
 
     @property
     def kind(self) -> str:
@@ -36,7 +39,9 @@ class Problem:
         shape = [size, heads] if size else [f"batch {self.batch}", heads, seq]
         mask = self.causal and "causal" + " top-left" * (self.causal == "top-left")
         scale = "" if self.scale is None else f"scale {self.scale:g}"
-        return ", ".join(filter(None, [self.kind, *shape, f"dim {self.dim}", mask, scale, self.input]))
+        masks = [mask, self.window and f"window {self.window}", "key ranges" * self.key_ranges]
+        dropout = f"dropout {self.dropout:g}" if self.dropout else ""
+        return ", ".join(filter(None, [self.kind, *shape, f"dim {self.dim}", *masks, dropout, scale, self.input]))
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,9 @@ class Entry:
     seconds_max: Positive | None = None
     tflops: Amount | None = None
     tokens_per_second: Amount | None = None
+    bytes_per_second: Amount | None = None
+    speedups: dict[str, Positive] = field(default_factory=dict)  # from paired rounds, over each kernel before this one
+    margins: dict[str, Amount] = field(default_factory=dict)  # of those speedups
 
     global_bytes_read: Amount | None = None
     global_bytes_written: Amount | None = None
@@ -77,6 +85,7 @@ class Entry:
     # steps
     starts_from: str | None = None
     speedup_over_previous: Amount | None = None  # over starts_from
+    speedup_over_previous_margin: Amount | None = None
     shared_accesses: Amount | None = None
     mmas: Amount | None = None
     shuffles: Amount | None = None
@@ -118,6 +127,7 @@ class Entry:
 class Cell:
     problem: Problem
     kernels: list[Entry]
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -139,6 +149,9 @@ class PeerProblem:
     kv_heads: Size | None = None
     seq_k: Size | None = None
     model: str | None = None
+    window: tuple[int, int] | None = None
+    packed: list[Size] = field(default_factory=list)
+    dropout: Amount = 0
 
 
 @dataclass(frozen=True)
@@ -151,11 +164,13 @@ class PeerRow:
     table: str
     problem: PeerProblem
     contenders: list[PeerEntry]
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Peers:
     rows: list[PeerRow]
+    ceilings: dict[str, Positive] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

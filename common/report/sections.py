@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from . import paper_charts, ranking, step_charts, timing_charts
 from .charts import Chart
-from .columns import CEILINGS, COLUMNS, NOTHING, Name, Table, ceiling, kernel_table, model_table, number
+from .columns import CEILINGS, COLUMNS, NOTHING, Name, Table, ceiling, kernel_table, model_table, race_cells
 from .pool import Pool, Row, grouped
 from .timing_charts import cells, in_order
 
@@ -37,7 +37,8 @@ def sections(pool: Pool) -> Iterator[Section]:
     )
     yield Section(
         "The ladder",
-        "Every kernel on one problem. A bar is the median, and its whisker runs from the slowest round to the fastest.",
+        "Every kernel on one problem. A bar is the median, and its whisker runs from the slowest round to the fastest. "
+        "A speedup that is marked as noise cannot be told from no change.",
         "./run ladder on a GPU",
         list(timing_charts.ladders(pool)),
         list(_kernel_tables(pool.select("ladder"), "seconds", ["error", "time", "spread", "tflops", "gain", "peak"])),
@@ -163,14 +164,28 @@ def _ceiling_tables(pool: Pool) -> Iterator[Table]:
         yield Table(["Ceiling", *rates], lines, "Measured ceilings")
 
 
+PEER_TABLES = {
+    "grid": "the paper grid",
+    "long": "long context",
+    "window": "causal windows",
+    "packed": "packed sequences",
+    "dropout": "dropout",
+    "decode": "decoding",
+    "others": "other inputs and shapes",
+}
+
+
 def _peer_tables(pool: Pool) -> Iterator[Table]:
     """These also say why a contender has no time, which a curve cannot."""
-    tables = grouped(pool.select("grid", "long", "others"), lambda row: (row.card, row.experiment, row.problem.kind))
+    tables = grouped(pool.select(*PEER_TABLES), lambda row: (row.card, row.experiment, row.problem.kind))
     for (card, experiment, kind), rows in tables.items():
         names = list(dict.fromkeys(row.name for row in in_order(rows)))
-        lines = []
-        for cell in cells(rows):
-            rates = {row.name: number(row.tflops) if row.tflops else row.status for row in cell}
-            lines.append([cell[0].problem.text(), *(rates.get(name, NOTHING) for name in names)])
-        what = {"grid": "the paper grid", "long": "long context"}.get(experiment, "other inputs and shapes")
-        yield Table(["Problem", *map(Name, names)], lines, f"{card}: {what}, {kind}, TFLOP/s")
+        fields, unit = (["time", "bandwidth"], "time (TB/s)") if experiment == "decode" else (["tflops"], "TFLOP/s")
+        ours, peers = [n for n in names if n.startswith("stage")], [n for n in names if not n.startswith("stage")]
+        heads = ["Problem", *map(Name, names)]
+        lines = [[cell[0].problem.text(), *race_cells(cell, names, fields)[:-1]] for cell in cells(rows)]
+        if ours and peers:
+            heads.append(f"{ours[-1]} over the fastest peer")
+            for line, cell in zip(lines, cells(rows), strict=True):
+                line.append(race_cells(cell, [ours[-1], *peers], fields)[-1])
+        yield Table(heads, lines, f"{card}: {PEER_TABLES[experiment]}, {kind}, {unit}")

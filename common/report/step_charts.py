@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 from .charts import Bar, Bars
-from .columns import COLUMNS, Name, Table, kernel_table, number, times
+from .columns import COLUMNS, Name, Table, kernel_table, number, speedup_text
 from .pool import Pool, Row, grouped
 from .style import STAGE_OF_STEP
 from .timing_charts import card_title, cells
@@ -36,11 +35,15 @@ def _races(pool: Pool) -> Iterator[list[Row]]:
 
 def _gain(row: Row) -> tuple[str, str] | None:
     """The gain, and the step that it is over. Runs of different files may differ in that step, so most runs decide."""
-    gains = [(e.speedup_over_previous, e.starts_from) for e in row.entries if e.speedup_over_previous and e.starts_from]
+    gains = [
+        ((e.speedup_over_previous, e.speedup_over_previous_margin), e.starts_from)
+        for e in row.entries
+        if e.speedup_over_previous and e.starts_from
+    ]
     if not gains:
         return None
     start, same = max(grouped(gains, lambda pair: pair[1]).items(), key=lambda group: len(group[1]))
-    return times(median(gain for gain, _ in same)), start
+    return speedup_text([gain for gain, _ in same]), start
 
 
 def _bar(row: Row, value: float | None, text: str) -> Bar:

@@ -32,10 +32,12 @@ LOOKS = {
     "stage3/tlp-paper": Look("#ee8899", "h"),
     "stage3/tlp-deferred": Look("#e69f00", "X"),
     "stage3/tlp": Look("#d55e00", "P"),
+    "stage3/decode": Look("#bb5566", "4"),
     "stage3": Look("#cc3311", "*"),
     "flash3": Look("#7755cc", "x", "--"),
     "cudnn": Look("#999933", "+", "--"),
     "flash2": Look("#6699cc", "1", "--"),
+    "flex": Look("#44aa99", "3", "--"),
     "efficient": Look("#b08d7a", "2", "--"),
     "plain": Look("#888888", "|", "--"),
 }

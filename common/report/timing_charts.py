@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .charts import Axis, Bar, Bars, Guide, Lines, Series, merged
-from .columns import CEILINGS, ceiling, number, size, times
-from .pool import Pool, Row, grouped, mean_tflops
+from .columns import CEILINGS, ceiling, number, size, speedup_text
+from .pool import Pool, Row, grouped, mean_tflops, speedups
 from .schema import Problem
 from .style import ladder_order
 
@@ -35,7 +35,7 @@ def rate_bars(rows: Sequence[Row], baseline: Row | None) -> list[Bar]:
     bars = []
     for row in rows:
         if row.tflops:
-            speedup = f"  ({times(row.tflops / baseline.tflops)})" if baseline and baseline is not row else ""
+            speedup = f"  ({speedup_text(speedups(row, baseline))})" if baseline and baseline is not row else ""
             bars.append(Bar(row.label, row.name, row.tflops, number(row.tflops) + speedup, row.tflops_range()))
         elif row.failures or row.get("workspace_bytes"):
             bars.append(Bar(row.label, row.name, 0, "failed its check" if row.failures else "did not fit"))

@@ -7,8 +7,7 @@ import torch
 from support import exact, normal, qkv
 from torch import Tensor
 
-from flashladder import Error, attention, kernels, quantize
-from flashladder._commands.reference import Reference
+from flashladder import Error, _harness, attention, kernels, quantize
 
 FP8 = torch.float8_e4m3fn
 
@@ -42,9 +41,9 @@ def test_kernels_meet_the_contract(hopper: str, kernel: str) -> None:
     tensors, descale = zip(*map(quantize, uneven_heads(hopper)), strict=True)
     o = attention(*tensors, causal=True, descale=descale, kernel=kernel)
     assert o.dtype == torch.bfloat16
-    reference = Reference(*tensors, causal=True, descale=descale)
-    assert reference.errors(o).passes(exact=True)
-    assert not reference.errors(o * 1.15).passes(exact=True)
+    qkv, factors = [t.view(torch.uint8).cpu() for t in tensors], [t.flatten().tolist() for t in descale]
+    assert not _harness.check_causal([*qkv, o.cpu()], None, -1, factors).failed
+    assert _harness.check_causal([*qkv, o.cpu() * 1.15], None, -1, factors).failed
 
 
 def test_the_result_is_near_that_of_the_original_tensors(hopper: str) -> None:

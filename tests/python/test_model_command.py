@@ -1,6 +1,8 @@
 """python -m flashladder model, on a small model with random weights."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,23 @@ def test_reports_each_kernel_and_saves_a_layer(folder: Path, device: str, tmp_pa
 
     saved = safetensors.load_file(tmp_path / "tiny-layer1.safetensors")
     assert {name: t.shape[1:] for name, t in saved.items()} == {"q": (2, 150, 32), "k": (1, 150, 32), "v": (1, 150, 32)}
+
+
+def test_a_dash_prints_only_the_json(folder, cpu, capfd, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", sys.__stdout__)
+    assert run(folder, cpu, "--kernel", "Stage2,stage1", "--dtype", "BFloat16", "--tokens", "040", "--json", "-") == 0
+    results = json.loads(capfd.readouterr().out)
+    assert [kernel["name"] for kernel in results["kernels"]] == ["pytorch", "stage2", "stage1"]
+    assert (results["schema"], results["dtype"], results["tokens"]) == (1, "bf16", 40)
+
+
+def test_the_file_is_written_when_the_reader_has_gone(folder, cpu, tmp_path, monkeypatch):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with os.fdopen(write_end, "w", encoding="utf-8") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert run(folder, cpu, "--kernel", "stage2", "--tokens", 20, "--json", tmp_path / "r.json") == 0
+    assert json.loads((tmp_path / "r.json").read_text())["command"] == "model"
 
 
 def test_a_wrong_kernel_fails(folder: Path, device: str, monkeypatch: pytest.MonkeyPatch) -> None:

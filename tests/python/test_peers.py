@@ -1,290 +1,200 @@
-"""python -m flashladder peers. Nothing here is timed: a fake card charges each contender a fixed price."""
+"""python -m flashladder peers, on a pretend card, with small problems and stand-ins for the peers that need a GPU."""
 
-import gc
 import json
 import re
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
+from importlib.machinery import ModuleSpec
+from itertools import pairwise
 from types import SimpleNamespace
 
+import numpy
 import pytest
 import torch
-from safetensors.torch import save_file
+from pretend_gpu import PretendGpu
 from support import exact, normal
-from torch import Tensor
 
-from flashladder import Error, attention, kernels
-from flashladder._commands import contenders, main, peer_tables, peers, timing
-from flashladder._commands.contenders import Contender
-from flashladder._commands.inputs import Problem
-from flashladder._commands.reference import Reference
-from flashladder._commands.timing import race
-
-PROBLEM = Problem(batch=1, heads=2, seq=100, dim=16, causal=True, dtype="fp16")
+from flashladder import Error, _harness
+from flashladder._commands import contenders, main, peers, problems, race
+from flashladder._commands.problems import Problem
 
 
-class FakeGpu(timing.Gpu):
-    device = torch.device("cpu")
+@pytest.fixture
+def compare(cpu, tmp_path, monkeypatch):
+    """Runs the command on a small grid. Gives whether it passed, and its JSON."""
 
-    def __init__(self, l2_bytes: int = 0) -> None:
-        self.now, self.l2 = 0.0, l2_bytes
-        self.log: list[tuple[str, int]] = []
+    def small_grid(dims, lengths):
+        return [(1, 2, seq, dim, causal) for dim in dims for causal in (False, True) for seq in lengths or [64]]
 
-    def l2_bytes(self) -> int:
-        return self.l2
-
-    def seconds_of(self, work: Callable[[], object]) -> float:
-        start = self.now
-        work()
-        return self.now - start or 0.1  # for the real contenders, which do not pay
-
-    def bytes_taken_by(self, work: Callable[[], object]) -> int:
-        work()
-        return 2**20
-
-    def contender(self, name: str, seconds: float, spoil: Callable[[Tensor], Tensor] = torch.clone) -> Contender:
-        def call(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
-            self.now += seconds
-            self.log.append((name, q.data_ptr()))
-            return spoil(exact(q, k, v, is_causal=causal).to(q.dtype))
-
-        return Contender(name, call)
-
-
-def raising(error: Exception) -> Callable[[Tensor], Tensor]:
-    def spoil(_: Tensor) -> Tensor:
-        raise error
-
-    return spoil
-
-
-def test_only_checked_contenders_get_a_time() -> None:
-    gpu = FakeGpu()
-    field = [
-        gpu.contender("right", 0.02),
-        gpu.contender("wrong", 0.02, lambda o: o * 1.01),
-        gpu.contender("picky", 0.02, raising(RuntimeError("No available kernel"))),
-        gpu.contender("greedy", 0.02, raising(torch.OutOfMemoryError("CUDA out of memory"))),
-        gpu.contender("slow", 3),
-    ]
-    results = race(gpu, PROBLEM, field, limit_seconds=1)
-    assert [r.status for r in results] == ["passed", "failed", "refused", "out_of_memory", "too_slow"]
-    assert [r.seconds for r in results] == [pytest.approx(0.02), None, None, None, None]
-    calls = [name for name, _ in gpu.log]
-    assert calls.count("right") * 0.02 >= 5 * 2 * 0.060
-    assert (calls.count("wrong"), calls.count("slow")) == (1, 2)
-
-
-@pytest.mark.parametrize(("l2_in_inputs", "copies"), [(0.5, 1), (2, 5)])
-def test_inputs_that_fit_in_l2_are_rotated(l2_in_inputs: float, copies: int) -> None:
-    gpu = FakeGpu(int(l2_in_inputs * PROBLEM.input_bytes))
-    race(gpu, PROBLEM, [gpu.contender("right", 0.02)], limit_seconds=1)
-    assert len(set(gpu.log)) == copies
-
-
-def test_what_is_too_slow_is_not_tried_on_longer_problems() -> None:
-    gpu = FakeGpu()
-    problems = [Problem(1, 1, seq, 16, causal, "fp16") for causal in (False, True) for seq in (8, 16, 32)]
-    rows = list(peers._race_all(gpu, "grid", problems, [gpu.contender("slow", 3)], limit=1))
-    assert [row.results[0].status for row in rows] == ["too_slow"] * 6
-    assert len(gpu.log) == 2 * 2
-
-
-def test_the_check_rejects_broken_outputs() -> None:
-    q, k, v = normal("cpu", (1, 4, 300, 32), (1, 2, 300, 32), (1, 2, 300, 32))
-    reference = Reference(q, k, v, causal=True, sample=16)
-    right = exact(q, k, v, is_causal=True, enable_gqa=True).half()
-    assert reference.errors(right).passes(exact=True)
-
-    off_by_one = exact(q, k, v, attn_mask=torch.ones(300, 300).tril(1).bool(), enable_gqa=True).half()
-    unsampled = next(row for row in range(300) if row not in reference.rows)
-    nan = right.index_fill(2, torch.tensor([unsampled]), torch.nan)
-    last_row = torch.cat([right[:, :, :-1], right[:, :, -1:] * 1.02], dim=2)
-    for wrong in (off_by_one, nan, last_row, right.float(), right[:, :, 1:]):
-        assert not reference.errors(wrong).passes(exact=True)
-    assert not reference.errors(right * 1.01).passes(exact=False)
-
-
-def test_the_tables_have_the_papers_problems() -> None:
-    grid = peer_tables.problems("grid", "fp16", [64, 128], None)
-    assert len(set(grid)) == 24 and {(p.batch * p.seq, p.heads * p.dim) for p in grid} == {(16384, 2048)}
-    assert Problem(2, 16, 8192, 128, True, "fp16").flops == 2**39
-
-
-def test_the_whole_command(
-    cpu: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
-) -> None:
-    monkeypatch.setattr(peer_tables, "GRID_TOKENS", 32)
-    monkeypatch.setattr(peer_tables, "GRID_WIDTH", 64)
-    monkeypatch.setattr(timing, "HOST_CALLS", 2)
-    monkeypatch.setattr(timing, "ROUNDS", 1)
+    monkeypatch.setattr(_harness, "paper_grid", small_grid)
     monkeypatch.setitem(sys.modules, "flash_attn_interface", None)
+    monkeypatch.setitem(sys.modules, "fa3_fwd_interface", None)
     flags = ArgumentParser()
     peers.add_flags(flags)
-    words = ["--kernel", "stage2", "--seq", "16", "--dim", "64", "--json", str(tmp_path / "r.json")]
-    assert peers.compare(FakeGpu(), flags.parse_args(words))
 
+    def run(words, gpu=None):
+        options = flags.parse_args(["--json", str(tmp_path / "r.json"), *words.split()])
+        return peers.compare(gpu or PretendGpu(), options), json.loads((tmp_path / "r.json").read_text())
+
+    return run
+
+
+@pytest.fixture
+def flash3(compare, monkeypatch):
+    """Has the signatures and the layout of the package fa3-fwd. Gives the tuning arguments that it has seen."""
+    tunings = set()
+
+    def attend(q, k, v, *, causal, window_size=(-1, -1), num_splits=1, pack_gqa=None, **descales):
+        tunings.add((num_splits, pack_gqa))
+        dtype = torch.bfloat16 if descales else q.dtype
+        factors = [descales.get(f"{name}_descale", torch.ones(1, 1))[..., None, None] for name in "qkv"]
+        qkv = (t.transpose(1, 2).double() * factor for t, factor in zip((q, k, v), factors, strict=True))
+        mask = torch.ones(q.size(1), k.size(1), dtype=torch.bool)
+        mask = mask.tril() if causal else mask
+        mask = mask.triu(-window_size[0]) if window_size[0] >= 0 else mask
+        return exact(*qkv, attn_mask=mask, enable_gqa=True).to(dtype).transpose(1, 2)
+
+    def attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, *, causal):
+        assert cu_seqlens_q.dtype == torch.int32 and max_seqlen_q == max_seqlen_k == cu_seqlens_k.diff().max()
+        spans = pairwise(cu_seqlens_q.tolist())
+        return torch.cat([attend(*(t[None, a:b] for t in (q, k, v)), causal=causal)[0] for a, b in spans])
+
+    module = SimpleNamespace(
+        flash_attn_func=attend, flash_attn_varlen_func=attend_packed, __spec__=ModuleSpec("fa3", None)
+    )
+    monkeypatch.setitem(sys.modules, "fa3_fwd_interface", module)
+    return tunings
+
+
+def statuses(results):
+    return [{each["name"]: each["status"] for each in row["contenders"]} for row in results["rows"]]
+
+
+def test_the_whole_command(compare, monkeypatch, capsys):
+    monkeypatch.setattr(race, "HOST_CALLS", 2)
+    passed, results = compare("--kernel Stage2 --seq 016 --dim 64 --time-limit 0")
     out = capsys.readouterr().out
-    for text in ("flash3 is missing", "× PyTorch", "tokens per second", "peak MiB", "TFLOP/s"):
+    for text in ("flash3 is missing", "flashladder.attention", "tokens per second", "peak MiB", "TFLOP/s"):
         assert text in out
-    results = json.loads((tmp_path / "r.json").read_text())
-    assert {"schema", "gpu", "driver", "toolkit", "commit"} <= results.keys() and "flash3" in results["missing"]
+    assert re.search(r"1\.00× +±0\.5% noise", out) and "stage2 over the fastest peer: 1.000×" in out
+    assert passed and results["complete"] and "flash3" in results["missing"] and results["checked_rows"] == 16
+    assert {"schema", "command", "backend", "gpu", "driver", "toolkit", "commit", "torch", "cudnn"} <= results.keys()
     assert [row["table"] for row in results["rows"]] == ["host", "long", "grid", "grid"]
     long = {contender["name"]: contender for contender in results["rows"][1]["contenders"]}
     assert long["stage2"]["tokens_per_second"] == long["plain"]["tokens_per_second"] == pytest.approx(16 / 0.1)
 
 
-def test_backward_checks_gradients_before_it_times_them(cpu: str, monkeypatch: pytest.MonkeyPatch) -> None:
-    def spoiled(which: int) -> Contender:
-        def call(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
-            (q, k, v)[which].register_hook(lambda gradient: gradient * 1.005)
-            return attention(q, k, v, causal=causal)
+def test_a_run_that_is_cut_short_keeps_its_rows(compare, monkeypatch, tmp_path):
+    def interrupt(o):
+        if o.size(2) == 32:
+            raise KeyboardInterrupt
+        return o
 
-        return Contender(f"wrong {which}", call)
-
-    monkeypatch.setattr(timing, "ROUNDS", 1)
-    field = [contenders.ours(kernels(cpu)[2]), contenders.PEERS["plain"]("plain"), *map(spoiled, range(3))]
-    with torch.no_grad():
-        results = race(FakeGpu(), replace(PROBLEM, backward=True), field, limit_seconds=1)
-    assert [(r.status, r.seconds) for r in results] == [("passed", 0.1)] * 2 + [("failed", None)] * 3
-    assert replace(PROBLEM, backward=True).flops == 2.5 * PROBLEM.flops
+    gpu = PretendGpu()
+    monkeypatch.setitem(contenders.PEERS, "plain", lambda name: gpu.contender(name, 0.1, interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        compare("--table grid --seq 16 32 --kernel stage2 --peer plain", gpu)
+    results = json.loads((tmp_path / "r.json").read_text())
+    assert len(results["rows"]) == 1 and not results["complete"]
 
 
-def test_the_whole_command_backward(
-    cpu: str, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
-) -> None:
-    monkeypatch.setattr(timing, "ROUNDS", 1)
-    flags = ArgumentParser()
-    peers.add_flags(flags)
-    assert peers.compare(FakeGpu(), flags.parse_args(["--backward", "--table", "long", "--seq", "16", "--peer"]))
-    assert "backward pass, causal, 16 heads of 128: peak MiB" in capsys.readouterr().out
-    assert main(["peers", "--backward", "--table", "host"]) == 2
-    assert "no host table" in capsys.readouterr().err
+def test_what_is_too_slow_is_not_tried_on_longer_problems(compare, monkeypatch):
+    gpu = PretendGpu()
+    monkeypatch.setitem(contenders.PEERS, "plain", lambda name: gpu.contender(name, 3))
+    _, results = compare("--table grid --dim 64 --seq 8 16 32 --kernel stage2 --peer plain", gpu)
+    assert statuses(results) == [{"stage2": "passed", "plain": "too_slow"}] * 6 and len(gpu.log) == 2 * 2
 
 
-def test_flash3_gets_its_own_layout(monkeypatch: pytest.MonkeyPatch) -> None:
-    def flash_attn_func(*qkv: Tensor, causal: bool) -> Tensor:
-        return exact(*(t.transpose(1, 2) for t in qkv), is_causal=causal).half().transpose(1, 2)
-
-    monkeypatch.setitem(sys.modules, "flash_attn_interface", SimpleNamespace(flash_attn_func=flash_attn_func))
-    assert race(FakeGpu(), PROBLEM, [contenders.PEERS["flash3"]("flash3")], limit_seconds=1)[0].status == "passed"
+def test_backward(compare, flash3, capsys):
+    passed, results = compare("--backward --table grid --seq 16 --dim 64 --dtype bfloat16 --peer flash3")
+    assert passed and statuses(results) == [dict.fromkeys(["stage2", "stage3", "flash3"], "passed")] * 2
+    assert "The paper grid, bf16, backward pass: TFLOP/s" in capsys.readouterr().out
 
 
-def test_fp8_cells(cpu: str, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]) -> None:
-    def flash_attn_func(*qkv: Tensor, causal: bool, q_descale: Tensor, k_descale: Tensor, v_descale: Tensor) -> Tensor:
-        pairs = zip(qkv, (q_descale, k_descale, v_descale), strict=True)
-        true_values = (t.transpose(1, 2).float() * descale[..., None, None] for t, descale in pairs)
-        return exact(*true_values, is_causal=causal).bfloat16().transpose(1, 2)
-
-    monkeypatch.setitem(sys.modules, "flash_attn_interface", SimpleNamespace(flash_attn_func=flash_attn_func))
-    monkeypatch.setattr(peer_tables, "GRID_TOKENS", 32)
-    monkeypatch.setattr(peer_tables, "GRID_WIDTH", 64)
-    monkeypatch.setattr(timing, "ROUNDS", 1)
-    flags = ArgumentParser()
-    peers.add_flags(flags)
-    words = ["--dtype", "fp8", "--seq", "16", "--dim", "64", "--peer", "plain", "flash3", "--table", "host"]
-    assert peers.compare(FakeGpu(), flags.parse_args([*words, "grid"]))
-    out = capsys.readouterr().out
-    assert "Not in fp8: stage2, stage3/ilp, plain" in out and "The paper grid, fp8" in out
-    assert re.search(r"stage3 +\| +flash3", out) and "refused" not in out
+def test_fp8_is_raced_by_those_that_take_it(compare, flash3):
+    passed, results = compare("--dtype fp8 --seq 16 --dim 64 --peer plain,flash3 --table host grid")
+    assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}] * 2
     with pytest.raises(Error, match="fp8 needs a table other than host"):
-        peers.compare(FakeGpu(), flags.parse_args(words))
-
-
-@pytest.fixture
-def compare(cpu, tmp_path, monkeypatch):
-    """Runs the command on a small grid. Gives whether it passed, and the rows of its JSON."""
-    monkeypatch.setattr(peer_tables, "GRID_TOKENS", 64)
-    monkeypatch.setattr(peer_tables, "GRID_WIDTH", 128)
-    monkeypatch.setattr(timing, "ROUNDS", 1)
-    flags = ArgumentParser()
-    peers.add_flags(flags)
-
-    def run(words):
-        passed = peers.compare(FakeGpu(), flags.parse_args([*words.split(), "--json", str(tmp_path / "r.json")]))
-        return passed, json.loads((tmp_path / "r.json").read_text())["rows"]
-
-    return run
+        compare("--dtype fp8 --table host")
+    with pytest.raises(Error, match="no contender takes fp8"):
+        compare("--dtype fp8 --table grid --kernel stage2 --peer")
 
 
 def test_the_inputs_table(compare, capsys):
-    passed, rows = compare("--table inputs --seq 32 --dim 64 --kernel stage3 stage3/ilp-paper --peer plain")
-    assert passed
-    cases = [(row["table"], row["problem"]["inputs"], row["problem"]["causal"]) for row in rows]
-    assert cases[:3] == [("inputs", "peaked", False), ("inputs", "peaked", True), ("inputs", "outlier", False)]
-    assert [inputs for _, inputs, _ in cases[3:]] == ["self", "scattered", "rising"]
-    for row in rows:
-        assert [contender["status"] for contender in row["contenders"]] == ["passed", "refused", "passed"]
-    assert rows[0]["contenders"][1]["relative_error"] > rows[0]["contenders"][0]["relative_error"] > 0
+    passed, results = compare("--table inputs --seq 32 --dim 64 --kernel stage3 stage3/ilp-paper --peer plain")
+    kinds = [row["problem"]["inputs"] for row in results["rows"]]
+    assert passed and kinds == ["peaked", "peaked", "outlier", "self", "scattered", "rising"]
+    assert statuses(results) == [{"stage3": "passed", "stage3/ilp-paper": "no_verdict", "plain": "passed"}] * 6
     assert "Other inputs, fp16: relative error" in capsys.readouterr().out
 
 
-def test_a_contender_that_loses_a_long_sum_has_its_error_recorded(compare, monkeypatch):
-    def call(q, k, v, causal, descale):
-        o = attention(q, k, v, causal=causal, descale=descale)
-        return o / 2 if o.mean() > 1 else o
-
-    monkeypatch.setitem(contenders.PEERS, "flash3", lambda name: Contender(name, call, call_fp8=call))
-    passed, rows = compare("--table inputs --dtype fp8 --seq 64 --dim 64 --kernel stage3 --peer flash3")
-    assert not passed and rows[-1]["problem"]["inputs"] == "shifted"
-    assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 13 + ["failed"]
-    assert rows[-1]["contenders"][1]["relative_error"] == pytest.approx(0.5, abs=0.02)
-
-
 def test_the_models_table(compare, capsys, monkeypatch):
-    monkeypatch.setattr(peer_tables, "MODELS", [Problem(1, 4, 20, 40, False, "", kv_heads=2, seq_k=7, model="Tiny")])
-    passed, [row] = compare("--table models --kernel stage3 --peer plain")
-    assert passed and [contender["status"] for contender in row["contenders"]] == ["passed"] * 2
-    assert " Tiny |" in capsys.readouterr().out
+    monkeypatch.setattr(problems, "MODELS", [Problem(1, 4, 20, 40, False, kv_heads=2, seq_k=7, model="Tiny")])
+    passed, results = compare("--table models --kernel stage3 --peer plain")
+    assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}]
+    assert "\nTiny " in capsys.readouterr().out
+
+
+def test_the_decode_table(compare, flash3, monkeypatch, capsys):
+    monkeypatch.setattr(problems, "DECODE_LENGTHS", {1: [20]})
+    passed, results = compare("--table decode --dtype bf16 --peer plain flash3")
+    assert passed and statuses(results) == [dict.fromkeys(["stage3", "plain", "flash3"], "passed")]
+    assert flash3 == {(splits, True) for splits in contenders.FLASH3_SPLITS}
+    assert results["ceilings"]["memory_bytes_per_second"] == pytest.approx(32 * 16 / 0.1)
+    out = capsys.readouterr().out
+    assert "TB/s of K and V" in out and "flash3 ran as num_splits=0" in out and "stage3 ran as stage3/" in out
 
 
 def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
-    path = tmp_path / "layer.safetensors"
-    save_file(dict(zip("qkv", normal("cpu", (1, 4, 20, 32), (1, 2, 20, 32), (1, 2, 20, 32)), strict=True)), path)
-    passed, rows = compare(f"--input {path} --causal --dtype fp16 fp8 --kernel stage3 --peer plain")
-    assert passed and [row["table"] for row in rows] == ["files"] * 2
-    assert Problem(**rows[0]["problem"]) == Problem(3, 4, 20, 32, True, "fp16", inputs="file", file=str(path))
-    assert [c["status"] for row in rows for c in row["contenders"]] == ["passed"] * 3
+    path = tmp_path / "layer.npz"
+    q, k, v = (t.numpy() for t in normal("cpu", (1, 20, 4, 32), (1, 20, 2, 32), (1, 20, 2, 32)))
+    numpy.savez(path, a=q, b=k, c=v)
+    words = f"--input {path} --layout BSHD --tensors a,b,c --kernel stage3 --peer plain"
+    passed, results = compare(f"{words} --causal --dtype fp16 fp8")
+    assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}, {"stage3": "passed"}]
+    row = results["rows"][0]
+    assert [row["table"], *(row["problem"][key] for key in ("batch", "heads", "seq", "causal"))] == [
+        "files",
+        3,
+        4,
+        20,
+        True,
+    ]
 
-    passed, rows = compare(f"--input {path} --backward --table inputs --seq 16 --dim 64 --peer")
-    assert passed and [row["table"] for row in rows] == ["inputs"] * 6 + ["files"]
-    assert all(row["contenders"][0]["tflops"] for row in rows) and not rows[-1]["problem"]["causal"]
+    with pytest.raises(Error, match="is the input"):
+        compare(f"{words} --json {path}")
+    numpy.savez(path, a=q[:, :5], b=k, c=v)
+    assert compare(f"{words} --backward")[0]
+    with pytest.raises(Error, match="5 queries and 20 keys"):
+        compare(f"{words} --causal")
 
 
 def test_a_bad_file_is_refused_before_any_work(compare, tmp_path, capsys):
-    with pytest.raises(Error, match="there is no file"):
+    with pytest.raises(Error, match="absent"):
         compare(f"--table host --input {tmp_path / 'absent'}")
+    with pytest.raises(Error, match="nowhere"):
+        compare(f"--table host --json {tmp_path / 'nowhere' / 'r.json'}")
     assert capsys.readouterr() == ("", "")
-    assert main(["peers", "--causal"]) == 2
-    assert "--causal is for the files" in capsys.readouterr().err
 
 
-def test_the_emulator_is_refused(capsys: pytest.CaptureFixture[str]) -> None:
-    assert main(["peers", "--backend", "emulator"]) == 2
-    assert "needs a GPU" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--backend Emulator", "needs a GPU"),
+        ("--causal", "are for the files"),
+        ("--backward --table decode", "no decode table"),
+        ("--backward --dtype FP8", "does not take fp8"),
+    ],
+)
+def test_refusals(words, cause, capsys):
+    assert main(["peers", *words.split()]) == 2
+    assert cause in capsys.readouterr().err
 
 
-def test_garbage_from_an_earlier_problem_does_not_lower_the_peak(monkeypatch):
-    allocated = [300]
-
-    class Garbage:
-        def __del__(self):
-            allocated.append(allocated[-1] - 300)
-
-    def call():
-        objects = [[] for _ in range(100_000)]  # enough to start the collector
-        allocated.append(allocated[-1] + 500)
-        return objects
-
-    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: None)
-    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: allocated[-1])
-    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda: max(allocated))
-    gc.collect()
-    garbage = Garbage()
-    garbage.cycle = garbage
-    del garbage
-    assert timing.Gpu().bytes_taken_by(call) == 500
-    assert gc.isenabled()
+@pytest.mark.parametrize(
+    "words", ["--seq 8x", "--dim 96", "--peer fa4", "--dtype int8", "--time-limit -1", "--limit nan"]
+)
+def test_a_value_that_cannot_be_read_is_refused(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["peers", *words.split()])
+    assert words.split()[1] in capsys.readouterr().err.splitlines()[-1]

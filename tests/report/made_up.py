@@ -81,6 +81,28 @@ def peers():
     return record
 
 
+def decode_and_windows():
+    def row(table, rates, margin, **shape):
+        contenders = [
+            {"name": name, "status": "passed", "tflops": rate, "seconds": 1e-3 / rate, "bytes_per_second": rate * 1e10}
+            for name, rate in rates.items()
+        ]
+        contenders[0]["runs"] = "stage3/decode"
+        for peer in contenders[1:]:
+            peer |= {"speedups": {"stage3": peer["tflops"] / rates["stage3"]}, "margins": {"stage3": margin}}
+        usual = {"batch": 1, "heads": 32, "seq": 1, "dim": 128, "causal": False, "dtype": "bf16"}
+        return {"table": table, "problem": usual | shape, "contenders": contenders}
+
+    rows = [
+        row("decode", {"stage3": 100, "cudnn": 99, "flash3": 50}, 0.02, seq_k=1024),
+        row("decode", {"stage3": 200, "cudnn": 100, "flash3": 250}, 0.01, seq_k=4096),
+        row("window", {"stage3": 700}, 0.01, seq=16384, causal=True),
+        row("window", {"stage3": 630, "flex": 315}, 0.01, seq=16384, causal=True, window=[1023, 0]),
+    ]
+    rows[1]["warnings"] = ["the card's speed drifted"]
+    return document("peers", rows=rows, ceilings={"memory_bytes_per_second": 3.1e12})
+
+
 def model():
     figures = {"cosine": 0.99999, "mse": 0.1, "perplexity": 7.25, "perplexity_change": 0.0001, "same_generation": True}
     figures |= {"worst_error": 2e-4, "worst_layer": 3, "allowance_used": 0.25, "paths": None}

@@ -55,6 +55,21 @@ class Pieces(ScratchTest):
         for words, text in wanted.items():
             self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
 
+    def test_a_race_has_a_line_for_each_problem(self):
+        self.save("docs/results/new.json", made_up.decode_and_windows())
+        lines = self.made_of(piece("race new/decode keys time,bandwidth stage3,cudnn,flash3")).splitlines()
+        self.assertEqual(lines[4], "| 1,024 | 10.0 µs (1.00) | 10.1 µs (0.99) | 20.0 µs (0.50) | 1.01× ±2.0% noise |")
+        self.assertEqual(lines[5], "| 4,096 | 5.00 µs (2.00) | 10.0 µs (1.00) | 4.00 µs (2.50) | 0.80× ±1.0% |")
+        lines = self.made_of(piece("race new/window window tflops stage3,flex")).splitlines()
+        self.assertEqual(lines[4:6], ["| none | 700 | – | – |", "| 1,024 | 630 | 315 | 2.00× ±1.0% |"])
+        wanted = {
+            "least-ratio new/decode tflops stage3 cudnn,flash3": "0.80×",
+            "change new/window tflops stage3 window=1024 window=none": "0.90×",
+            "ceiling decode_memory_bytes_per_second new": "3.10 TB/s",
+        }
+        for words, text in wanted.items():
+            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+
     def test_a_table_has_the_rows_asked_for(self):
         lines = self.made_of(piece("table ladder tflops,gain stage1 stage3/ilp-paper stage3/tlp")).splitlines()
         rows = [

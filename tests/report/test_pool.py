@@ -26,8 +26,26 @@ class Pooling(ScratchTest):
         self.assertEqual(chart.bars[0].value, 380)
         self.assertEqual([round(end) for end in chart.bars[0].whisker], [90, 420])
 
+    def test_a_paired_speedup_is_shown_with_its_margin_and_pooled_by_majority(self):
+        def run(speedup, margin):
+            record = ladder({"stage1": 100, "stage2": 100})
+            record["kernels"][1] |= {"speedups": {"stage1": speedup}, "margins": {"stage1": margin}}
+            return record
+
+        def text(*runs):
+            return next(timing_charts.ladders(self.pool(*runs))).bars[1].text
+
+        self.assertEqual(text(run(1.05, 0.02)), "100  (1.05× ±2.0%)")
+        self.assertEqual(text(run(0.99, 0.02)), "100  (0.99× ±2.0% noise)")
+        self.assertEqual(text(run(1.01, 0.02), run(1.02, 0.03), run(1.05, 0.02)), "100  (1.02× noise)")
+
+    def test_a_warning_of_the_timing_is_passed_on(self):
+        (note,) = self.pool(made_up.decode_and_windows()).notes()
+        self.assertRegex(note, "warning at bf16, batch 1, 32 heads, seq 1 × 4,096, dim 128: the card's speed drifted")
+
     def test_what_differs_is_not_pooled(self):
-        others = [ladder(gpu=T4), ladder(seq=512), ladder(causal="top-left"), ladder(input="qkv.npz")]
+        masks = [ladder(window=[7, 0]), ladder(key_ranges=True), ladder(dropout=0.1)]
+        others = [*masks, ladder(gpu=T4), ladder(seq=512), ladder(causal="top-left"), ladder(input="qkv.npz")]
         others += [ladder(backward=True), ladder(backward=True, deterministic=False), ladder() | {"arch": "sm_75"}]
         pool = self.pool(ladder(), *others)
         self.assertEqual({len(row.entries) for row in pool.rows}, {1})

@@ -3,6 +3,10 @@ add_library(flashladder_cli STATIC commands.cpp explain.cpp on_demand.cpp reques
 target_link_libraries(flashladder_cli PUBLIC flashladder_harness flashladder_files nlohmann_json::nlohmann_json
                                       PRIVATE fmt::fmt-header-only)
 flashladder_compile_as_one(flashladder_cli)
+target_compile_options(flashladder_cli PRIVATE -O0)  # nothing here is hot, and CLI11 and JSON are slow to optimise
+if(NOT FLASHLADDER_HARNESS)
+  return()
+endif()
 
 add_library(flashladder_absent STATIC no_experiments.cpp ../steps/absent.cpp ../trace/absent.cpp ../tune/no_candidates.cpp)
 target_link_libraries(flashladder_absent PRIVATE flashladder_harness)
@@ -12,9 +16,6 @@ add_library(flashladder_main OBJECT flags.cpp main.cpp)
 flashladder_compile_as_one(flashladder_main)
 target_link_libraries(flashladder_main PUBLIC flashladder_cli PRIVATE CLI11::CLI11)
 target_compile_definitions(flashladder_main PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}")
-
-# Nothing here is hot, and CLI11 and nlohmann/json are slow to optimise.
-target_compile_options(flashladder_cli PRIVATE -O0)
 target_compile_options(flashladder_main PRIVATE -O0)
 
 # flashladder_add_program(<target> <kernel set> [EXCLUDE_FROM_ALL]): the command line, with those kernels.

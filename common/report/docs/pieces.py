@@ -39,12 +39,21 @@ def _summary(pick: Callable[[list[float]], float]) -> Callable[..., str]:
     return piece
 
 
-def ratio(store: Store, source: str, field: str, kernel: str, others: str, *filters: str) -> str:
-    rows = store.rows(source, [kernel, *others.split(","), *filters])
-    names = list(dict.fromkeys(row.name for row in rows))
-    if not (found := ratios(rows, FIELDS[field].key, names[0], names[1:])):
-        raise RefusedError(f"{source} has no problem with a {field} for both")
-    return times(geometric_mean(found))
+def _ratio(pick: Callable[[list[float]], float]) -> Callable[..., str]:
+    def piece(store: Store, source: str, field: str, kernel: str, others: str, *filters: str) -> str:
+        rows = store.rows(source, [kernel, *others.split(","), *filters])
+        names = list(dict.fromkeys(row.name for row in rows))
+        if not (found := ratios(rows, FIELDS[field].key, names[0], names[1:])):
+            raise RefusedError(f"{source} has no problem with a {field} for both")
+        return times(pick(found))
+
+    return piece
+
+
+def change(store: Store, source: str, field: str, kernel: str, changed: str, usual: str, *filters: str) -> str:
+    """One kernel's figure on one problem over its figure on another."""
+    over, under = (_values(store, source, field, [kernel, each, *filters]) for each in (changed, usual))
+    return times(geometric_mean(over) / geometric_mean(under))
 
 
 def table(store: Store, source: str, fields: str, *words: str) -> Table:
@@ -71,8 +80,8 @@ def fact(store: Store, source: str, key: str) -> str:
     return f"{found:.4f}" if isinstance(found, float) else str(found)
 
 
-def ceiling(store: Store, name: str) -> str:
-    return columns.ceiling(name, store.runs("paper")[0].ceilings[name])
+def ceiling(store: Store, name: str, source: str = "paper") -> str:
+    return columns.ceiling(name, store.runs(source)[0].ceilings[name])
 
 
 PIECES: dict[str, Callable[..., str | Table]] = {
@@ -80,12 +89,15 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "least": _summary(min),
     "median": _summary(median),
     "most": _summary(max),
-    "ratio": ratio,
+    "ratio": _ratio(geometric_mean),
+    "least-ratio": _ratio(min),
+    "change": change,
     "card": card,
     "fact": fact,
     "ceiling": ceiling,
     "table": table,
     "across": across,
+    "race": tables.race,
     "grid": tables.grid,
     "long": tables.long,
     "peer-means": tables.peer_means,

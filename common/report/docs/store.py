@@ -43,11 +43,24 @@ def _named(rows: list[Row], name: str) -> list[Row]:
     return found
 
 
+def facts_of(problem: Problem) -> dict[str, object]:
+    """What a filter can ask for."""
+    return {
+        "dtype": problem.dtype,
+        "pass": "backward" if problem.backward else "forward",
+        "dim": problem.dim,
+        "causal": "yes" if problem.causal else "no",
+        "batch": problem.batch,
+        "seq": problem.seq_q,
+        "keys": problem.seq_k,
+        "window": problem.window[0] + 1 if problem.window else "none",
+        "sigma": f"{problem.sigma or 0:g}",
+    }
+
+
 def _matches(problem: Problem, key: str, wanted: str) -> bool:
     if key == "input":
         return wanted in (problem.input or "")
-    facts = {"dtype": problem.dtype, "dim": problem.dim, "seq": problem.seq_q, "sigma": f"{problem.sigma or 0:g}"}
-    facts["causal"] = "yes" if problem.causal else "no"
-    if key not in facts:
+    if key not in (facts := facts_of(problem)):
         raise RefusedError(f"there is no filter {key}")
     return str(facts[key]) == wanted

@@ -6,11 +6,11 @@ from pathlib import PurePath
 from statistics import geometric_mean
 
 from .. import RefusedError, paper_charts
-from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, model_table, number, times
+from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, model_table, number, race_cells, times
 from ..pool import Row, grouped, ratios
 from ..schema import Model
 from .ncu import COUNTERS
-from .store import Store
+from .store import Store, facts_of
 
 
 def _rate(row: Row) -> str:
@@ -68,6 +68,18 @@ def peer_means(store: Store) -> Table:
         found = _by_dim(store.rows(f"peers-{dtype}/grid"), name, others)
         lines.append([label, *(f"{times(geometric_mean(each))} ({times(min(each))})" for each in found)])
     return Table(["", "dim 64", "dim 128"], lines)
+
+
+def race(store: Store, source: str, labels: str, fields: str, contenders: str, *filters: str) -> Table:
+    """A line for each problem. The first contender is ours."""
+    names, lines = contenders.split(","), []
+    problems = grouped(store.rows(source, [*names, *filters]), lambda row: row.problem)
+    for problem in dict.fromkeys(row.problem for row in store.rows(source, filters) if row.problem in problems):
+        facts = [facts_of(problem)[label] for label in labels.split(",")]
+        cells = race_cells(problems[problem], names, fields.split(","))
+        lines.append([*(f"{fact:,}" if isinstance(fact, int) else str(fact) for fact in facts), *cells])
+    heads = [*labels.split(","), *map(Name, names), "Over the fastest peer" if len(names) > 2 else "Speedup"]
+    return Table(heads, lines, labels=labels.count(",") + 1)
 
 
 def speedups(store: Store) -> Table:

@@ -1,11 +1,13 @@
 """The commands, and the way from an error to an exit code: 1 for a failed check, 2 for a refused request."""
 
-import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from functools import partial
 
+from .. import _harness
 from .._native import Error
 from . import model, peers
+from .command_line import progress
 
 
 def main(words: Sequence[str]) -> int:
@@ -16,8 +18,12 @@ def main(words: Sequence[str]) -> int:
         command.add_flags(flags)
         flags.set_defaults(run=command.run)
     options = parser.parse_args(words)
+    run = partial(options.run, options)
     try:
-        return 0 if options.run(options) else 1
-    except (Error, OSError) as error:
-        print(f"flashladder: {error}", file=sys.stderr)
+        passed = _harness.with_dash_as_stdout(run) if options.json == "-" else run()
+    except (Error, OSError, MemoryError) as error:
+        progress(f"flashladder: {'the host is out of memory' if isinstance(error, MemoryError) else error}")
         return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0 if passed else 1

@@ -7,8 +7,6 @@ import cudnn
 import torch
 from torch import Tensor
 
-from .._attention import Descales
-
 P_SCALE = 128  # where a row's largest P is rounded, as in our kernels
 
 
@@ -40,7 +38,7 @@ def _plan(q_shape: torch.Size, k_shape: torch.Size, causal: bool) -> Callable[..
     return lambda *tensors: graph.execute(dict(zip(slots, [*tensors, *numbers], strict=True)), workspace)
 
 
-def call(q: Tensor, k: Tensor, v: Tensor, causal: bool, descale: Descales) -> Tensor:
+def call(q: Tensor, k: Tensor, v: Tensor, causal: bool, descale: tuple[Tensor, Tensor, Tensor]) -> Tensor:
     """It reads only the first head's descales. O is FP8 too, and has the descales of v."""
     o = torch.empty_like(q)
     _plan(q.shape, k.shape, causal)(q, k, v, o, *descale[:2])

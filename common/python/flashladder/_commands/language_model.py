@@ -10,10 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from .. import _native, _transformers
+from .. import _harness, _native, _transformers
 from .._kernels import KernelInfo
-from .reference import Errors, Reference
-from .report import first_line
+from .command_line import first_line
 
 PROBE = "probe"  # the attention implementation through which every layer is seen
 PROMPT_TOKENS = 64  # of the text, from which generation starts
@@ -23,7 +22,12 @@ PROMPT_TOKENS = 64  # of the text, from which generation starts
 class Layer:
     qkv: tuple[Tensor, Tensor, Tensor]
     scale: float
+    window: int | None  # the keys that a query sees at most
     o: Tensor
+
+    def verdict(self) -> _harness.Verdict:
+        tensors = [t.contiguous().cpu() for t in (*self.qkv, self.o)]
+        return _harness.check_causal(tensors, self.scale, (self.window or 0) - 1, [[]] * 3)
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,8 @@ class LanguageModel:
     def compare(self, kernel: KernelInfo | None) -> Comparison:
         """With no kernel, PyTorch's attention gets the same rounded inputs, which shows what rounding alone does."""
         stock = self.stock
-        errors: list[Errors] = []
-        self._use(kernel, lambda at: errors.append(Reference(*at.qkv, causal=True, scale=at.scale).errors(at.o)))
+        errors: list[_harness.Verdict] = []
+        self._use(kernel, lambda layer: errors.append(layer.verdict()))
         logits, paths = _native.count_paths(self._read) if kernel and self.ids.is_cpu else (self._read(), None)
         self._use(kernel, lambda _: None)
         outputs = self._outputs(logits)
@@ -120,7 +124,8 @@ class LanguageModel:
         def probe(module: torch.nn.Module, q: Tensor, k: Tensor, v: Tensor, *args: object, **options: float) -> object:
             qkv = q.to(self.dtype), k.to(self.dtype), v.to(self.dtype)
             o, _ = forward(module, *qkv, *args, **options)
-            on_layer(Layer(qkv, options.get("scaling") or q.shape[-1] ** -0.5, o.transpose(1, 2)))
+            scale, window = options.get("scaling") or q.shape[-1] ** -0.5, options.get("sliding_window")
+            on_layer(Layer(qkv, scale, int(window) if window else None, o.transpose(1, 2)))
             return o.float(), None
 
         transformers.AttentionInterface.register(PROBE, probe)

@@ -8,9 +8,20 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from .. import _harness
 from .._kernels import DTYPES, kernels
 from .._native import Error
-from . import report
+from .command_line import (
+    add_common_flags,
+    add_names,
+    choose_device,
+    find_kernels,
+    print_table,
+    progress,
+    say,
+    spelled,
+    write_json,
+)
 
 if TYPE_CHECKING:
     from .language_model import Comparison, LanguageModel
@@ -19,17 +30,21 @@ PERPLEXITY_LIMIT = 0.005  # the relative change that an exact kernel must stay u
 
 
 def add_flags(flags: ArgumentParser) -> None:
+    count, number = spelled(_harness.count_from), spelled(lambda text: _harness.count_from(text, 0))
+    dtype = spelled(_harness.dtype_from, ["fp16", "bf16"])
     flags.add_argument("model", help="a causal language model: its name on Hugging Face, or its folder")
     text = flags.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="the text itself")
     text.add_argument("--text-file", type=Path, metavar="FILE", help="a file with the text, in UTF-8")
-    flags.add_argument("--tokens", type=report.positive, default=512, metavar="N", help="use the first N; 512")
-    flags.add_argument("--generate", type=report.positive, default=8, metavar="N", help="new tokens to compare; 8")
-    flags.add_argument("--kernel", nargs="*", action="extend", metavar="NAME", help="by default all that can run")
-    flags.add_argument("--dtype", choices=["fp16", "bf16"], default="fp16", help="what q, k and v are rounded to; fp16")
-    flags.add_argument("--save-layer", nargs="+", action="extend", type=int, default=[], metavar="N", help="from 0")
+    flags.add_argument("--tokens", type=count, default=512, metavar="N", help="use the first N; 512")
+    flags.add_argument("--generate", type=count, default=8, metavar="N", help="new tokens to compare; 8")
+    add_names(flags, "--kernel", "by default all that can run", "*")
+    flags.add_argument(
+        "--dtype", type=dtype, default="fp16", help="what q, k and v are rounded to: fp16 (default) or bf16"
+    )
+    flags.add_argument("--save-layer", nargs="+", action="extend", type=number, default=[], metavar="N", help="from 0")
     flags.add_argument("--save-to", type=Path, default=Path(), metavar="FOLDER", help="for those layers' q, k and v")
-    report.add_common_flags(flags)
+    add_common_flags(flags)
 
 
 @torch.no_grad()
@@ -39,38 +54,40 @@ def run(options: Namespace) -> bool:
         raise Error("this needs Transformers: pip install transformers")
     from .language_model import LanguageModel
 
-    device, dtype = report.choose_device(options.backend), DTYPES[options.dtype]
+    if options.json is not None:
+        _harness.check_output(options.json, [options.text_file] if options.text_file else [])
+    device, dtype = choose_device(options.backend), DTYPES[options.dtype]
     usable = [kernel.name for kernel in kernels(device) if kernel.available and dtype in kernel.dtypes]
     if not usable:
         raise Error("PyTorch sees no GPU that this build can use, or was told not to, and the build has no emulator")
-    chosen = report.find_kernels(usable if options.kernel is None else options.kernel, device)
+    chosen = find_kernels(usable if options.kernel is None else options.kernel, device)
 
     model = LanguageModel(options.model, _read_text(options), options.tokens, options.generate, device, dtype)
-    facts = report.describe_machine(device) | {"model": options.model, "tokens": model.tokens, "dtype": options.dtype}
-    report.print_facts(facts)
+    machine = _harness.machine_text(True) if device.type == "cuda" else "Emulator"
+    say(f"{machine}\nPyTorch {torch.__version__}, {options.model}, {model.tokens} tokens, {options.dtype}")
     _save_layers(model, options)
     if not chosen:
         return True
 
     comparisons = []
     for kernel in [None, *chosen]:
-        report.progress(f"running {kernel.name if kernel else 'pytorch'}")
+        progress(f"running {kernel.name if kernel else 'pytorch'}")
         comparisons.append(model.compare(kernel))
     _print(model, comparisons)
     records = [asdict(comparison) for comparison in comparisons]
-    stock = {"generated": options.generate, "stock_perplexity": model.stock.perplexity}
-    report.write_json(options.json, "model", facts | stock | {"kernels": records})
+    facts = {"model": options.model, "tokens": model.tokens, "dtype": options.dtype, "generated": options.generate}
+    write_json(options.json, "model", device, facts | {"stock_perplexity": model.stock.perplexity, "kernels": records})
 
     ours = [comparison for comparison in comparisons[1:] if comparison.exact]
     failed = [c.name for c in ours if not (abs(c.perplexity_change) < PERPLEXITY_LIMIT and c.allowance_used <= 1)]
     if failed:
-        print(f"Failed: {', '.join(failed)}")
+        say(f"Failed: {', '.join(failed)}")
     return not failed
 
 
 def _read_text(options: Namespace) -> str:
     try:
-        return str(options.text if options.text is not None else options.text_file.read_text(encoding="utf-8"))
+        return str(options.text if options.text is not None else options.text_file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise Error(f"{options.text_file} is not text in UTF-8") from None
 
@@ -81,8 +98,10 @@ def _save_layers(model: "LanguageModel", options: Namespace) -> None:
     for number, layer in model.record(options.save_layer).items():
         options.save_to.mkdir(parents=True, exist_ok=True)
         path = options.save_to / f"{Path(options.model).resolve().name}-layer{number}.safetensors"
-        report.write_whole(path, save({name: t.contiguous().cpu() for name, t in zip("qkv", layer.qkv, strict=True)}))
-        print(f"Saved layer {number}: ./run ladder --input {path} --causal --scale {layer.scale:.9g}")
+        _harness.write_atomically(
+            path, save({name: t.contiguous().cpu() for name, t in zip("qkv", layer.qkv, strict=True)})
+        )
+        say(f"Saved layer {number}: ./run ladder --input {path} --causal --scale {layer.scale:.9g}")
 
 
 def _print(model: "LanguageModel", comparisons: list["Comparison"]) -> None:
@@ -106,7 +125,7 @@ def _print(model: "LanguageModel", comparisons: list["Comparison"]) -> None:
         }
         for c in comparisons
     ]
-    report.print_table(f"Against the stock model, whose perplexity is {model.stock.perplexity:.4f}", outputs)
+    print_table(f"Against the stock model, whose perplexity is {model.stock.perplexity:.4f}", outputs)
     paths = [
         name(c)
         | {
@@ -118,4 +137,4 @@ def _print(model: "LanguageModel", comparisons: list["Comparison"]) -> None:
         for c in comparisons
         if c.paths and c.paths["softmax_tiles"]
     ]
-    report.print_table("Slow paths, counted per warp over all layers", paths)
+    print_table("Slow paths, counted per warp over all layers", paths)

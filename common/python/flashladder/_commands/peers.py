@@ -4,112 +4,145 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import torch
 
-from .._kernels import DTYPES
+from .. import _harness
 from .._native import Error
-from . import peer_tables, report
-from .contenders import FUNCTIONS, PEERS, Contender, MissingError, ours
-from .inputs import Problem
-from .peer_tables import Row
-from .timing import CHECKED_ROWS, Gpu, Result, race
+from .command_line import (
+    add_common_flags,
+    add_names,
+    choose_device,
+    find_kernels,
+    first_line,
+    progress,
+    say,
+    seconds,
+    spelled,
+    write_json,
+)
+from .contenders import FUNCTIONS, PEERS, Contender, ours
+from .gpu import Gpu
+from .peer_tables import TABLES, print_results
+from .problems import Problem, from_file
+from .race import Row, race
 
-KERNELS = ["stage2", "stage3/ilp", "stage3"]
-TABLES = ["host", "long", "grid"]
-BACKWARD_KERNELS = ["stage2"]
-BACKWARD_TABLES = ["long", "grid"]
+USUAL_TABLES = ["host", "long", "grid"]
+BACKWARD_KERNELS = ["stage2", "stage3"]
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--kernel", nargs="+", action="extend", metavar="NAME", help=f"by default {' '.join(KERNELS)}")
-    flags.add_argument("--peer", nargs="*", action="extend", choices=list(PEERS), help="by default all")
-    flags.add_argument(
-        "--table",
-        nargs="+",
-        action="extend",
-        choices=[*TABLES, "inputs", "models"],
-        help=f"by default {' '.join(TABLES)}",
-    )
-    flags.add_argument(
-        "--input", nargs="+", action="extend", metavar="FILE", help="q, k and v in safetensors; then no default table"
-    )
-    flags.add_argument("--causal", action="store_true", help="for those files")
-    flags.add_argument("--dtype", nargs="+", action="extend", choices=list(DTYPES), help="by default fp16")
-    flags.add_argument("--dim", nargs="+", action="extend", type=int, choices=[64, 128, 256], help="for grid, inputs")
-    flags.add_argument("--seq", nargs="+", action="extend", type=report.positive, help="instead of a table's lengths")
-    flags.add_argument(
-        "--limit", type=float, default=1, metavar="SECONDS", help="do not time a call that takes longer; by default 1"
-    )
+    tables, count = [name for name in TABLES if name != "files"], spelled(_harness.count_from)
+    add_names(flags, "--table", f"of {', '.join(tables)}; by default the first three", read=spelled(str, tables))
+    add_names(flags, "--kernel", "our contenders; by default the table's")
+    add_names(flags, "--peer", f"of {', '.join(PEERS)}; by default the table's", "*", spelled(str, PEERS))
+    add_names(flags, "--dtype", "of fp16, bf16, fp8; by default fp16", read=_harness.dtype_from)
+    dim = spelled(_harness.count_from, [64, 128, 256])
+    flags.add_argument("--dim", nargs="+", action="extend", type=dim, help="of 64, 128, 256; by default 64 and 128")
+    flags.add_argument("--seq", nargs="+", action="extend", type=count, help="instead of a table's lengths")
     flags.add_argument("--backward", action="store_true", help="check and time the backward pass instead")
-    report.add_common_flags(flags)
+    flags.add_argument("--input", nargs="+", action="extend", metavar="FILE", help="q, k and v; then no default table")
+    flags.add_argument("--layout", type=str.lower, choices=["bhsd", "bshd"], help="of those files; by default bhsd")
+    flags.add_argument("--tensors", metavar="Q,K,V", help="the names of q, k and v in those files")
+    flags.add_argument("--causal", action="store_true", help="for those files")
+    for flag, default, text in [
+        ("--limit", 1, "do not time a call that takes longer"),
+        ("--time-limit", _harness.GRID_TIME_LIMIT, "add rounds to a problem for at most this long"),
+    ]:
+        flags.add_argument(flag, type=spelled(seconds), default=default, metavar="SECONDS", help=f"{text}; {default:g}")
+    add_common_flags(flags)
 
 
 def run(options: Namespace) -> bool:
     if options.backend == "emulator":
         raise Error("peers compares times, which the emulator does not have; it needs a GPU")
-    if options.backward and ({"host", "models"} & {*(options.table or [])} or "fp8" in (options.dtype or [])):
-        raise Error("--backward has no host table and no models table, and does not take fp8")
-    if options.causal and not options.input:
-        raise Error("--causal is for the files of --input; each table has its own masks")
-    report.choose_device("gpu")
+    if options.backward and (forward_only := [name for name in options.table or [] if not TABLES[name].has_backward]):
+        raise Error(f"--backward has no {forward_only[0]} table")
+    if options.backward and "fp8" in (options.dtype or []):
+        raise Error("--backward does not take fp8")
+    if (options.causal or options.layout or options.tensors) and not options.input:
+        raise Error("--causal, --layout and --tensors are for the files of --input; each table has its own problems")
+    choose_device("gpu")
     return compare(Gpu(), options)
 
 
 @torch.no_grad()
 def compare(gpu: Gpu, options: Namespace) -> bool:
-    """Whether no contender failed its check."""
-    kernels = BACKWARD_KERNELS if options.backward else KERNELS
-    contenders = [ours(kernel) for kernel in report.find_kernels(options.kernel or kernels, gpu.device)]
-    missing = {}
-    for name in dict.fromkeys(PEERS if options.peer is None else options.peer):
-        try:
-            contenders.append(PEERS[name](name))
-        except MissingError as cause:
-            missing[name] = str(cause)
+    """Whether no contender failed its check. Whatever can be refused is, before the first problem."""
+    if options.json is not None:
+        _harness.check_output(options.json, options.input or [])
+    plan = _plan(options)
+    missing: dict[str, str] = {}
+    fields = {table: _contenders(gpu, table, options, missing) for table, _ in plan}
+    for (table, dtype), problems in plan.items():
+        if not any(contender.takes(problem) for contender in fields[table] for problem in problems):
+            raise Error(f"no contender takes {dtype} in the table {table}; try stage3, flash3 or cudnn")
 
-    dtypes = dict.fromkeys(options.dtype or ["fp16"])
-    tables = _tables(options, list(dtypes))
-    in_fp8 = [contender for contender in contenders if contender.call_fp8]
-    if "fp8" in dtypes and not (tables and in_fp8):
-        raise Error(
-            "fp8 needs a table other than host, and a contender that takes it: stage3, a tlp kernel, flash3 or cudnn"
-        )
-
-    machine = report.describe_machine(gpu.device) | {"cudnn": _cudnn_version()}
-    report.print_facts(machine)
-    print(f"Every output is checked on {CHECKED_ROWS} rows of each head, and for NaN everywhere.")
-    if options.backward:
-        print("Gradients are checked whole, with dO zero outside those rows. Stage 3's backward pass is stage 2's.")
+    cudnn = _cudnn_version()
+    say(f"{_harness.machine_text(gpu.device.type == 'cuda')}\nPyTorch {torch.__version__}, cuDNN {cudnn or 'none'}")
+    say("Every result is checked against float64 on a sample of each head's rows, and for NaN everywhere.")
     for name, reason in missing.items():
-        print(f"{name} is missing: {reason}")
-    if "fp8" in dtypes and len(in_fp8) < len(contenders):
-        print(f"Not in fp8: {', '.join(contender.name for contender in contenders if not contender.call_fp8)}")
+        say(f"{name} is missing: {reason}")
 
+    records: list[dict[str, object]] = []
+    results: dict[str, object] = {"cudnn": cudnn, "missing": missing, "rows": records, "complete": False}
     rows: list[Row] = []
-    for (table, dtype), cells in tables.items():
-        field = in_fp8 if dtype == "fp8" else contenders
-        problems = [replace(problem, backward=options.backward) for problem in cells]
-        for row in _race_all(gpu, table, problems, FUNCTIONS if table == "host" else field, options.limit):
+    for (table, _), problems in plan.items():
+        for row in _race_all(gpu, table, problems, fields[table], options):
             rows.append(row)
-            results = machine | {"checked_rows": CHECKED_ROWS, "missing": missing, "rows": [r.record() for r in rows]}
-            report.write_json(options.json, "peers", results)  # now, so that a run that is cut short keeps its rows
-        peer_tables.print_results(rows[-len(problems) :])
-    return all(result.status != "failed" for row in rows for result in row.results)
+            records.append({"table": table} | row.record)
+            results["checked_rows"] = min(each.record["problem"]["checked_rows"] for each in rows)
+            if _can_be_rewritten(options.json):  # so that a run that is cut short keeps its rows
+                write_json(options.json, "peers", gpu.device, results)
+        print_results(TABLES[table], rows[-len(problems) :], [each.name for each in fields[table] if each.ours])
+        if table == "decode":
+            results["ceilings"] = {"memory_bytes_per_second": (rate := gpu.memory_bytes_per_second())}
+            say(f"A plain sum or copy reaches {rate / 1e12:.2f} TB/s on this card.")
+    write_json(options.json, "peers", gpu.device, results | {"complete": True})
+    return all(result.status != "failed" for row in rows for result in row.results.values())
 
 
-def _tables(options: Namespace, dtypes: Sequence[str]) -> dict[tuple[str, str], list[Problem]]:
-    """The problems by table and type. A file is read now, so that a bad one is refused before minutes of work."""
-    by_default = [] if options.input else BACKWARD_TABLES if options.backward else TABLES
-    tables = {
-        (table, dtype): peer_tables.problems(table, dtype, options.dim or [64, 128], options.seq)
-        for table, dtype in product(options.table or by_default, dtypes)
-        if (table, dtype) != ("host", "fp8")
+def _plan(options: Namespace) -> dict[tuple[str, str], list[Problem]]:
+    """The problems by table and type."""
+    dtypes, dims, lengths = options.dtype or ["fp16"], options.dim or [64, 128], sorted(set(options.seq or []))
+    usual = (
+        [] if options.input else [name for name in USUAL_TABLES if TABLES[name].has_backward or not options.backward]
+    )
+    plan = {
+        (t, dtype): TABLES[t].problems(dtype, dims, lengths) for t, dtype in product(options.table or usual, dtypes)
     }
-    if options.input:
-        for dtype in dtypes:
-            tables["files", dtype] = [peer_tables.file_problem(path, dtype, options.causal) for path in options.input]
-    return tables
+    names = tuple(options.tensors.split(",")) if options.tensors else ()
+    for dtype, path in product(dict.fromkeys(dtypes), options.input or []):
+        request = Problem(0, 0, 0, 0, options.causal, dtype, inputs="file", file=path, tensors=names)
+        problem, notes = from_file(replace(request, layout=options.layout or "bhsd"))
+        plan.setdefault(("files", dtype), []).append(problem)
+        for note in notes:
+            progress(f"Note: {note}")
+    if not any(plan.values()):
+        raise Error("fp8 needs a table other than host and dropout")
+    return {
+        key: list(dict.fromkeys(replace(each, backward=each.backward or options.backward) for each in problems))
+        for key, problems in plan.items()
+        if problems
+    }
+
+
+def _contenders(gpu: Gpu, table: str, options: Namespace, missing: dict[str, str]) -> Sequence[Contender]:
+    usual = [name for name in TABLES[table].kernels.split() if name in BACKWARD_KERNELS or not options.backward]
+    field = [ours(kernel) for kernel in find_kernels(options.kernel or usual, gpu.device)]
+    if table == "host":
+        return FUNCTIONS
+    for name in dict.fromkeys(TABLES[table].peers.split() if options.peer is None else options.peer):
+        try:
+            field.append(PEERS[name](name))
+        except Exception as cause:  # a package that was built for another PyTorch can fail in any way
+            missing[name] = first_line(cause)
+    return field
+
+
+def _can_be_rewritten(path: str | None) -> bool:
+    return path is not None and not path.startswith("/dev/") and (Path(path).is_file() or not Path(path).exists())
 
 
 def _cudnn_version() -> int | None:
@@ -121,16 +154,14 @@ def _cudnn_version() -> int | None:
 
 
 def _race_all(
-    gpu: Gpu, table: str, problems: Sequence[Problem], contenders: Sequence[Contender], limit: float
+    gpu: Gpu, table: str, problems: Sequence[Problem], contenders: Sequence[Contender], options: Namespace
 ) -> Iterator[Row]:
-    too_slow: dict[str, Result] = {}  # for one length, and so for the longer ones that follow it
+    too_slow: dict[str, str | None] = {}  # for one length, and so for the longer ones that follow it
     for i, problem in enumerate(problems):
-        report.progress(f"{table} {i + 1}/{len(problems)}: {problem}")
+        progress(f"{table} {i + 1} of {len(problems)}: {_harness.problem_text(problem)}")
         if replace(problem, batch=0, seq=0) != replace(problems[i - 1], batch=0, seq=0):
-            too_slow.clear()
-        racing = [contender for contender in contenders if contender.name not in too_slow]
-        results = too_slow | {result.name: result for result in race(gpu, problem, racing, limit, table == "host")}
-        too_slow = {
-            name: Result(name, r.exact, r.status, r.reason) for name, r in results.items() if r.status == "too_slow"
-        }
-        yield Row(table, problem, [results[contender.name] for contender in contenders])
+            too_slow = {}
+        field = [contender for contender in contenders if contender.takes(problem)]
+        row = race(gpu, problem, field, options.limit, options.time_limit, table == "host", too_slow)
+        too_slow = {name: result.reason for name, result in row.results.items() if result.status == "too_slow"}
+        yield row

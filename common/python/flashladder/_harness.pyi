@@ -1,0 +1,69 @@
+"""The C++ harness, from harness.cpp. Tensors are contiguous and on the CPU. With `gpu` False the emulator is meant."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from torch import Tensor
+
+from ._commands.problems import Problem
+
+GRID_TIME_LIMIT: float
+MARGIN_LEGEND: str
+
+class Verdict:
+    failed: bool
+    worst_head: float
+    allowance_used: float
+
+class Timing:
+    median: float
+
+class Rung:
+    skipped: str  # why our kernel refuses the problem
+    runs: str
+    verdict: Verdict | None
+    timing: Timing | None
+
+class Referee:
+    """Makes a problem's inputs, and checks what contenders make of them."""
+
+    def __init__(self, problem: Problem, gpu: bool, /) -> None: ...
+    def tensors(self) -> list[tuple[Tensor, float]]:
+        """The bits, as int16, and the descale of q, k and v. A backward pass adds dO for timing and dO for checking."""
+    def rung(self, name: str, ours: bool, /) -> Rung: ...
+    def use_dropout_seed(self, seed: int | None) -> None:
+        """The checks expect no dropout until they are given a seed."""
+    def verdict(self, rung: Rung, results: Sequence[Tensor], /) -> Verdict:
+        """The results are O, or O, dQ, dK and dV."""
+    def record(self, rungs: Sequence[Rung], /) -> str:
+        """JSON, as for one cell of a sweep."""
+
+def check_causal(
+    qkvo: Sequence[Tensor], scale: float | None, window_left: int, descales: Sequence[Sequence[float]]
+) -> Verdict: ...
+def problem_text(problem: Problem, /) -> str: ...
+def describe_file(problem: Problem, /) -> tuple[int, int, int, int, int, list[str]]:
+    """The batch, heads, seq_q, seq_k and dim of the problem's file, and notes for the user."""
+
+def paper_grid(dims: Sequence[int], lengths: Sequence[int], /) -> list[tuple[int, int, int, int, bool]]:
+    """Batch, heads, seq, dim and causal. With no lengths it takes the paper's."""
+
+def rotated_copies(input_bytes: int, cache_bytes: int, /) -> int: ...
+def time_in_rounds(contenders: Sequence[Callable[[int], float]], time_limit: float, gpu: bool, /) -> list[Timing]:
+    """A contender makes as many calls as it is told, and returns the seconds that they took."""
+
+def speedup(kernel: Timing, baseline: Timing, /) -> tuple[float, str, str]:
+    """The speedup, and it and its margin as text."""
+
+def count_from(text: str, least: int = 1) -> int: ...
+def number_from(text: str, /) -> float: ...
+def names_from(text: str, /) -> list[str]: ...
+def dtype_from(text: str, /) -> str: ...
+def machine_text(gpu: bool, /) -> str: ...
+def table_text(titles: Sequence[str], rows: Sequence[Sequence[str]], /) -> str: ...
+def check_output(json: str, inputs: Sequence[Path | str], /) -> None: ...
+def write_atomically(path: Path | str, contents: bytes, /) -> None: ...
+def document(command: str, contents: bytes, gpu: bool, /) -> str:
+    """A whole result file: the schema and the machine, and then the keys of `contents`, which is JSON."""
+
+def with_dash_as_stdout(work: Callable[[], bool], /) -> bool: ...
