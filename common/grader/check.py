@@ -52,7 +52,7 @@ def choose_backends(asked: str | None, scratch: str, marks: Marks) -> list[Backe
 
 def short_paths(text: str) -> str:
     """Names each file from the lab's folder or from flashladder's."""
-    return re.sub(r"/\S*/kernel-\w+/", "", text.replace(f"{tempfile.gettempdir()}/", "/").replace(f"{ROOT}/", ""))
+    return re.sub(r"/\S*/kernel-\w+/", "", text.replace(f"{ROOT}/", "").replace(f"{tempfile.gettempdir()}/", "/"))
 
 
 def printed_by(backend: Backend) -> list[str]:

@@ -94,7 +94,7 @@ def check_lab(options: argparse.Namespace) -> int:
         raise Refusal("--debug needs the emulator, and a folder of format 2")
 
     marks = check(work, "emulator" if options.debug else options.backend, options.seed, options.task)
-    if marks.on_gpu and work.lab.timed is None and marks.points and not options.task:
+    if marks.on_gpu and work.lab.timed is None and marks.tasks[0].status != "failed" and not options.task:
         marks.notes += race(folder)
     if options.debug:
         marks.notes += debugger_lines(marks, folder, options.block, options.thread)

@@ -30,13 +30,15 @@ class Marked:
 def mark_one(lab: Lab, sources: list[Path], seed: int) -> Marked:
     with tempfile.TemporaryDirectory(prefix="flashladder-submission-") as scratch:
         submission = open_submission(lab, sources, Path(scratch))
-        if submission.work:
-            marks = check(submission.work, "emulator", seed, quick=True)
-        else:
-            marks = Marks(lab, seed)
-            marks.fail_all(range(1, len(lab.tasks) + 1))
+        marks, found = Marks(lab, seed), False
+        marks.fail_all(range(1, len(lab.tasks) + 1))
+        try:
+            if submission.work:
+                marks, found = check(submission.work, "emulator", seed, quick=True), True
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # the student's code can spoil a reply
+            marks.notes.append(f"Not marked, because the check could not read its results: {error!r}")
     marks.notes[:0] = submission.notes
-    return Marked(marks, submission.work is not None, submission.written)
+    return Marked(marks, found, submission.written)
 
 
 def students_in(folder: Path) -> dict[str, list[Path]]:

@@ -165,6 +165,35 @@ class Results(LabTest):
         self.assertIn("failed: No needless passes On the GPU, with scores of 100", checked.text)
         self.assertEqual(checked.score, 0)
 
+    def test_on_a_gpu_the_capstone_races_the_steps(self):
+        """./run steps is a script here, which prints its arguments."""
+        root = self.new_folder() / "handout"
+        lab("handout", 11, "--dir", root)
+        (root / "run").write_text('#!/bin/sh\nfor word; do basename -- "$word"; done\n')
+        how = pretend_gpu.environment(self.new_folder(), 80) | {"root": root}
+        raced = "steps 01_textbook.cu attention.cu --backend gpu --json race.json"
+        self.assertIn(raced, check(11, self.started(11, SOLUTIONS[11]), backend=(), **how).text)
+        self.assertNotIn(raced, check(11, self.started(11), backend=(), **how).text)
+
+
+@unittest.skipUnless(shutil.which("nvcc"), "there is no nvcc")
+class Nvcc(LabTest):
+    def test_what_no_step_has_compiles_for_a_gpu(self):
+        files = {f"starter{n}": STARTERS[n] for n in (1, 2, 3, 4, 7, 8, 9, 11)}
+        files |= {f"solution{n}": SOLUTIONS[n] for n in (8, 9)}
+
+        def test(name):
+            (file := self.new_folder() / f"{name}.cu").write_text(files[name], encoding="utf-8")
+            words = ["nvcc", "-std=c++20", "-arch=sm_80", f"-I{ROOT / 'common'}", "-ptx", file]
+            done = subprocess.run(words, cwd=file.parent, capture_output=True, text=True, check=False)
+            self.assertEqual(done.returncode, 0, done.stderr)
+
+        self.for_each(files, test)
+
+    def test_lab_7_shows_the_real_registers(self):
+        checked = check(7, self.started(7, SOLUTIONS[7]), "--task", 1, CUDACXX="nvcc")
+        self.assertRegex(checked.text, r"dim 64: \d+ registers, \d+ bytes spilled dim 128: \d+ registers")
+
 
 @unittest.skipUnless(shutil.which("gdb"), "there is no gdb")
 class Debugger(LabTest):

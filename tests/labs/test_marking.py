@@ -12,6 +12,7 @@ from support import SOLUTIONS, STARTERS, LabTest, changed, contents, lab
 RIGHT = SOLUTIONS[1]
 SEVEN = changed(RIGHT, "row_max = -INFINITY", "row_max = 0")
 HANGING = changed(RIGHT, "key < seq; ++key) row_max", "key < seq;) row_max")
+SPOILING = changed(RIGHT, "cudaFree(s);", 'fopen("reply.json", "w"); exit(0);')
 
 
 def zipped(files):
@@ -54,6 +55,7 @@ CLASS = {
     "two": ({"two/old/attention.cu": SEVEN, "two/new/attention.cu": RIGHT}, "", "these files differ"),
     "damaged": ({"damaged.zip": zipped({"attention.cu": RIGHT})[:200]}, "", "damaged.zip is damaged"),
     "huge": ({"huge.zip": zipped({"attention.cu": " " * 2**21})}, "", "too large"),
+    "spoiling": ({"spoiling/attention.cu": SPOILING}, "", "could not read its results"),
     "hanging": ({"hanging/attention.cu": HANGING}, "0", ""),
     "'=broken": ({"=broken/attention.cu": "int x = y;"}, "0", "It does not compile"),
 }
@@ -72,7 +74,7 @@ class Marking(LabTest):
         before, here = contents(folder), folder.parent
         done = lab("mark", 1, folder, "--seed", 5, cwd=here)
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertIn("Marked 8 of 12 with --seed 5. Not marked: damaged, huge, missing, two.", done.stdout)
+        self.assertIn("Marked 8 of 13 with --seed 5. Not marked: damaged, huge, missing, spoiling, two.", done.stdout)
         self.assertEqual(contents(folder), before)
 
         rows = {
