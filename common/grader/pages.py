@@ -17,6 +17,7 @@ from grader.sources import solution, starter
 DOCS = ("labs", "own-kernel", "trace", "emulator", "glossary", "accuracy", "setup", "troubleshooting")
 COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
 INSTRUCTORS = re.compile(r"\./run (lab (handout|solution|gradescope)|report .*--docs)")
+PICTURED_STEPS = {"figures/trace.png": "stage2_flash_v2/05_async.cu"}  # whose code can be read in the picture
 
 BLOCK = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?) *```\n", re.MULTILINE)
 INLINE_COMMAND = re.compile(r"`((?:\./run|diff) [^`]+)`")
@@ -30,8 +31,8 @@ def can_run(line: str, files: set[str]) -> bool:
         arguments = words[words.index("./run") + 1 :]
         if (arguments and arguments[0] not in COMMANDS) or INSTRUCTORS.search(line):
             return False
-        if arguments == ["report"] or (arguments == ["steps"] and "stage0_naive/01_textbook.cu" not in files):
-            return False
+        if arguments == ["report"] or (arguments[:1] == ["steps"] and ".cu" not in line):
+            return False  # these would measure the library, or all ten steps
     elif words and re.match(r"build[^/]*/|cmake|ctest|\.ci/|compute-sanitizer", words[0]):
         return False
     named = (file for word in words if re.match(r"(stage\d_\w+|docs|tests|common)/", word) for file in ROOT.glob(word))
@@ -59,7 +60,8 @@ def for_students(page: str, text: str, withheld: list[Lab], files: set[str]) -> 
 
     def command(match: re.Match[str]) -> str:
         name = next((word for word in match[1].split() if word != "./run" and word.isalpha()), "ladder")
-        return match[0] if can_run(match[1], files) else f"`{name}` (not in this hand-out)"
+        is_a_name = match[1].removeprefix("./run ") in COMMANDS
+        return match[0] if is_a_name or can_run(match[1], files) else f"`{name}` (not in this hand-out)"
 
     def link(match: re.Match[str]) -> str:
         target = beside(page, match[2])
@@ -76,6 +78,9 @@ def pages_for(assigned: list[Lab], withheld: list[Lab], others: set[str]) -> dic
     """The pages and their pictures. `others` are the hand-out's other files."""
     found = [*ROOT.glob("stage*/README.md"), *(ROOT / f"docs/{name}.md" for name in DOCS)]
     pages = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in found if file.is_file()}
+    for picture, step in PICTURED_STEPS.items():
+        if step not in others:
+            pages = {page: re.sub(rf"!\[.*\]\(.*{picture}\)\n\n", "", text) for page, text in pages.items()}
     pictures = {beside(page, picture) for page, text in pages.items() for picture in PICTURE.findall(text)}
     files = {*others, *pages, *pictures, "README.md"}
 

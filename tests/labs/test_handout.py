@@ -59,6 +59,7 @@ class HandOut(LabTest):
                 files = texts_in(self.exported(labs))
                 self.assertNotIn("Warning", self.said)
                 first = int(labs.partition("-")[0])
+                self.assertEqual("docs/figures/trace.png" in files, first > 6)  # it shows step 05
                 giveaway = re.compile("|".join(words for n in range(first, 11) for words in GIVEAWAYS[n]))
                 self.assertEqual(
                     {name: found[0] for name, text in files.items() if (found := giveaway.search(text))}, {}
@@ -137,6 +138,7 @@ class HandOut(LabTest):
             )
 
         seen = set()
+        (folder / "my_kernel.cu").write_text(SOLUTIONS[2], encoding="utf-8")  # the reader's own
         for week in WEEKS:
             self.assertEqual(run(f"./run lab update {shlex.quote(str(self.exported(week)))}").returncode, 0)
             pages = [folder / "README.md", *sorted(folder.glob("docs/*.md")), *sorted(folder.glob("stage*/README.md"))]
