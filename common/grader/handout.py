@@ -24,7 +24,7 @@ COPIED = (
     *(f"common/{name}/**/*" for name in ("api", "base", "cmake", "emulator", "grader", "harness", "include", "ptx")),
     *("common/reference/**/*", "common/report/**/*", "common/python/prepare.sh"),
 )
-NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$|/handout\.md$")
+NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$")
 
 
 @dataclass(frozen=True)
