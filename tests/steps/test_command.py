@@ -87,6 +87,11 @@ class Steps(unittest.TestCase):
             self.assertIn(cause, rows[Path(name).stem]["reason"])
             self.assertIn(cause, text)
 
+    def test_a_failure_on_the_emulator_gives_the_command_that_traces_it(self):
+        names = self.saved({"my wrong.cu": TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim")})
+        text, _ = self.results(*SMALL, "--backend", "emulator", "--causal", *names, status=1)
+        self.assertIn(f'./run trace "my wrong.cu" {" ".join(SMALL)} --causal\n', text)
+
     def test_what_the_emulator_lacks_gets_one_line_with_advice(self):
         lacks = {
             "ptx.cu": ('\n__device__ void f() { asm volatile("cp.async.commit_group;"); }', "use cp_async_commit()"),

@@ -65,17 +65,15 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
 
 }  // namespace
 
-int run_trace(const Options& given) {
-  Options options = given;
-  if (options.output.empty()) options.output = "trace.html";
+int run_trace(const Options& options) {
+  const std::string page = options.output.empty() ? "trace.html" : options.output;
 
-  const std::vector<steps::Step> one = steps::read_steps(options.sources);
-  const steps::Step& step = one.front();
+  const steps::Step step = steps::read_steps(options.sources).front();
   std::error_code no_such_file;
-  if (std::filesystem::equivalent(step.file, options.output, no_such_file)) {
-    refuse(options.output, " is the kernel's source, which would be lost; write to another file");
+  if (std::filesystem::equivalent(step.file, page, no_such_file)) {
+    refuse(page, " is the kernel's source, which would be lost; write to another file");
   }
-  files::check_writable(options.output);
+  files::check_writable(page);
 
   const Opened opened = open_machine({.backend = "emulator", .arch = options.machine.arch});
   const steps::Target target = steps::target_of(*opened.machine);
@@ -86,7 +84,7 @@ int run_trace(const Options& given) {
     refuse("this problem could take minutes to trace; choose a smaller --seq, or insist with --force");
 
   steps::Compiler compiler(target);
-  const steps::Compiled compiled = compiler.compile(one).front();
+  const steps::Compiled compiled = compiler.compile({&step, 1}).front();
   if (!compiled.error.empty()) throw KernelFailed(steps::with_short_paths(compiled.error));
 
   Traced traced;
@@ -104,8 +102,8 @@ int run_trace(const Options& given) {
     refuse("there is no block ", options.block, "; the last of the grid is block ", traced.largest_grid - 1);
   }
 
-  files::write_atomically(options.output, sentence(std::ifstream(page_beside(compiled.library)).rdbuf()));
-  std::cout << verdict << "\nOpen " << options.output << " in a browser.\n";
+  files::write_atomically(page, sentence(std::ifstream(page_beside(compiled.library)).rdbuf()));
+  std::cout << verdict << "\nOpen " << page << " in a browser.\n";
   return traced.passed ? kSuccess : kFailedCheck;
 }
 

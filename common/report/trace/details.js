@@ -140,7 +140,8 @@ function drawDetails(block, chosen) {
     summaryOf(block, chosen),
     productView(block, chosen, redraw),
     ["shuffle", "exp"].includes(chosen.action) && valuesView(chosen),
-    chosen.onGlobal && [sectorsView(chosen.kind.buffer, chosen.lanes, chosen.kind.bytes), addressesView(block, chosen)],
+    chosen.kind.bufferBytes > 0 &&
+      [sectorsView(chosen.kind.buffer, chosen.lanes, chosen.kind.bytes), addressesView(block, chosen)],
     matrix,
     banks,
     chosen.usesBanks && addressesView(block, chosen),
