@@ -1,7 +1,7 @@
 #include "emulator/shared_names.h"
 
 #include <algorithm>
-#include <span>
+#include <tuple>
 
 #include "base/refuse.h"
 #include "emulator/shared_memory.h"

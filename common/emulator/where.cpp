@@ -1,6 +1,7 @@
 #include "emulator/where.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <map>
 #include <mutex>

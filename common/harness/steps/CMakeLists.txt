@@ -16,7 +16,7 @@ set(preprocess ${cxx} -w -E -x c++ -U_FORTIFY_SOURCE -isystem ${common}/emulator
                -isystem "${FLASHLADDER_OTHER_CUDA_HEADERS}" -idirafter ${common} -include cuda_runtime.h)
 
 # emulator/cuda/accesses.cpp says why this is the thread sanitizer. Loads and stores must stay as they are written.
-set(compile ${cxx} -c -Wformat -fsanitize=thread -gdwarf-4 -fno-strict-aliasing -fvisibility=hidden -fno-threadsafe-statics
+set(compile ${cxx} -c -Wformat -Wno-narrowing -fsanitize=thread -gdwarf-4 -fno-strict-aliasing -fvisibility=hidden -fno-threadsafe-statics
             -ftls-model=initial-exec)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND compile -Og -fno-tree-fre -fno-aggressive-loop-optimizations --param=tsan-instrument-func-entry-exit=0)

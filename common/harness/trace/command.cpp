@@ -67,7 +67,6 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
 
 int run_trace(const Options& options) {
   const std::string page = options.output.empty() ? "trace.html" : options.output;
-
   const steps::Step step = steps::read_steps(options.sources).front();
   std::error_code no_such_file;
   if (std::filesystem::equivalent(step.file, page, no_such_file)) {
@@ -80,17 +79,17 @@ int run_trace(const Options& options) {
   if (const std::string why = step.why_it_cannot_run(target); !why.empty()) refuse(options.sources.front(), " ", why);
   const Workload workload = workload_from(options, kTracedProblem);
   validated(workload.problem());
-  if (workload.flops() > kMostFlops && !options.force)
+  if (workload.flops() > kMostFlops && !options.force) {
     refuse("this problem could take minutes to trace; choose a smaller --seq, or insist with --force");
+  }
 
   steps::Compiler compiler(target);
   const steps::Compiled compiled = compiler.compile({&step, 1}).front();
   if (!compiled.error.empty()) throw KernelFailed(steps::with_short_paths(compiled.error));
 
   Traced traced;
-  const unsigned seconds =
-      options.timeout != 0 ? options.timeout
-                           : kUsualSeconds + static_cast<unsigned>(std::min(workload.flops() / kFlopsPerSecond, 1e6));
+  const unsigned usual = kUsualSeconds + static_cast<unsigned>(std::min(workload.flops() / kFlopsPerSecond, 1e6));
+  const unsigned seconds = options.timeout != 0 ? options.timeout : usual;
   const steps::Ending ending = steps::run_apart(std::span(&traced, 1), seconds, [&](Traced* result) {
     record(options, *opened.machine, step, compiled.library, workload, *result);
   });
