@@ -45,7 +45,7 @@ if(downloaded)
   _flashladder_header_library(nlohmann_json::nlohmann_json ${downloaded}/include)
 endif()
 
-flashladder_provide(fmt VERSIONS 9 PACKAGE libfmt-dev
+flashladder_provide(fmt VERSIONS 8.1 PACKAGE libfmt-dev
                     URL https://github.com/fmtlib/fmt/archive/refs/tags/10.2.1.tar.gz
                     SHA256 1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
 if(downloaded)
