@@ -14,15 +14,16 @@ function lanesView(title, lanes) {
 /** @param {Block} block @param {Instruction} chosen */
 function addressesView(block, chosen) {
   const {buffer, bufferBytes, bytes} = chosen.kind, sources = chosen.sources;
-  const faultyLane =
-    chosen === block.fault && chosen.action !== "ldmatrix" ? (block.json.finding?.thread ?? 0) % LANES : -1;
+  const finding = chosen === block.fault ? block.json.finding : undefined;
   const lanes = chosen.lanes.map(({lane, offset}) => {
     let text = chosen.onGlobal ? globalName(buffer, offset) : sharedName(block, offset);
     if (chosen.kind.name === "cp_async") {
       const source = sources.find((from) => from.lane === lane);
       text += " ← " + (source ? globalName(chosen.operands.source ?? "", source.offset) : "zeros");
     }
-    return {lane, text, bad: lane === faultyLane || (chosen.onGlobal && (offset < 0 || offset + bytes > bufferBytes))};
+    const isAtFault =
+      finding && (finding.offset === undefined ? lane === finding.thread % LANES : offset === finding.offset);
+    return {lane, text, bad: isAtFault || (chosen.onGlobal && (offset < 0 || offset + bytes > bufferBytes))};
   });
   return lanesView("The address of each lane", lanes);
 }
