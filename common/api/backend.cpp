@@ -36,30 +36,48 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
   if (problem.q.shape.dim > kernel.max_dim) {
     return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", problem.q.shape.dim);
   }
+  if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage2 has, in fp16 and bf16";
+  if (!kernel.exact && (problem.window != Window{} || has_key_ranges(problem)))
+    return "takes no window and no key ranges";
   return std::nullopt;
 }
 
-const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, std::string_view name) {
+/// Whether to split the keys between blocks: for a few queries, or for too few tiles of 128 rows to fill the card.
+bool splitting_pays(const Problem& problem, const Device& device) {
+  const Shape& q = problem.q.shape;
+  const std::int64_t keys = problem.k.shape.seq, row_tiles = q.batch * q.heads * ((q.seq + 127) / 128);
+  return (q.seq <= 16 && keys > 256) ||
+         (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
+}
+
+std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
+  if (kernel.takes_counter) return has_key_ranges(problem) ? kCounterBytes : 0;
+  return kernel.workspace == nullptr ? 0 : kernel.workspace(problem);
+}
+
+std::size_t workspace_of(const BackwardPass& pass, const BackwardProblem& problem) {
+  return pass.workspace == nullptr ? 0 : pass.workspace(problem);
+}
+
+std::size_t given_bytes(const Launch& launch) { return launch.workspace == nullptr ? 0 : launch.workspace_bytes; }
+
+const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, std::string_view name,
+                               std::size_t workspace = SIZE_MAX) {
   const Kernel* kernel = &backend.find(name);
   const Device& device = backend.device();
   for (const std::string_view candidate : backend.find(name).first_of) {
     if (!takes(backend.find(candidate), problem.q.dtype)) continue;
     kernel = &backend.find(candidate);
-    if (!refuses_problem(*kernel, problem, device)) break;
+    if (refuses_problem(*kernel, problem, device)) continue;
+    if (!kernel->splits_keys || (splitting_pays(problem, device) && workspace_of(*kernel, problem) <= workspace)) break;
   }
   if (const auto reason = refuses_problem(*kernel, problem, device)) refuse(name, ' ', *reason);
   return *kernel;
 }
 
-/// For a Kernel and its Problem, or a BackwardPass and its BackwardProblem.
-template <class Row, class ItsProblem>
-std::size_t workspace_of(const Row& row, const ItsProblem& problem) {
-  return row.workspace == nullptr ? 0 : row.workspace(problem);
-}
-
 void check_workspace(const Launch& launch, std::size_t needed, std::string_view query) {
   if (needed == 0) return;
-  const std::size_t given = launch.workspace == nullptr ? 0 : launch.workspace_bytes;
+  const std::size_t given = given_bytes(launch);
   if (given < needed) {
     refuse(launch.kernel, " needs a workspace of ", needed, " bytes and was given ", given, "; see ", query);
   }
@@ -70,9 +88,11 @@ void check_workspace(const Launch& launch, std::size_t needed, std::string_view 
 
 /// The launch function of a Kernel or a BackwardPass.
 template <class Row>
-auto launcher_of(const Row& row) {
+auto launcher_of(const Row& row, const Problem& problem) {
   if (!row.missing.empty()) refuse("this program was linked without ", row.missing);
-  return row.launch;
+  if (problem.dropout.p == 0) return row.launch;
+  if (row.launch_with_dropout == nullptr) refuse("this program was linked without dropout");
+  return row.launch_with_dropout;
 }
 
 }  // namespace
@@ -111,11 +131,13 @@ std::size_t Backend::workspace_bytes(const Problem& problem, std::string_view na
 
 void Backend::attention(const Problem& problem, const Launch& launch) const {
   const Problem valid = validated(problem);
-  const Kernel& kernel = choose_for_valid(*this, valid, launch.kernel);
+  const Kernel& kernel = choose_for_valid(*this, valid, launch.kernel, given_bytes(launch));
   if (is_empty(valid.q.shape)) return;
   check_pointers(valid);
-  check_workspace(launch, workspace_of(kernel, valid), "workspace_bytes()");
-  launcher_of(kernel)(Call{valid, device(), launch.stream, launch.workspace});
+  std::size_t needed = workspace_of(kernel, valid);
+  if (kernel.takes_counter && given_bytes(launch) < needed) needed = 0;
+  check_workspace(launch, needed, "workspace_bytes()");
+  launcher_of(kernel, valid)(Call{valid, device(), launch.stream, needed == 0 ? nullptr : launch.workspace});
 }
 
 void Backend::quantize(const Quantization& job) const {
@@ -128,14 +150,19 @@ std::vector<Footprint> Backend::footprints(const Problem& problem, std::string_v
   const Problem valid = validated(problem);
   const Kernel& kernel = choose_for_valid(*this, valid, name);
   std::vector<Footprint> launches;
-  if (!is_empty(valid.q.shape)) launcher_of(kernel)(Call{.problem = valid, .device = device(), .dry_run = &launches});
+  if (!is_empty(valid.q.shape))
+    launcher_of(kernel, valid)(Call{.problem = valid, .device = device(), .dry_run = &launches});
   return launches;
 }
 
 const BackwardPass& Backend::choose_backward(const BackwardProblem& problem, std::string_view name) const {
   const int stage = choose_for_valid(*this, validated_backward(problem).forward, name).stage;
+  const bool for_hopper = (find(name).hopper_only || !find(name).first_of.empty()) && device().sm == 90;
+  const BackwardPass* usable = nullptr;
   for (const BackwardPass& pass : backward_passes) {
-    if (pass.stage == stage) return pass;
+    const bool built = pass.launch != nullptr || !pass.missing.empty();
+    if (!pass.hopper_only || (for_hopper && built && !problem.deterministic)) usable = &pass;
+    if (pass.stage == stage && usable != nullptr) return *usable;
   }
   refuse(name, " has no backward pass");
 }
@@ -150,7 +177,7 @@ void Backend::attention_backward(const BackwardProblem& problem, const Launch& l
   if (is_empty(valid.dq.shape) && is_empty(valid.dk.shape)) return;
   check_backward_pointers(valid);
   check_workspace(launch, workspace_of(pass, valid), "backward_workspace_bytes()");
-  launcher_of(pass)({{valid.forward, device(), launch.stream, launch.workspace}, valid});
+  launcher_of(pass, valid.forward)({{valid.forward, device(), launch.stream, launch.workspace}, valid});
 }
 
 std::vector<KernelInfo> Backend::list() const {

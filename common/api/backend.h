@@ -27,18 +27,25 @@ struct Kernel {
   int max_dim = 0;
   int min_sm = kOldestSm;
   bool hopper_only = false;
-  void (*launch)(const Call&) = nullptr;               // null if the build left the kernel out
+  bool takes_dropout = false;
+  bool splits_keys = false;               // is made for few queries on many keys
+  bool takes_counter = false;             // balances key ranges with kCounterBytes of workspace, but also runs without
+  void (*launch)(const Call&) = nullptr;  // null if the build left the kernel out
   std::size_t (*workspace)(const Problem&) = nullptr;  // null if it needs none
-  std::vector<std::string_view> first_of;              // not empty: a name for the first of these that can run
-  std::string_view missing;                            // not empty: this program was linked without that CMake target
+  void (*launch_with_dropout)(const Call&) = nullptr;
+  std::vector<std::string_view> first_of;  // not empty: a name for the first of these that suits the problem
+  std::string_view missing;                // not empty: this program was linked without that CMake target
 };
 
 /// One row of the second table, from a stage's flashladder_backward() line.
 struct BackwardPass {
-  int stage = 0;          // serves every kernel of this stage
-  std::string_view name;  // of the stage whose code it is
+  int stage = 0;
+  std::string_view name;
+  bool hopper_only =
+      false;  // it has no dropout and no deterministic mode, and leaves what it cannot do to the row above
   void (*launch)(const BackwardCall&) = nullptr;
   std::size_t (*workspace)(const BackwardProblem&) = nullptr;
+  void (*launch_with_dropout)(const BackwardCall&) = nullptr;
   std::string_view missing;  // as in Kernel
 };
 
@@ -65,7 +72,7 @@ struct Backend {
   /// Why the kernel cannot run on the current device at all, if so.
   [[nodiscard]] std::optional<std::string> unavailable(const Kernel& kernel) const;
 
-  /// The kernel that `name` stands for on this problem. Looks at no data pointer.
+  /// The kernel that `name` stands for on this problem, given its workspace. Follows no data pointer.
   [[nodiscard]] const Kernel& choose(const Problem& problem, std::string_view name) const;
 
   [[nodiscard]] std::size_t workspace_bytes(const Problem& problem, std::string_view name) const;

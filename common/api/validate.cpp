@@ -91,6 +91,18 @@ void check_rows_are_distinct(std::string_view name, const View<void>& output) {
   }
 }
 
+void check_mask_and_dropout(const Problem& p) {
+  if (p.window.left < -1 || p.window.right < -1) {
+    refuse("the window is (", p.window.left, ", ", p.window.right,
+           "), but each side must be at least 0, or -1 for no limit");
+  }
+  for (const KeyIndices& indices : {p.key_range.start, p.key_range.end}) {
+    if (indices.batch_stride < 0 || indices.seq_stride < 0) refuse("a key range has a negative stride");
+  }
+  if (std::isnan(p.dropout.p) || p.dropout.p < 0 || p.dropout.p > 1)
+    refuse("dropout's p is ", p.dropout.p, ", but must be from 0 to 1");
+}
+
 float settled_scale(const Problem& p) {
   const float scale = p.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(p.q.shape.dim))));
   if (!std::isfinite(scale)) refuse("scale is ", scale, ", but must be finite");
@@ -134,10 +146,7 @@ Problem validated(Problem problem) {
   settle_strides("o", problem.o);
   check_rows_are_distinct("o", problem.o);
   problem.scale = settled_scale(problem);
-  if (problem.window != Window{} || problem.key_range.start.data != nullptr || problem.key_range.end.data != nullptr ||
-      problem.dropout.p != 0) {
-    refuse("no kernel takes a window, a key range or dropout");
-  }
+  check_mask_and_dropout(problem);
   return problem;
 }
 
@@ -150,6 +159,13 @@ void check_pointers(const Problem& problem) {
   for (const float* descale : {problem.descales.q, problem.descales.k, problem.descales.v}) {
     if (reinterpret_cast<std::uintptr_t>(descale) % alignof(float) != 0) refuse("a descale is not aligned to 4 bytes");
   }
+  for (const std::int32_t* indices : {problem.key_range.start.data, problem.key_range.end.data}) {
+    if (reinterpret_cast<std::uintptr_t>(indices) % 4 != 0) refuse("a key range is not aligned to 4 bytes");
+  }
+  if (problem.dropout.p == 0) return;
+  if (problem.dropout.seed == nullptr) refuse("dropout needs a seed");
+  if (reinterpret_cast<std::uintptr_t>(problem.dropout.seed) % 8 != 0)
+    refuse("dropout's seed is not aligned to 8 bytes");
 }
 
 BackwardProblem validated_backward(BackwardProblem problem) {

@@ -8,6 +8,10 @@
 
 namespace flashladder {
 
+inline bool has_key_ranges(const Problem& problem) {
+  return problem.key_range.start.data != nullptr || problem.key_range.end.data != nullptr;
+}
+
 /// Checks types, shapes, strides and scale, and returns the problem with its scale and strides filled in.
 /// The stride of an axis of size 1 is never used, so any value is accepted there and becomes 0.
 Problem validated(Problem problem);

@@ -45,14 +45,16 @@ function(flashladder_kernel_objects target backend)
 endfunction()
 
 # flashladder_kernel(<name> SOURCE <file> LAUNCH <function> [WORKSPACE <function>] [DTYPES <type>...] [MAX_DIM <n>]
-#                    [MIN_SM <n>] [HOPPER_ONLY] [TOLERANCE <error>] [OFF_LADDER] [TUNE <a list in Tuning.cmake>])
+#                    [MIN_SM <n>] [HOPPER_ONLY] [TOLERANCE <error>] [OFF_LADDER] [TUNE <a list in Tuning.cmake>]
+#                    [DROPOUT <file>] [SPLITS_KEYS] [TAKES_COUNTER])
 # flashladder_kernel(<name> FIRST_OF <name>...)
 #
 # The name starts with its stage, as in stage3/tlp, and the target of that name (stage3) builds the stage alone.
 # A kernel with a TOLERANCE is not exact. Its relative error on standard normal fp16 inputs must stay below that number.
+# The DROPOUT file defines the LAUNCH function again, with _with_dropout after its name. See Kernel for the other flags.
 function(flashladder_kernel name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY;OFF_LADDER"
-                        "SOURCE;LAUNCH;WORKSPACE;MAX_DIM;MIN_SM;TOLERANCE;TUNE" "DTYPES;FIRST_OF")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY;OFF_LADDER;TAKES_COUNTER;SPLITS_KEYS"
+                        "SOURCE;LAUNCH;WORKSPACE;MAX_DIM;MIN_SM;TOLERANCE;TUNE;DROPOUT" "DTYPES;FIRST_OF")
   if(NOT name MATCHES "^stage([0-9])" OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "flashladder_kernel(${name}): see common/cmake/Kernels.cmake for the arguments")
   endif()
@@ -61,7 +63,6 @@ function(flashladder_kernel name)
     add_custom_target(stage${stage})
   endif()
 
-  set_property(GLOBAL APPEND PROPERTY flashladder_default_kernels ${arg_FIRST_OF})
   _flashladder_kernel_traits(traits)
   foreach(backend IN LISTS FLASHLADDER_BACKENDS)
     string(MAKE_C_IDENTIFIER "${name}_${backend}" objects)
@@ -79,6 +80,7 @@ function(flashladder_kernel name)
     if(TARGET ${objects})
       add_dependencies(stage${stage} ${objects})
       set_target_properties(${objects} PROPERTIES flashladder_launch ${arg_LAUNCH} flashladder_workspace "${arg_WORKSPACE}")
+      _flashladder_dropout(${arg_LAUNCH})
     endif()
     set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_forward_rows "${row}")
     set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_forward_objects ${objects})
@@ -95,29 +97,38 @@ function(flashladder_kernel name)
   endif()
 endfunction()
 
-# flashladder_backward(<stage> SOURCE <file>)
-# flashladder_backward(<stage> SAME_AS <stage>)
+# flashladder_backward(<stage> SOURCE <file> [DROPOUT <file>] [HOPPER_ONLY])
 #
-# The backward pass of all of a stage's kernels, declared after them. The file defines launch_backward and
+# The backward pass of a stage's kernels, declared after them. The file defines launch_backward and
 # backward_workspace_bytes in the stage's namespace.
 function(flashladder_backward stage)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;SAME_AS" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOPPER_ONLY" "SOURCE;DROPOUT" "")
   string(REPLACE "stage" "" number ${stage})
-  set(owner ${stage})
-  if(arg_SAME_AS)
-    set(owner ${arg_SAME_AS})
+  set(row ".stage = ${number}, .name = \"${stage}\"")
+  if(arg_HOPPER_ONLY)
+    string(APPEND row ", .hopper_only = true")
   endif()
+  list(FILTER ARGN INCLUDE REGEX "^HOPPER_ONLY$")
   foreach(backend IN LISTS FLASHLADDER_BACKENDS)
-    set(objects ${owner}_backward_${backend})
-    if(arg_SOURCE)
-      flashladder_kernel_objects(${objects} ${backend} ${arg_SOURCE})
+    set(objects ${stage}_backward_${backend})
+    flashladder_kernel_objects(${objects} ${backend} ${arg_SOURCE} ${ARGN})
+    if(TARGET ${objects})
       add_dependencies(${stage} ${objects})
       set_target_properties(${objects} PROPERTIES flashladder_launch ${stage}::launch_backward
                                                   flashladder_workspace ${stage}::backward_workspace_bytes)
+      _flashladder_dropout(${stage}::launch_backward)
     endif()
-    set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_backward_rows ".stage = ${number}, .name = \"${owner}\"")
+    set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_backward_rows "${row}")
     set_property(GLOBAL APPEND PROPERTY flashladder_${backend}_backward_objects ${objects})
   endforeach()
+endfunction()
+
+# Makes <the caller's objects>_dropout, if it was given a DROPOUT file.
+function(_flashladder_dropout launch)
+  if(arg_DROPOUT)
+    flashladder_kernel_objects(${objects}_dropout ${backend} ${arg_DROPOUT})
+    set_target_properties(${objects}_dropout PROPERTIES flashladder_launch_with_dropout ${launch}_with_dropout)
+  endif()
 endfunction()
 
 # The members of Kernel that are the same for every backend, from the caller's arg_ variables.
@@ -142,6 +153,15 @@ function(_flashladder_kernel_traits result)
   endif()
   if(arg_HOPPER_ONLY)
     string(APPEND traits ", .hopper_only = true")
+  endif()
+  if(arg_DROPOUT)
+    string(APPEND traits ", .takes_dropout = true")
+  endif()
+  if(arg_SPLITS_KEYS)
+    string(APPEND traits ", .splits_keys = true")
+  endif()
+  if(arg_TAKES_COUNTER)
+    string(APPEND traits ", .takes_counter = true")
   endif()
   set(${result} "${traits}" PARENT_SCOPE)
 endfunction()

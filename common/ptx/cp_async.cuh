@@ -16,7 +16,22 @@ __device__ void cp_async(Shared<T> to, const T* from, bool in_bounds = true) {
 #endif
 }
 
-/// Waits for this thread's copies. Other threads may read them only after a barrier.
+/// Closes a group: this thread's copies since its last commit.
+__device__ inline void cp_async_commit() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits until at most this thread's newest `kPending` groups are still on their way.
+template <int kPending>
+__device__ void cp_async_wait() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+/// Waits for all of this thread's copies. Other threads may read them only after a barrier.
 __device__ inline void cp_async_wait_all() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

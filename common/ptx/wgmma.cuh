@@ -96,12 +96,22 @@ __device__ void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool 
 #undef FL_INPUTS
 }
 
+/// D = Aᵀ·B, or D += Aᵀ·B if `accumulate`. A is 16 rows of 64 elements and B is 16 rows of N, both in shared memory.
+template <int N, class T>
+__device__ void wgmma_at_b(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate) {
+  static_assert(!kIsFp8<T> && N == 64);
+#define FL_INPUTS "l"(a.bits()), "l"(b.bits())
+  FL_WGMMA_16(64,  "%32", "%33, %34", "1, 1");
+#undef FL_INPUTS
+}
+
 #define FL_INPUTS "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(b.bits())
 
-/// The same in FP8 with A in registers.
+/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`, with A in registers.
 template <int N, class T>
 __device__ void wgmma_a_bt(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumulate) {
-  static_assert(kIsFp8<T> && (N == 8 || N == 64 || N == 72 || N == 96 || N == 104 || N == 128 || N == 136));
+  static_assert(N == 64 || (kIsFp8<T> && (N == 8 || N == 72 || N == 96 || N == 104 || N == 128 || N == 136)));
+  FL_WGMMA_16(64, "%32", "{%33, %34, %35, %36}, %37", "0");
   FL_WGMMA_8(8,   "%4",  "{%5, %6, %7, %8}, %9");
   FL_WGMMA_8(64,  "%32", "{%33, %34, %35, %36}, %37");
   FL_WGMMA_8(72,  "%36", "{%37, %38, %39, %40}, %41");

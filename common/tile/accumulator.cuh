@@ -87,6 +87,10 @@ struct Accumulator {
 template <class T, int kRows, int kCols>
 struct Operand {
   FragmentA<T> fragment[kRows / 16][kCols / kDepth<T>];
+
+  /// In 16 bits: elements (r, c) and (r, c + 1) for an even c, and element (r, c), counted as in an Accumulator.
+  [[nodiscard]] __device__ Packed<T> pair(int r, int c) const { return fragment[r / 2][c / 4][r % 2 + c / 2 % 2 * 2]; }
+  __device__ float operator()(int r, int c) const { return unpack(pair(r, c - c % 2))[c % 2]; }
 };
 
 /// Rounds a result to T. Two neighbouring C fragments hold just the elements of one A fragment, lane for lane, so P

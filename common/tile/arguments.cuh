@@ -6,34 +6,11 @@
 
 #include <flashladder/attention.h>
 
+#include "tile/key_mask.cuh"
 #include "tile/numbers.cuh"
 #include "tile/views.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-
-/// The key tiles that a range of query rows must visit. Later tiles are masked for all of its rows, and are skipped.
-struct KeyTiles {
-  int count;
-  int first_masked;  // the tiles before this one are visible whole to every row
-};
-
-/// Causal masks and the end of the keys are one rule: a row sees a prefix of the keys.
-struct KeyMask {
-  int seq_k;
-  int diagonal;  // row i sees the keys up to i + diagonal
-
-  explicit KeyMask(const Problem& problem) : seq_k(static_cast<int>(problem.k.shape.seq)), diagonal(seq_k) {
-    if (problem.mask == Mask::causal) diagonal = seq_k - static_cast<int>(problem.q.shape.seq);
-    if (problem.mask == Mask::causal_top_left) diagonal = 0;
-  }
-
-  [[nodiscard]] __device__ int visible_keys(int row) const { return max(0, min(seq_k, row + diagonal + 1)); }
-
-  /// A row's sum of P. If the row sees keys and the sum is 0, all of its scores have overflowed to −inf.
-  [[nodiscard]] __device__ float checked_sum(int row, float sum) const {
-    return sum == 0 && visible_keys(row) > 0 ? kNotANumber : sum;
-  }
-};
 
 /// The hardware computes 2^x, and e^(scale · s) = 2^(c · s) with c = scale · log2(e).
 ///
@@ -63,6 +40,17 @@ struct Head {
   Matrix<const T> q, k, v;
   Matrix<OutputOf<T>> o;
   float* lse;  // one per row, or null
+  KeyMask mask;
+
+  /// Cuts K and V down to the keys that `rows` query rows from `first_row` on see. Other keys may hold NaN, and 0 · NaN
+  /// is not 0. Returns their tiles, from tile 0 on. The origin is a multiple of `step`. The whole warp must call it.
+  __device__ TileRange visit_keys(int first_row, int rows, int tile_keys, int step = 1) {
+    const Visible keys = mask.keys_of(first_row, rows);
+    const int origin = keys.some.start / step * step;
+    k = k.only_rows(keys.some, origin);
+    v = v.only_rows(keys.some, origin);
+    return keys.tiles(tile_keys, origin);
+  }
 };
 
 struct HeadIndex {
@@ -104,14 +92,12 @@ struct Arguments {
 
   [[nodiscard]] __device__ Head<T> head(int index) const {
     const HeadIndex at = locate(index);
-    return {q(at.batch, at.head), k(at.batch, at.kv_head), v(at.batch, at.kv_head), o(at.batch, at.head),
-            lse == nullptr ? nullptr : lse + int64_t{index} * q.rows};
-  }
-
-  /// The tiles of `tile_keys` keys for `rows` query rows from `first_row` on. Rows past the end of Q need none.
-  [[nodiscard]] __device__ KeyTiles key_tiles(int first_row, int rows, int tile_keys) const {
-    const int keys = first_row < q.rows ? mask.visible_keys(min(first_row + rows, q.rows) - 1) : 0;
-    return {ceil_div(keys, tile_keys), mask.visible_keys(first_row) / tile_keys};
+    return {q(at.batch, at.head),
+            k(at.batch, at.kv_head),
+            v(at.batch, at.kv_head),
+            o(at.batch, at.head),
+            lse == nullptr ? nullptr : lse + int64_t{index} * q.rows,
+            mask.of_batch(at.batch)};
   }
 
   /// How many tiles of `rows` query rows there are in the whole problem.

@@ -7,6 +7,7 @@
 #include "ptx/launch.cuh"
 #include "ptx/math.cuh"
 #include "tile/arguments.cuh"
+#include "tile/seeing_rows.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
@@ -22,6 +23,11 @@ struct alignas(8) RowStatistics {
   [[nodiscard]] __device__ float score_gradient(float p, float dp) const { return p * (dp - delta); }
 };
 
+// P is normalised, so with more than 16,384 keys it would fall among fp16's subnormals and lose digits, and dS with it.
+// On the tensor cores it is therefore kept 2^12 times too large until it has been used.
+constexpr float kLiftLog2 = 12;
+constexpr float kLift = 4096;
+
 /// A head's rows in a workspace: whole strips of 16, as the tensor cores produce them.
 __host__ __device__ constexpr int padded_rows(int rows) { return ceil_div(rows, 16) * 16; }
 
@@ -29,6 +35,14 @@ inline std::size_t bytes_for_padded_rows(const Shape& q, std::size_t row_bytes) 
   const auto rows = static_cast<std::size_t>(q.batch * q.heads * padded_rows(static_cast<int>(q.seq)));
   if (rows > SIZE_MAX / row_bytes) refuse("the backward pass needs a workspace of more than 2^64 bytes");
   return rows * row_bytes;
+}
+
+/// The start of every workspace from stage 1 on: the statistics of each row, and then what RowSearch finds.
+inline std::size_t statistics_bytes(const Problem& problem) {
+  return bytes_for_padded_rows(problem.q.shape, sizeof(RowStatistics));
+}
+inline std::size_t shared_workspace_bytes(const Problem& problem) {
+  return statistics_bytes(problem) + RowSearch::workspace_bytes(problem.k.shape);
 }
 
 /// One query head, with the keys and values that it attends to.
@@ -47,12 +61,15 @@ struct KeyTile {
   Matrix<T> dk, dv;
   int first_key;
   int first_head, end_head;  // the query heads that attend to them, counted across the batch
-};
+  int batch;
 
-/// The tiles of query rows that a range of keys must visit. Earlier tiles see none of the keys, and are skipped.
-struct RowTiles {
-  int first, end;
-  int first_unmasked;  // from this one on, every row sees every key
+  /// The tiles of `tile_rows` query rows that these keys must visit. It also cuts K and V down to the keys in use.
+  __device__ TileRange visit_rows(const RowSearch& search, int tile_rows) {
+    const SeeingRows seeing = search(batch, first_key);
+    k = k.only_rows(seeing.keys, 0);
+    v = v.only_rows(seeing.keys, 0);
+    return seeing.rows.tiles(tile_rows);
+  }
 };
 
 template <class T>
@@ -60,13 +77,15 @@ struct BackwardArguments : Arguments<T> {
   Tensor<const T> d_o;
   Tensor<T> dq, dk, dv;
   const float* d_lse;
-  RowStatistics* statistics;  // the start of the workspace, in stages 1 and 2
-  float factor;               // the scale, by which dQ and dK are multiplied once, at the end
-  float c;                    // scale · log2(e). No maximum is taken here, so it may be negative.
-  int kv_heads;               // per batch entry
-  int all_kv_heads;           // batch × kv_heads
+  RowStatistics* statistics;
+  RowSearch search;
+  float factor;      // the scale, by which dQ and dK are multiplied once, at the end
+  float c;           // scale · log2(e). No maximum is taken here, so it may be negative.
+  int kv_heads;      // per batch entry
+  int all_kv_heads;  // batch × kv_heads
 
-  explicit BackwardArguments(const BackwardCall& call)
+  /// For a kernel whose blocks have `tile_keys` keys each.
+  BackwardArguments(const BackwardCall& call, int tile_keys)
       : Arguments<T>(call.problem),
         d_o(call.backward.d_o),
         dq(call.backward.dq),
@@ -74,6 +93,8 @@ struct BackwardArguments : Arguments<T> {
         dv(call.backward.dv),
         d_lse(call.backward.d_lse),
         statistics(static_cast<RowStatistics*>(call.workspace)),
+        search{this->mask, dq.rows, dk.rows, tile_keys,
+               reinterpret_cast<SeeingRows*>(statistics + statistics_bytes(call.problem) / sizeof(RowStatistics))},
         factor(call.problem.scale.value_or(1)),
         c(std::copysign(this->scale.c, factor)),
         kv_heads(static_cast<int>(call.problem.k.shape.heads)),
@@ -86,33 +107,27 @@ struct BackwardArguments : Arguments<T> {
             statistics + int64_t{index} * padded_rows(dq.rows)};
   }
 
-  /// How many tiles of `keys` keys there are in the whole problem.
-  [[nodiscard]] int64_t all_key_tiles(int keys) const { return int64_t{all_kv_heads} * ceil_div(dk.rows, keys); }
+  /// How many tiles of keys there are in the whole problem.
+  [[nodiscard]] int64_t all_key_tiles() const { return int64_t{all_kv_heads} * ceil_div(dk.rows, search.tile_keys); }
 
-  /// This block's tile, in a grid of all_key_tiles(keys) blocks. Neighbouring blocks share a head, so its Q and dO stay
-  /// in L2. The first keys go first, because under a causal mask they take longest.
-  [[nodiscard]] __device__ KeyTile<T> key_tile_of_block(int keys) const {
-    const int block = static_cast<int>(blockIdx.x);
-    const int per_head = ceil_div(dk.rows, keys);
-    const int index = block / per_head, batch = index / kv_heads, head = index % kv_heads;
+  /// A tile of one head of K and V, counted across the batch.
+  [[nodiscard]] __device__ KeyTile<T> key_tile(int index, int first_key) const {
+    const int batch = index / kv_heads, head = index % kv_heads;
     return {.k = this->k(batch, head),
             .v = this->v(batch, head),
             .dk = dk(batch, head),
             .dv = dv(batch, head),
-            .first_key = block % per_head * keys,
+            .first_key = first_key,
             .first_head = index * this->group,
-            .end_head = (index + 1) * this->group};
+            .end_head = (index + 1) * this->group,
+            .batch = batch};
   }
 
-  /// The first row that sees a key, as all later rows then do. It is past the last row if none does.
-  [[nodiscard]] __device__ int first_row_to_see(int key) const {
-    return key < dk.rows ? max(0, key - this->mask.diagonal) : static_cast<int>(kMaxLength) * 2;
-  }
-
-  /// The tiles of `tile_rows` query rows for `keys` keys from `first_key` on.
-  [[nodiscard]] __device__ RowTiles row_tiles_for(int first_key, int keys, int tile_rows) const {
-    return {first_row_to_see(first_key) / tile_rows, ceil_div(dq.rows, tile_rows),
-            ceil_div(first_row_to_see(first_key + keys - 1), tile_rows)};
+  /// This block's tile, in a grid of all_key_tiles() blocks. Neighbouring blocks share a head, so its Q and dO stay
+  /// in L2. The first keys go first, because under a causal mask they take longest.
+  [[nodiscard]] __device__ KeyTile<T> key_tile_of_block() const {
+    const int block = static_cast<int>(blockIdx.x), per_head = ceil_div(dk.rows, search.tile_keys);
+    return key_tile(block / per_head, block % per_head * search.tile_keys);
   }
 };
 

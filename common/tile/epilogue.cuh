@@ -66,18 +66,25 @@ __device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows,
 
 /// Writes a warp's rows of O and LSE, from `first_row` on. O is multiplied by `gain`.
 template <class T, int kRows, int kCols>
-__device__ void store_output(const Head<T>& head, const KeyMask& rule, int first_row,
-                             const Accumulator<kRows, kCols>& o, const RowTotals<kRows>& totals, float gain = 1) {
+__device__ void store_output(const Head<T>& head, int first_row, const Accumulator<kRows, kCols>& o,
+                             const RowTotals<kRows>& totals, float gain = 1) {
   constexpr bool kMayOverflow = std::is_same_v<T, BFloat16>;  // no other type can take a product beyond fp32
 #pragma unroll
   for (int r = 0; r < o.kLaneRows; ++r) {
     const int row = first_row + o.row(r);
-    const float sum = kMayOverflow ? rule.checked_sum(row, totals.sum[r]) : totals.sum[r];
+    const float sum = kMayOverflow ? head.mask.checked_sum(row, totals.sum[r]) : totals.sum[r];
     store_row<kMayOverflow>(head.o, row, o, r, gain * normaliser(sum));
     if (head.lse != nullptr && row < head.o.rows && lane_in_quad() == 0) {
       store(head.lse + row, totals.offset[r] + logf(sum));
     }
   }
+}
+
+/// Writes factor · x to a warp's rows of a gradient.
+template <class T, int kRows, int kCols>
+__device__ void store_gradient(const Matrix<T>& to, int first_row, const Accumulator<kRows, kCols>& x, float factor) {
+#pragma unroll
+  for (int r = 0; r < x.kLaneRows; ++r) store_row(to, first_row + x.row(r), x, r, factor);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

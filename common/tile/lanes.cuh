@@ -27,8 +27,8 @@ __device__ float max_across(float x) {
 }
 
 /// The sum over each group of `kLanes` neighbouring lanes, in all of them.
-template <int kLanes>
-__device__ float sum_across(float x) {
+template <int kLanes, class Number>
+__device__ Number sum_across(Number x) {
   for (int distance = 1; distance < kLanes; distance *= 2) x += shuffle_xor(x, distance);
   return x;
 }

@@ -2,19 +2,69 @@
 #pragma once
 
 #include "tile/accumulator.cuh"
-#include "tile/arguments.cuh"
+#include "tile/key_mask.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
-/// Sets the score of each key that its row does not see to `hidden`. The tile's corner is (first_row, first_key).
-template <int kRows, int kKeys>
-__device__ void mask(Accumulator<kRows, kKeys>& s, const KeyMask& rule, int first_row, int first_key,
-                     float hidden = -kInfinity) {
-  for (int r = 0; r < s.kLaneRows; ++r) {
-    // Counted from this lane's first column, so that each element compares it with a constant.
-    const int visible = rule.visible_keys(first_row + s.row(r)) - first_key - s.first_col();
-    for (int c = 0; c < s.kLaneCols; ++c) {
-      if (s.col_step(c) >= visible) s(r, c) = hidden;
+/// Sets row r of x to `hidden` outside a range of columns. x's column 0 is column `first_col` of that range.
+template <int kRows, int kCols>
+__device__ void keep_columns(Accumulator<kRows, kCols>& x, int r, Range kept, int first_col, float hidden) {
+  static_assert(kCols <= 128, "one bit for each column of a lane");
+  const auto columns_before = [&](int col) {  // of this lane, which has 2 in every 8
+    const int distance = min(max(col, first_col + x.first_col()) - first_col - x.first_col(), kCols);
+    return static_cast<uint32_t>((uint64_t{1} << (distance / 8 * 2 + min(distance % 8, 2))) - 1);
+  };
+  const uint32_t bits = columns_before(kept.end) & ~columns_before(kept.start);
+  for (int c = 0; c < x.kLaneCols; ++c) {
+    if ((bits >> c & 1) == 0) x(r, c) = hidden;
+  }
+}
+
+/// The keys that a warp's query rows see. Lane i holds the range of row i.
+template <int kRows>
+class WarpMask {
+ public:
+  /// Its keys are counted from key `origin`.
+  __device__ WarpMask(const KeyMask& rule, int first_row, int origin)
+      : mine_(rule.keys_of(first_row + lane_index() % kRows)) {
+    mine_ = {mine_.start - origin, mine_.end - origin};
+  }
+
+  /// Whether some row does not see all of these keys.
+  [[nodiscard]] __device__ bool hides_any(int first_key, int keys) const {
+    return any_lane(first_key < mine_.start || first_key + keys > mine_.end);
+  }
+
+  /// Sets the score of each key that its row does not see to `hidden`.
+  template <int kKeys>
+  __device__ void apply(Accumulator<kRows, kKeys>& s, int first_key, float hidden = -kInfinity) const {
+#pragma unroll
+    for (int r = 0; r < s.kLaneRows; ++r) {
+      keep_columns(s, r, {shuffle(mine_.start, s.row(r)), shuffle(mine_.end, s.row(r))}, first_key, hidden);
+    }
+  }
+
+ private:
+  Range mine_;
+};
+
+/// Sets Pᵀ to 0 where the row does not see the key. The tile's corner is (first_key, first_row).
+template <int kKeys, int kRows>
+__device__ void mask_transposed(Accumulator<kKeys, kRows>& p, const KeyMask& rule, int first_key, int first_row) {
+  first_key = uniform(first_key);  // a shuffle, or the compiler would keep every key's rows in registers
+#pragma unroll
+  for (int r = 0; r < p.kLaneRows; ++r) keep_columns(p, r, rule.rows_in_band_of(first_key + p.row(r)), first_row, 0);
+  if (!rule.has_key_ranges()) return;
+
+#pragma unroll
+  for (int first_col = 0; first_col < kRows; first_col += kWarpSize) {
+    const Range loaded = rule.keys_of(first_row + first_col + lane_index());  // each lane reads one row's range
+#pragma unroll
+    for (int c = first_col / kQuad; c < min(first_col + kWarpSize, kRows) / kQuad; ++c) {
+      const Range seen{shuffle(loaded.start, p.col(c) % kWarpSize), shuffle(loaded.end, p.col(c) % kWarpSize)};
+      for (int r = 0; r < p.kLaneRows; ++r) {
+        if (!seen.contains(first_key + p.row(r))) p(r, c) = 0;
+      }
     }
   }
 }

@@ -8,7 +8,7 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
-/// Starts filling `tile` with the rows of `matrix` from `first_row` on, and with zeros where the matrix ends.
+/// Starts filling `tile` with the rows of `matrix` from `first_row` on, and with zeros outside the matrix.
 /// Neighbouring threads copy neighbouring chunks. There is no branch, so the copies can slip in between the MMAs.
 template <int kThreads, class T, int kRows, int kCols>
 __device__ void prefetch(SwizzledTile<T, kRows, kCols> tile, const Matrix<const T>& matrix, int first_row) {
@@ -22,7 +22,8 @@ __device__ void prefetch(SwizzledTile<T, kRows, kCols> tile, const Matrix<const 
     const int rows_left = col + mine.col < matrix.cols ? matrix.rows - first_row - mine.row : 0;
 #pragma unroll
     for (int row = 0; row < kRows; row += kThreads / kThreadsPerRow) {
-      cp_async(tile.in_block(row, col, mine), from + row * matrix.row_stride, row < rows_left);
+      const bool exists = row < rows_left && (matrix.first_row == 0 || first_row + mine.row + row >= matrix.first_row);
+      cp_async(tile.in_block(row, col, mine), from + row * matrix.row_stride, exists);
     }
   }
 }

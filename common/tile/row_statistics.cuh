@@ -25,26 +25,52 @@ __device__ inline float reference_from(float lse) {
   return fabsf(lse) < 0x1p20F || lse == -kInfinity ? lse * std::numbers::log2e_v<float> : kNotANumber;
 }
 
+/// A tensorized softmax sums P after rounding it, so its LSE is a little off. Over many keys that averages out. For a
+/// row that sees only a few, this returns the correction: log₂ of the sum of the P that the backward pass would make.
+template <int kLanes, class T>
+__device__ float correction_of(const BackwardHead<T>& head, int row, float c, float reference) {
+  constexpr int kFewKeys = 16;
+  Range keys = head.mask.keys_of(row);
+  if (row >= head.q.rows || keys.end - keys.start > kFewKeys) keys = {};
+  float sum = 0;
+  for (int key = keys.start; any_lane(key < keys.end); ++key) {
+    float score = 0;
+    for (int col = lane_index() % kLanes * kChunkElements; key < keys.end && col < head.q.cols;
+         col += kLanes * kChunkElements) {
+      add_dot(score, load_floats<kChunkElements>(head.q(row, col)), load_floats<kChunkElements>(head.k(key, col)));
+    }
+    score = sum_across<kLanes>(score);
+    if (key < keys.end) sum += RowStatistics{reference}.probability(score, c);
+  }
+  return keys.empty() ? 0 : fast_log2(sum);
+}
+
 constexpr int kStatisticsRows = 16;  // per block
 constexpr int kStatisticsLanes = 8;  // per row
+constexpr int kStatisticsThreads = kStatisticsRows * kStatisticsLanes;
 
 /// The rows that pad a head get zeros. With their Q and dO taken as 0 too, they add nothing to any gradient.
 template <class T>
-__global__ void statistics_kernel(const BackwardArguments<T> args) {
+__device__ void write_statistics(const BackwardArguments<T>& args) {
   const RowTile block = args.row_tile_of_block(kStatisticsRows);
   const BackwardHead<T> head = args.backward_head(block.head);
   const int row = block.first_row + thread_index() / kStatisticsLanes;
   const float lse = row < head.q.rows ? load(head.lse + row) : 0;
-  const RowStatistics statistics{reference_from(lse), row_delta<kStatisticsLanes>(head, row)};
+  RowStatistics statistics{reference_from(lse), row_delta<kStatisticsLanes>(head, row)};
+  statistics.reference += correction_of<kStatisticsLanes>(head, row, args.c, statistics.reference);
   if (thread_index() % kStatisticsLanes == 0) store(head.statistics + row, statistics);
 }
 
-inline std::size_t statistics_bytes(const Shape& q) { return bytes_for_padded_rows(q, sizeof(RowStatistics)); }
+template <class T>
+__global__ void statistics_kernel(const BackwardArguments<T> args) {
+  write_statistics(args);
+}
 
 template <class T>
 void launch_statistics(const Call& call, const BackwardArguments<T>& args) {
-  const Grid grid{args.row_tiles(kStatisticsRows), kStatisticsRows * kStatisticsLanes};
+  const Grid grid{args.row_tiles(kStatisticsRows), kStatisticsThreads};
   launch_unless_empty(call, statistics_kernel<T>, grid, args);
+  launch_row_search(call, args.search);
 }
 
 /// For a kernel that reads them from global memory, where a tile may reach beyond the padding.

@@ -3,7 +3,7 @@
 
 #include <flashladder/attention.h>
 
-#include "ptx/types.cuh"
+#include "tile/range.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
@@ -12,9 +12,17 @@ struct Matrix {
   T* data;
   int64_t row_stride;
   int rows, cols;
+  int first_row = 0;  // the matrix has no rows before this one
 
   __device__ T* operator()(int row, int col) const { return data + row * row_stride + col; }
-  [[nodiscard]] __device__ bool contains(int row, int col) const { return row < rows && col < cols; }
+  [[nodiscard]] __device__ bool contains(int row, int col) const {
+    return first_row <= row && row < rows && col < cols;
+  }
+
+  /// A view of some rows, in which row `origin` becomes row 0. The other rows are never read, and count as zeros.
+  [[nodiscard]] __device__ Matrix only_rows(Range kept, int origin) const {
+    return {(*this)(origin, 0), row_stride, kept.end - origin, cols, kept.start - origin};
+  }
 };
 
 /// [batch, heads, seq, dim]: a matrix for each head.

@@ -46,17 +46,18 @@ __device__ Accumulator<kRows, kKeys> q_times_kt(SwizzledTile<T, kBlockRows, kWid
   return s;
 }
 
-/// O += P V: [kRows × kKeys] · [kKeys × kWidth]. V lies row by row, so ldmatrix transposes it on the way.
-template <class T, int kRows, int kKeys, int kWidth>
-__device__ void accumulate_pv(Accumulator<kRows, kWidth>& o, const Operand<T, kRows, kKeys>& p,
-                              SwizzledTile<T, kKeys, kWidth> v_tile) {
+/// O += P V: [kRows × kKeys] · [kKeys × kCols]. V lies row by row, so ldmatrix transposes it on the way.
+/// An O that is narrower than V takes the columns from `first_col` on.
+template <class T, int kRows, int kCols, int kKeys, int kWidth>
+__device__ void accumulate_pv(Accumulator<kRows, kCols>& o, const Operand<T, kRows, kKeys>& p,
+                              SwizzledTile<T, kKeys, kWidth> v_tile, int first_col = 0) {
 #pragma unroll
   for (int key = 0; key < kKeys; key += 16) {
     FragmentA<T> a[kRows / 16];
     for (int strip = 0; strip < o.kStrips; ++strip) a[strip] = p.fragment[strip][key / 16];
 #pragma unroll
-    for (int col = 0; col < kWidth; col += 16) {
-      multiply_block(o, col, a, ldmatrix_transposed(v_tile.in_block(key, col, down_first())));
+    for (int col = 0; col < kCols; col += 16) {
+      multiply_block(o, col, a, ldmatrix_transposed(v_tile.in_block(key, first_col + col, down_first())));
     }
   }
 }

@@ -44,6 +44,7 @@ template <class T>
 __global__ void scores_kernel(const Parameters<T> in) {
   const auto [tile, head, row, s] = WarpRow(in);
   if (row >= s.rows) return;
+  const Range seen = head.mask.keys_of(row);
 
   for (int first_key = 0; first_key < s.cols; first_key += kKeysAtOnce) {
     const int key = first_key + quad_index();
@@ -52,7 +53,7 @@ __global__ void scores_kernel(const Parameters<T> in) {
       add_dot(dot, load_floats<kChunkElements>(head.q(row, col)), load_floats<kChunkElements>(head.k(key, col)));
     }
     dot = sum_across<kQuad>(dot);
-    const float score = key < in.args.mask.visible_keys(row) ? in.scale * dot : -kInfinity;
+    const float score = seen.contains(key) ? in.scale * dot : -kInfinity;
     if (key < s.cols && lane_in_quad() == 0) store(s(row, key), score);
   }
 }
@@ -69,7 +70,7 @@ __global__ void softmax_kernel(const Parameters<T> in) {
 
   float sum = 0;
   for (int key = lane_index(); key < s.cols; key += kWarpSize) sum += expf(load(s(row, key)) - maximum);
-  sum = in.args.mask.checked_sum(row, sum_across<kWarpSize>(sum));
+  sum = head.mask.checked_sum(row, sum_across<kWarpSize>(sum));
 
   for (int key = lane_index(); key < s.cols; key += kWarpSize) {
     store(s(row, key), expf(load(s(row, key)) - maximum) * normaliser(sum));
@@ -82,11 +83,12 @@ template <class T>
 __global__ void output_kernel(const Parameters<T> in) {
   const auto [tile, head, row, p] = WarpRow(in);
   if (row >= p.rows) return;
+  const Range keys = head.mask.key_range_of(row);  // outside it V may hold NaN, and 0 · NaN is not 0
 
   for (int first_col = 0; first_col < head.o.cols; first_col += kColsAtOnce) {
     const int col = first_col + lane_in_quad() * kChunkElements;
     Floats<kChunkElements> o{};
-    for (int key = quad_index(); head.v.contains(key, col); key += kKeysAtOnce) {
+    for (int key = keys.start + quad_index(); key < keys.end && col < head.v.cols; key += kKeysAtOnce) {
       add_scaled(o, load(p(row, key)), load_floats<kChunkElements>(head.v(key, col)));
     }
     for (int distance = kQuad; distance < kWarpSize; distance *= 2) {  // each quad has summed an eighth of the keys

@@ -2,6 +2,7 @@
 // registers, and the next tile is copied while this one is multiplied.
 #pragma once
 
+#include "dropout.cuh"
 #include "ptx/stamp.cuh"
 #include "softmax.cuh"
 #include "tile/mask.cuh"
@@ -10,14 +11,22 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
-template <class T, class Tiles>
-__global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
+template <class T>
+struct ForwardParameters : Arguments<T> {
+  DropoutRate dropout;
+};
+
+/// Dropout is NoDropout or DropoutMask. A first reading can ignore it.
+template <class T, class Tiles, class Dropout>
+__global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const ForwardParameters<T> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
-  const Head<T> head = args.head(block.head);
-  const KeyTiles key_tiles = args.key_tiles(block.first_row, Tiles::kRows, Tiles::kKeys);
-  const int first_masked = uniform(key_tiles.first_masked);
+  Head<T> head = args.head(block.head);
+  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Dropout::kKeyStep);
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
+  const int first_row = block.first_row + warp_row;
+  const WarpMask<Tiles::kWarpRows> mask(head.mask, first_row, key_tiles.origin);
+  const Dropout dropout(args.dropout, block.head);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(k_tile, head.k, 0);
@@ -29,12 +38,12 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
 
   typename Tiles::Output o{};
   OnlineSoftmax<T, Tiles> softmax(args.scale.c);
-  for (int tile = 0; tile < key_tiles.count; ++tile) {
+  for (int tile = 0; tile < key_tiles.end; ++tile) {
     stamp(Phase::q_times_kt, tile);
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S
     auto s = q_times_kt<Tiles::kWarpRows>(q_tile, warp_row, k_tile);  // S = Q Kᵀ, [kWarpRows × kKeys] per warp
-    if (tile >= first_masked) mask(s, args.mask, block.first_row + warp_row, first_key);
+    if (mask.hides_any(first_key, Tiles::kKeys)) mask.apply(s, first_key);
     wait_for_prefetches();  // V is here, and every warp is done with K
 
     stamp(Phase::softmax, tile);
@@ -42,10 +51,10 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     const auto p = softmax.update(s, o);  // P = 2^(c·S − m); rescales O
 
     stamp(Phase::accumulate_pv, tile);
-    accumulate_pv(o, p, v_tile);  // O += P V
-    wait_for_prefetches();        // the next K is here, and every warp is done with V
+    accumulate_pv(o, dropout.drop(p, first_row, key_tiles.origin + first_key), v_tile);  // O += P V
+    wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
-  store_output(head, args.mask, block.first_row + warp_row, o, softmax.finish());
+  store_output(head, first_row, o, softmax.finish(), args.dropout.gain);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -20,16 +20,19 @@ if(TARGET stage3_ilp_gpu)
   endif()
 endif()
 
-flashladder_kernel(stage3/tlp-vector SOURCE tlp/softmax_vector.cu LAUNCH stage3::tlp::launch_vector
-                   HOPPER_ONLY DTYPES fp16 bf16 fp8)
-flashladder_kernel(stage3/tlp-paper SOURCE tlp/softmax_paper.cu LAUNCH stage3::tlp::launch_paper
-                   HOPPER_ONLY DTYPES fp8)
-flashladder_kernel(stage3/tlp-deferred SOURCE tlp/softmax_deferred.cu LAUNCH stage3::tlp::launch_deferred
-                   HOPPER_ONLY DTYPES fp16 bf16 fp8)
-flashladder_kernel(stage3/tlp SOURCE tlp/softmax_tensorized.cu LAUNCH stage3::tlp::launch_tensorized
-                   HOPPER_ONLY DTYPES fp16 bf16 fp8)
+function(tlp_kernel name variant)
+  flashladder_kernel(stage3/${name} SOURCE tlp/softmax_${variant}.cu LAUNCH stage3::tlp::launch_${variant} HOPPER_ONLY
+                     TAKES_COUNTER DTYPES ${ARGN})
+endfunction()
+tlp_kernel(tlp-vector vector fp16 bf16 fp8)
+tlp_kernel(tlp-paper paper fp8)
+tlp_kernel(tlp-deferred deferred fp16 bf16 fp8)
+tlp_kernel(tlp tensorized fp16 bf16 fp8)
 
-flashladder_kernel(stage3 FIRST_OF stage3/tlp stage3/ilp DTYPES fp16 bf16 fp8)
+flashladder_kernel(stage3/decode SOURCE decode/launch.cu LAUNCH stage3::decode::launch_attention
+                   WORKSPACE stage3::decode::workspace_bytes SPLITS_KEYS OFF_LADDER)
 
-# FlashAttention-T has no backward pass.
-flashladder_backward(stage3 SAME_AS stage2)
+# Only dropout gets as far as stage2.
+flashladder_kernel(stage3 FIRST_OF stage3/decode stage3/tlp stage3/ilp stage2 DTYPES fp16 bf16 fp8)
+
+flashladder_backward(stage3 SOURCE backward/launch.cu HOPPER_ONLY)

@@ -6,27 +6,35 @@
 
 #include <gtest/gtest.h>
 
-#include "api/validate.h"
-
 namespace flashladder::test {
 namespace {
 
-TEST(Schedule, DealsEveryTileOnceInPairsOfEqualWork) {
-  constexpr int kRows = 128, kHeads = 6;
-  for (int per_head = 1; per_head <= 12; ++per_head) {
-    const Shape shape{1, kHeads, per_head * kRows, 64};
-    const Problem problem = validated({{.shape = shape}, {.shape = shape}, {.shape = shape}, {.shape = shape}});
-    const stage3::tlp::Schedule schedule(Arguments<Half>(problem), kRows, true, 2);
+using stage3::tlp::Schedule;
 
-    std::set<std::pair<int, int>> seen;
-    for (int i = 0; schedule.has(i); i += 2) {
-      EXPECT_EQ(schedule[i].first_row + schedule[i + 1].first_row, (per_head - 1) * kRows) << per_head << ", " << i;
-      for (const RowTile tile : {schedule[i], schedule[i + 1]}) {
-        EXPECT_TRUE(tile.head < kHeads && tile.first_row >= 0 && tile.first_row < shape.seq);
-        seen.emplace(tile.head, tile.first_row);
-      }
-    }
-    EXPECT_EQ(seen.size(), kHeads * per_head);
+void expect_every_tile_once(const Schedule& schedule, int heads, int per_head) {
+  std::set<std::pair<int, int>> seen;
+  for (int i = 0; schedule.has(i); ++i) {
+    const auto [head, in_head] = schedule[i];
+    EXPECT_TRUE(head >= 0 && head < heads && in_head >= 0 && in_head < per_head);
+    EXPECT_TRUE(seen.emplace(head, in_head).second);
+  }
+  EXPECT_EQ(seen.size(), heads * per_head);
+}
+
+TEST(Schedule, DealsEveryTileOnceInPairsOfEqualWork) {
+  for (int per_head = 1; per_head <= 12; ++per_head) {
+    const Schedule schedule(6, per_head, true, 2);
+    expect_every_tile_once(schedule, 6, per_head);
+    for (int i = 0; schedule.has(i); i += 2) EXPECT_EQ(schedule[i].in_head + schedule[i + 1].in_head, per_head - 1);
+  }
+}
+
+TEST(Schedule, WithACounterEndsOnTheShortestTiles) {
+  int counter = 0;
+  for (const int heads : {3, 8, 11}) {
+    const Schedule schedule(heads, 5, true, 2, &counter);
+    expect_every_tile_once(schedule, heads, 5);
+    for (int i = 1; i <= 3; ++i) EXPECT_EQ(schedule[5 * heads - i].in_head, 0);
   }
 }
 

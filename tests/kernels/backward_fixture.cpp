@@ -15,7 +15,7 @@ std::string stage_name(const testing::TestParamInfo<std::string>& test) { return
 
 INSTANTIATE_TEST_SUITE_P(Stages, Backward, kStages, stage_name);
 INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, kStages, stage_name);
-INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2"), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", "stage3"), stage_name);
 
 BackwardOutput Backward::expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller) {
   Inputs inputs = normal_inputs(problem.workload);
@@ -27,7 +27,7 @@ BackwardOutput Backward::expect_right(const BackwardCase& problem, const Backwar
 
   BackwardOutput output;
   for (const bool deterministic : {false, true}) {
-    if (!deterministic && GetParam() != "stage2") continue;  // stages 0 and 1 have one mode, and stage 3 has stage 2's
+    if (!deterministic && GetParam() < "stage2") continue;  // stages 0 and 1 have one mode
     output = trial.run(GetParam(), deterministic, caller);
     const Verdict verdict = check_gradients(output, forward.inputs(), trial.d_o());
     EXPECT_TRUE(verdict.outcome == Outcome::passed)

@@ -27,7 +27,7 @@ class Backward : public testing::TestWithParam<std::string> {
   static BackwardOutput expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller = {});
 };
 
-/// For what only stage 2 does.
+/// For what only stages 2 and 3 do.
 class TensorCoreBackward : public Backward {};
 
 /// For compute-sanitizer, as Smoke is.

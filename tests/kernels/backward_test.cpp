@@ -60,6 +60,19 @@ TEST_P(Backward, TileTails) {
   }
 }
 
+// Too few tiles of keys to fill even the emulator's card, so blocks share them.
+TEST_P(BackwardSmoke, GroupedHeadsOnFewKeys) {
+  expect_right({.workload = {1, 6, 1, 130, 100, 128}});
+  expect_right({.workload = {1, 1, 1, 600, 150, 24, DType::fp16, Mask::causal_top_left}});
+}
+
+// Nothing averages out over 16 elements, so a rounding that the rule does not expect shows in some head.
+TEST_P(Backward, ManyTinyHeads) {
+  for (const DType dtype : {DType::fp16, DType::bf16}) {
+    if (has(dtype)) expect_right({.workload = {.heads = on_gpu() ? 8192 : 64, .seq_q = 2, .dim = 8, .dtype = dtype}});
+  }
+}
+
 TEST_P(Backward, LongSequences) {
   if (!on_gpu()) GTEST_SKIP() << "too slow for the emulator";
   expect_right({.workload = {.seq_q = 300, .seq_k = 4096, .dim = 128, .mask = Mask::causal}});
@@ -215,7 +228,8 @@ TEST_P(Backward, OnlyStage0NeedsMoreThanLinearMemory) {
       problem.deterministic = deterministic;
       return machine().backend().backward_workspace_bytes(problem, GetParam());
     };
-    EXPECT_EQ(bytes(8192), bytes(4096) * (GetParam() == "stage0" ? 4 : 2));
+    const double growth = static_cast<double>(bytes(1 << 17)) / static_cast<double>(bytes(1 << 16));
+    EXPECT_NEAR(growth, GetParam() == "stage0" ? 4 : 2, 1e-6);
   }
 }
 

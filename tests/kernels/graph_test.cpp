@@ -59,6 +59,24 @@ TEST_P(EveryKernel, ReplaysInAGraph) {
   }
 }
 
+// One graph serves a cache that grows. V's row j is j and Q is 0, so O is the mean index of the keys in use.
+TEST_P(ExactKernel, ReplaysInAGraphWithNewKeyRanges) {
+  if (!on_gpu() || !takes({64, DType::fp16})) GTEST_SKIP() << "needs streams, and a type that holds the ramp";
+  Inputs inputs = inputs_of({{.heads = 2, .kv_heads = 1, .seq_k = 2000}, [](Inputs& in) { zero_q(in), ramp(in); }});
+  inputs.key_end = {1};
+  Trial trial(machine(), std::move(inputs));
+  const Problem problem = trial.problem();
+  const Stream stream;
+  const GuardedBuffer workspace(machine(), workspace_bytes(problem, kernel().name));
+  const Executable graph =
+      capture(stream, [&] { attention(problem, {kernel().name, stream.get(), workspace.data(), workspace.size()}); });
+  for (const std::int32_t length : {2, 65, 700, 2000}) {
+    machine().copy(const_cast<std::int32_t*>(problem.key_range.end.data), &length, sizeof(length));
+    const auto caller = [&](const Problem&, const Launch&) { replay(graph, stream); };
+    expect_o(trial.run(kernel().name, caller), [&](const Index&) { return (length - 1) / 2.0; });
+  }
+}
+
 // The second replay finds the first one's sums in the workspace.
 TEST_P(Backward, ReplaysInAGraph) {
   if (!on_gpu()) GTEST_SKIP() << "the emulator has no streams";

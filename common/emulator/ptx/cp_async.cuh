@@ -25,6 +25,21 @@ inline void land(const AsyncCopy& copy) {
     this_block().counts.overlapped_copy_bytes += kChunkBytes;
 }
 
+inline void cp_async_commit() { ++this_thread().copy_groups; }
+
+inline void wait_for_copy_groups(int pending) {
+  std::erase_if(this_thread().copies, [&](const AsyncCopy& copy) {
+    if (copy.group >= this_thread().copy_groups - pending) return false;
+    land(copy);
+    return true;
+  });
+}
+
+template <int kPending>
+void cp_async_wait() {
+  wait_for_copy_groups(kPending);
+}
+
 inline void cp_async_wait_all() {
   for (const AsyncCopy& copy : this_thread().copies) land(copy);
   this_thread().copies.clear();
@@ -33,5 +48,5 @@ inline void cp_async_wait_all() {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::cp_async, emulation::cp_async_wait_all;
+using emulation::cp_async, emulation::cp_async_commit, emulation::cp_async_wait, emulation::cp_async_wait_all;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

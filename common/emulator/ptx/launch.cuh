@@ -22,4 +22,8 @@ void launch(const Call& call, void (*kernel)(Parameters), Grid grid, const Param
                        .settings = emulation::settings()});
 }
 
+// No kernel starts early here.
+inline void wait_for_previous_kernel() {}
+inline void let_next_kernel_start() {}
+
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -23,7 +23,8 @@ Vector<Packed<T>, 4> load_matrices(Shared<T> row, Where where) {
     Matrix<uint16_t, kLanes, 8> rows;  // matrix i is rows 8i to 8i + 7
     SharedMemory& shared = this_block().shared;
     for (int lane = 0; lane < kLanes; ++lane) {
-      const Accessor reader = this_thread().accessor(where);
+      Accessor reader = this_thread().accessor(where);
+      reader.actor = this_warp().index * kLanes + lane;  // a finding names the lane that gave the address
       std::memcpy(&rows(lane, 0), shared.read(reader, lanes[lane].address, kChunkBytes), kChunkBytes);
     }
     for (int lane = 0; lane < kLanes; ++lane) {

@@ -180,6 +180,17 @@ void wgmma_a_bt(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate,
   wgmma_from_shared<N, T>({d, nullptr, a.bits(), b.bits(), accumulate}, {"wgmma_a_bt", where});
 }
 
+template <int N, class T>
+void wgmma_at_b(FragmentC* d, Descriptor<T> a, Descriptor<T> b, bool accumulate, Where where = Where::current()) {
+  WgmmaOperands mine{d, nullptr, a.bits(), b.bits(), accumulate};
+  warp_wide({"wgmma_at_b", where}, mine, [&](auto lanes) {
+    float* const values = issue_wgmma(lanes, N, kDepth<T>, where);
+    const auto whole_a = transposed(read_matrix<T, kDepth<T>, kWarpsPerGroup * kRows>(mine.a, where));
+    const auto quarters = std::bit_cast<std::array<Matrix<T, kRows, kDepth<T>>, kWarpsPerGroup>>(whole_a);
+    add_product(values, quarters[this_warp().index % kWarpsPerGroup], read_matrix<T, kDepth<T>, N>(mine.b, where));
+  });
+}
+
 /// Here and below, `a` must outlive the wait, as its registers must on a GPU.
 template <int N, class T>
 void wgmma_a_bt(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumulate, Where where = Where::current()) {
@@ -208,5 +219,6 @@ void wgmma_a_b(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumu
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::give_up_registers, emulation::pin, emulation::take_registers, emulation::wgmma_a_b,
-    emulation::wgmma_a_bt, emulation::wgmma_commit, emulation::wgmma_fence, emulation::wgmma_wait;
+    emulation::wgmma_a_bt, emulation::wgmma_at_b, emulation::wgmma_commit, emulation::wgmma_fence,
+    emulation::wgmma_wait;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

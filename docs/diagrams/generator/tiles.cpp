@@ -65,10 +65,10 @@ std::string tiling() {
     return Cell{row == kShown ? kGreen : kWhite, sentence("Q rows\n", row * kRows, "–", (row + 1) * kRows - 1)};
   });
   svg.grid(kS, kTiles, kTiles, kTile, [&](int row, int col) {
-    const KeyTiles tiles = args.key_tiles(row * kRows, kRows, kKeys);
-    if (col >= tiles.count) return Cell{kWhite, "skip"};
+    const TileRange tiles = args.mask.keys_of(row * kRows, kRows).tiles(kKeys);
+    if (!tiles.contains(col)) return Cell{kWhite, "skip"};
     if (row == kShown && col == 1) return Cell{kBlue, "now"};
-    return col >= tiles.first_masked ? Cell{kPaleOrange, "mask"} : Cell{kPaleBlue};
+    return tiles.needs_mask(col) ? Cell{kPaleOrange, "mask"} : Cell{kPaleBlue};
   });
   svg.grid({kS.x + kTiles * kTile.width + 18, kS.y}, kTiles, 1, {60, kTile.height},
            [&](int row, int /*col*/) { return Cell{row == kShown ? kBlue : kWhite, "O"}; });
@@ -80,7 +80,7 @@ std::string tiling() {
 
   svg.text({550, 128}, "One block, at its second tile", kLeftHeading);
   svg.legend({550, 148}, {{kGreen, "in shared memory"}, {kBlue, "in registers, with m and l for each row"}});
-  svg.text({550, 240}, "What key_tiles() says of a tile", kLeftHeading);
+  svg.text({550, 240}, "What visit_keys() says of a tile", kLeftHeading);
   svg.legend({550, 260}, {{kPaleBlue, "every row sees every key"},
                           {kPaleOrange, "mask: some rows see only some keys"},
                           {kWhite, "skip: no row sees any, so it is not loaded"}});

@@ -23,6 +23,7 @@ __global__ void score_gradients_kernel(const BackwardParameters<T> in) {
   if (row >= p.rows) return;
   const BackwardHead<T> head = in.args.backward_head(tile.head);
   const float delta = row_delta<kQuad>(head, row);
+  const Range keys = head.mask.key_range_of(row);  // outside it P is 0, and stays 0
 
   for (int first_key = 0; first_key < p.cols; first_key += kKeysAtOnce) {
     const int key = first_key + quad_index();
@@ -31,7 +32,8 @@ __global__ void score_gradients_kernel(const BackwardParameters<T> in) {
       add_dot(dp, load_floats<kChunkElements>(head.d_o(row, col)), load_floats<kChunkElements>(head.v(key, col)));
     }
     dp = sum_across<kQuad>(dp);
-    if (key < p.cols && lane_in_quad() == 0) store(p(row, key), load(p(row, key)) * (dp - delta) * in.args.factor);
+    if (keys.contains(key) && lane_in_quad() == 0)
+      store(p(row, key), load(p(row, key)) * (dp - delta) * in.args.factor);
   }
 }
 
@@ -40,7 +42,7 @@ enum class Gradient { dv, dk };
 /// dV = Pᵀ dO, or dK = dSᵀ Q. A warp owns one key, and sums over the rows of every query head that attends to it.
 template <class T, Gradient kWhich>
 __global__ void key_gradient_kernel(const BackwardParameters<T> in) {
-  const KeyTile<T> block = in.args.key_tile_of_block(kRows);
+  const KeyTile<T> block = in.args.key_tile_of_block();
   const Matrix<T> result = kWhich == Gradient::dv ? block.dv : block.dk;
   const int key = block.first_key + warp_index();
   if (key >= result.rows) return;

@@ -12,9 +12,9 @@ std::size_t backward_workspace_bytes(const BackwardProblem& problem) {
 
 void launch_backward(const BackwardCall& call) {
   BothTypes::select(call, [&]<class T>() {
-    const BackwardArguments<T> args(call);
+    const BackwardArguments<T> args(call, kRows);
     BackwardParameters<T> in{args, {args, args.factor, static_cast<float*>(call.workspace)}};
-    const Grid rows{args.row_tiles(kRows), kRows * kWarpSize}, keys{args.all_key_tiles(kRows), kRows * kWarpSize};
+    const Grid rows{args.row_tiles(kRows), kRows * kWarpSize}, keys{args.all_key_tiles(), kRows * kWarpSize};
 
     // The caller kept only O and LSE, so the forward kernels make P again. They must not write LSE again.
     in.forward.args.lse = nullptr;

@@ -42,15 +42,15 @@ __device__ void store_gradient(const Matrix<T>& to, int first_row, const typenam
 template <class T, class Tiles>
 __global__ void __launch_bounds__(kThreads, 2) dq_kernel(const BackwardArguments<T> args) {
   const RowTile block = args.row_tile_of_block(kRows);
-  const BackwardHead<T> head = args.backward_head(block.head);
-  const KeyTiles key_tiles = args.key_tiles(block.first_row, kRows, Tiles::kStep);
+  BackwardHead<T> head = args.backward_head(block.head);
+  const TileRange key_tiles = head.visit_keys(block.first_row, kRows, Tiles::kStep);
   const auto [q_tile, do_tile, k_tile, v_tile, ds_tile] = typename Tiles::template InSharedMemory<T>{};
 
   copy(q_tile, head.q, block.first_row);
   copy(do_tile, head.d_o, block.first_row);
 
   typename Tiles::Output dq{};
-  for (int tile = 0; tile < key_tiles.count; ++tile) {
+  for (int tile = 0; tile < key_tiles.end; ++tile) {
     const int first_key = tile * Tiles::kStep;
     copy(k_tile, head.k, first_key);
     copy(v_tile, head.v, first_key);
@@ -62,8 +62,9 @@ __global__ void __launch_bounds__(kThreads, 2) dq_kernel(const BackwardArguments
     for (int r = 0; r < kThreadRows; ++r) {
       const int row = block.first_row + row_of(r);
       const RowStatistics statistics = statistics_of(head, row);
+      const Range keys = head.mask.keys_of(row);
       for (int c = 0; c < Tiles::kThreadKeys; ++c) {
-        const bool seen = first_key + key_of(c) < args.mask.visible_keys(row);
+        const bool seen = keys.contains(key_tiles.origin + first_key + key_of(c));
         const float p = seen ? statistics.probability(s.at[r][c], args.c) : 0;
         ds.at[r][c] = statistics.score_gradient(p, dp.at[r][c]);
       }
@@ -80,8 +81,8 @@ __global__ void __launch_bounds__(kThreads, 2) dq_kernel(const BackwardArguments
 /// The same with everything transposed: here row_of() counts keys, and key_of() counts query rows.
 template <class T, class Tiles>
 __global__ void __launch_bounds__(kThreads) dk_dv_kernel(const BackwardArguments<T> args) {
-  const KeyTile<T> block = args.key_tile_of_block(kRows);
-  const RowTiles row_tiles = args.row_tiles_for(block.first_key, kRows, Tiles::kStep);
+  KeyTile<T> block = args.key_tile_of_block();
+  const TileRange row_tiles = block.visit_rows(args.search, Tiles::kStep);
   const auto [k_tile, v_tile, q_tile, do_tile, p_tile] = typename Tiles::template InSharedMemory<T>{};
 
   copy(k_tile, block.k, block.first_key);
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(kThreads) dk_dv_kernel(const BackwardArguments
   typename Tiles::Output dk{}, dv{};
   for (int index = block.first_head; index < block.end_head; ++index) {
     const BackwardHead<T> head = args.backward_head(index);
-    for (int tile = row_tiles.first; tile < row_tiles.end; ++tile) {
+    for (int tile = row_tiles.start; tile < row_tiles.end; ++tile) {
       const int first_row = tile * Tiles::kStep;
       copy(q_tile, head.q, first_row);
       copy(do_tile, head.d_o, first_row);
@@ -102,8 +103,9 @@ __global__ void __launch_bounds__(kThreads) dk_dv_kernel(const BackwardArguments
       for (int c = 0; c < Tiles::kThreadKeys; ++c) {
         const int row = first_row + key_of(c);
         const RowStatistics statistics = statistics_of(head, row);
+        const Range keys = head.mask.keys_of(row);
         for (int r = 0; r < kThreadRows; ++r) {
-          const bool seen = block.first_key + row_of(r) < args.mask.visible_keys(row);
+          const bool seen = keys.contains(block.first_key + row_of(r));
           p.at[r][c] = seen ? statistics.probability(s.at[r][c], args.c) : 0;
           ds.at[r][c] = statistics.score_gradient(p.at[r][c], dp.at[r][c]);
         }

@@ -2,6 +2,7 @@
 // one order. The price is that S and dP are computed a second time: seven products for five.
 #pragma once
 
+#include "dq_sums.cuh"
 #include "tile/mask.cuh"
 #include "tile/warp_products.cuh"
 #include "tiles.cuh"
@@ -25,14 +26,16 @@ struct DqTiles {
   };
 };
 
-template <class T, class Tiles>
-__global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const BackwardArguments<T> args) {
+template <class T, class Tiles, class Dropout>
+__global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters<T, Tiles::kWidth> in) {
+  const BackwardArguments<T>& args = in.args;
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
-  const BackwardHead<T> head = args.backward_head(block.head);
-  const KeyTiles key_tiles = args.key_tiles(block.first_row, Tiles::kRows, Tiles::kKeys);
-  const int first_masked = uniform(key_tiles.first_masked);
+  BackwardHead<T> head = args.backward_head(block.head);
+  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Dropout::kKeyStep);
   const auto [q_tile, do_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows, first_row = block.first_row + warp_row;
+  const WarpMask<Tiles::kWarpRows> mask(head.mask, first_row, key_tiles.origin);
+  const Dropout dropout(in.dropout, block.head);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(do_tile, head.d_o, block.first_row);
@@ -42,10 +45,11 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const BackwardAr
   for (int r = 0; r < dq.kLaneRows; ++r) rows[r] = statistics_of(head, first_row + dq.row(r));
   wait_for_prefetches();
 
-  for (int tile = 0; tile < key_tiles.count; ++tile) {
+  for (int tile = 0; tile < key_tiles.end; ++tile) {
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(k_tile, head.k, first_key);
-    const auto dp = q_times_kt<Tiles::kWarpRows>(do_tile, warp_row, v_tile);  // dP = dO Vᵀ
+    auto dp = q_times_kt<Tiles::kWarpRows>(do_tile, warp_row, v_tile);  // dP = dO Vᵀ
+    dropout.drop_gradients(dp, first_row, key_tiles.origin + first_key, in.dropout.gain);
     wait_for_prefetches();  // K is here, and every warp is done with V
 
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key + Tiles::kKeys);
@@ -55,7 +59,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const BackwardAr
         ds(r, c) = rows[r].score_gradient(rows[r].probability(ds(r, c), args.c), dp(r, c));
       }
     }
-    if (tile >= first_masked) mask(ds, args.mask, first_row, first_key, 0);
+    if (mask.hides_any(first_key, Tiles::kKeys)) mask.apply(ds, first_key, 0);
     accumulate_pv(dq, to_operand<T>(ds), k_tile);  // dQ += dS K
     wait_for_prefetches();                         // the next V is here, and every warp is done with K
   }

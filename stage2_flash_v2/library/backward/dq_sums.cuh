@@ -1,6 +1,7 @@
 // dQ is a sum over all keys, and a block has only its own. So every block adds its share to sums in global memory.
 #pragma once
 
+#include "../dropout.cuh"
 #include "ptx/red.cuh"
 #include "tile/warp_products.cuh"
 #include "tiles.cuh"
@@ -10,6 +11,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 template <class T, int kWidth>
 struct Parameters {
   BackwardArguments<T> args;
+  DropoutRate dropout;
 
   /// A [padded rows × kWidth] matrix for each head, or null in the deterministic mode. It is stored as a warp holds it,
   /// fragment by fragment and register by register, so that the 32 floats of one instruction are neighbours.

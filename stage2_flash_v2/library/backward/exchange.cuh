@@ -9,28 +9,37 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
 /// Each lane leaves its fragments as they are, 16 bytes at a time, for the same lane of its partner.
 /// To arrive at the barrier would be enough, but compute-sanitizer reports a race unless both warps wait.
-template <class Tile, class T, int kKeys, int kRows>
-__device__ void hand_over(Tile tile, Place corner, int pair, const Operand<T, kKeys, kRows>& p) {
+template <class Tiles, class T, int kKeys, int kRows>
+__device__ void hand_over(const auto& shared, Place corner, int pair, const Accumulator<kKeys, kRows>& exact,
+                          const Operand<T, kKeys, kRows>& p) {
+  constexpr int kSteps = kRows / 16, kBlocks = kKeys / 16 * kSteps;
 #pragma unroll
-  for (int key = 0; key < kKeys; key += 16) {
-#pragma unroll
-    for (int col = 0; col < kRows; col += 16) {
-      store(tile.in_block(corner.row + key, corner.col + col, down_first()), p.fragment[key / 16][col / 16]);
+  for (int i = 0; i < kBlocks; ++i) {
+    const int strip = i / kSteps, step = i % kSteps;
+    if constexpr (Tiles::kPassesFloats) {
+      const Shared<FragmentC> mine = shared.floats + ((pair * kBlocks + i) * 2 * kWarpSize + lane_index());
+      for (int half = 0; half < 2; ++half) store(mine + half * kWarpSize, exact.fragment[strip][2 * step + half]);
+    } else {
+      store(shared.ds.in_block(corner.row + 16 * strip, corner.col + 16 * step, down_first()), p.fragment[strip][step]);
     }
   }
   barrier_sync(1 + pair, 2 * kWarpSize);
 }
 
-template <int kKeys, int kRows, class T, class Tile>
-__device__ Operand<T, kKeys, kRows> take_over(Tile tile, Place corner, int pair) {
+template <class Tiles, class T>
+__device__ auto take_over(const auto& shared, Place corner, int pair) {
+  constexpr int kKeys = Tiles::kPairKeys, kRows = Tiles::kRows, kSteps = kRows / 16, kBlocks = kKeys / 16 * kSteps;
   barrier_sync(1 + pair, 2 * kWarpSize);
-  Operand<T, kKeys, kRows> p;
+  std::conditional_t<Tiles::kPassesFloats, Accumulator<kKeys, kRows>, Operand<T, kKeys, kRows>> p;
 #pragma unroll
-  for (int key = 0; key < kKeys; key += 16) {
-#pragma unroll
-    for (int col = 0; col < kRows; col += 16) {
-      p.fragment[key / 16][col / 16] =
-          load_as<FragmentA<T>>(tile.in_block(corner.row + key, corner.col + col, down_first()));
+  for (int i = 0; i < kBlocks; ++i) {
+    const int strip = i / kSteps, step = i % kSteps;
+    if constexpr (Tiles::kPassesFloats) {
+      const Shared<FragmentC> mine = shared.floats + ((pair * kBlocks + i) * 2 * kWarpSize + lane_index());
+      for (int half = 0; half < 2; ++half) p.fragment[strip][2 * step + half] = load(mine + half * kWarpSize);
+    } else {
+      p.fragment[strip][step] =
+          load_as<FragmentA<T>>(shared.ds.in_block(corner.row + 16 * strip, corner.col + 16 * step, down_first()));
     }
   }
   sync_warp();  // share() writes where other lanes were reading
@@ -45,7 +54,7 @@ __device__ void share(Tile tile, Place corner, const Operand<T, kKeys, kRows>& d
   for (int key = 0; key < kKeys; key += 8) {
 #pragma unroll
     for (int col = 0; col < kRows; col += 8) {
-      store(tile.in_block(corner.row + key, corner.col + col, mine), pair_at(ds, key / 8, col / 4));
+      store(tile.in_block(corner.row + key, corner.col + col, mine), ds.pair(key / 8, col / 4));
     }
   }
 }

@@ -15,12 +15,11 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
-template <class T, class Tiles>
+template <class T, class Tiles, class Dropout>
 __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Parameters<T, Tiles::kWidth> in) {
   const BackwardArguments<T>& args = in.args;
-  const KeyTile<T> block = args.key_tile_of_block(Tiles::kKeys);
-  const RowTiles row_tiles = args.row_tiles_for(block.first_key, Tiles::kKeys, Tiles::kRows);
-  const int first_unmasked = uniform(row_tiles.first_unmasked);
+  KeyTile<T> block = args.key_tile_of_block();
+  const TileRange row_tiles = block.visit_rows(args.search, Tiles::kRows);
   const typename Tiles::template InSharedMemory<T> shared{};
   const int warp = warp_index(), pair = warp % Tiles::kPairs;
   const int pair_key = pair * Tiles::kPairKeys;  // where this pair's keys start in the tiles of K, V and dSᵀ
@@ -32,15 +31,16 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
   typename Tiles::Gradient gradient{};  // dV or dK
   for (int index = block.first_head; index < block.end_head; ++index) {
     const BackwardHead<T> head = args.backward_head(index);
+    const Dropout dropout(in.dropout, index);
     const auto accumulate_dq = [&](int tile) {
-      if (in.dq_sums != nullptr && tile >= row_tiles.first) add_ds_times_k<Tiles>(in, shared, warp, index, tile);
+      if (in.dq_sums != nullptr && tile >= row_tiles.start) add_ds_times_k<Tiles>(in, shared, warp, index, tile);
     };
-    prefetch_rows<Tiles::kThreads>(shared.rows(row_tiles.first), head, row_tiles.first * Tiles::kRows);
+    prefetch_rows<Tiles::kThreads>(shared.rows(row_tiles.start), head, row_tiles.start * Tiles::kRows);
     wait_for_prefetches();
 
     // dQ needs the whole of dSᵀ, and so lags one tile behind. One warp of a pair does its share first and the other
     // last, so that while either is at the softmax the other keeps the tensor cores busy.
-    for (int tile = row_tiles.first; tile < row_tiles.end; ++tile) {
+    for (int tile = row_tiles.start; tile < row_tiles.end; ++tile) {
       const int first_row = tile * Tiles::kRows;
       const auto [q_tile, do_tile, statistics] = shared.rows(tile);
       const Place corner{pair_key, Tiles::ds_col(tile)};  // of this pair's part of dSᵀ, where Pᵀ passes through
@@ -49,16 +49,17 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
       if (is_dv_warp) {
         auto s = q_times_kt<Tiles::kPairKeys>(shared.k, pair_key, q_tile);  // Sᵀ = K Qᵀ, [kPairKeys × kRows]
         exponentiate(s, statistics, args.c);                                // Pᵀ = 2^(c·Sᵀ − LSE·log2 e)
-        if (tile < first_unmasked) mask_transposed(s, args, block.first_key + pair_key, first_row);
+        if (row_tiles.needs_mask(tile)) mask_transposed(s, head.mask, block.first_key + pair_key, first_row);
+        dropout.mark_transposed(s, block.first_key + pair_key, first_row);
         const auto p = to_operand<T>(s);
-        hand_over(shared.ds, corner, pair, p);
-        accumulate_pv(gradient, p, do_tile);  // dV += Pᵀ dO
+        hand_over<Tiles>(shared, corner, pair, s, p);
+        accumulate_pv(gradient, dropout.without_marked(p), do_tile);  // dV += Pᵀ dO
         accumulate_dq(tile - 1);
       } else {
         accumulate_dq(tile - 1);
         const auto dp = q_times_kt<Tiles::kPairKeys>(shared.v, pair_key, do_tile);  // dPᵀ = V dOᵀ
-        const auto p = take_over<Tiles::kPairKeys, Tiles::kRows, T>(shared.ds, corner, pair);
-        const auto ds = score_gradients(p, dp, statistics);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+        const auto p = take_over<Tiles, T>(shared, corner, pair);
+        const auto ds = score_gradients<Dropout, T>(p, dp, statistics, in.dropout.gain);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
         share(shared.ds, corner, ds);
         accumulate_pv(gradient, ds, q_tile);  // dK += dSᵀ Q
       }
@@ -68,7 +69,7 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
   }
   cp_async_wait_all();  // for K and V, if no head attends to them
   store_gradient(is_dv_warp ? block.dv : block.dk, block.first_key + pair_key, gradient,
-                 is_dv_warp ? 1 / kLift : args.factor);
+                 is_dv_warp ? in.dropout.gain / kLift : args.factor);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -29,6 +29,10 @@ struct PairTiles {
   static constexpr int kPatchRows = std::min(kRows, 32);
   static constexpr int kPatchCols = kRows * kWidth / kWarps / kPatchRows;
 
+  /// P passes within a pair in 16 bits, so dS is rounded twice. That shows only in a gradient of very few elements,
+  /// and the smallest tiles, which such problems use, have room to pass P in fp32.
+  static constexpr bool kPassesFloats = kKeys * kRows * kWidth <= 64 * 32 * 64;
+
   using Gradient = Accumulator<kPairKeys, kWidth>;
 
   // Even and odd tiles of rows have their own buffers and their own columns of dSᵀ, so one barrier a tile is enough.
@@ -40,10 +44,12 @@ struct PairTiles {
     using Keys = SwizzledTile<T, kKeys, kWidth>;
     using ScoreGradients = SwizzledTile<T, kKeys, std::max(2 * kRows, 64)>;
     static constexpr int kTileBytes = 2 * Keys::kBytes + ScoreGradients::kBytes + 4 * Rows::kBytes;
+    static constexpr int kFloatsStart = kTileBytes + 2 * kRows * sizeof(RowStatistics);
 
     Keys k{shared_memory()};
     Keys v{k.address + Keys::kBytes};
     ScoreGradients ds{v.address + Keys::kBytes};
+    Shared<FragmentC> floats{k.address + kFloatsStart};
 
     [[nodiscard]] __device__ RowBuffer<T, kRows, kWidth> rows(int tile) const {
       const int parity = tile & 1;
@@ -51,7 +57,8 @@ struct PairTiles {
       return {{q}, {q + Rows::kBytes}, Shared<RowStatistics>{k.address + kTileBytes} + parity * kRows};
     }
   };
-  static constexpr int kSharedBytes = InSharedMemory<Half>::kTileBytes + 2 * kRows * sizeof(RowStatistics);
+  static constexpr int kSharedBytes =
+      InSharedMemory<Half>::kFloatsStart + (kPassesFloats ? kKeys * kRows * sizeof(float) : 0);
 };
 
 template <int kThreads, class T, int kRows, int kWidth>
@@ -60,13 +67,6 @@ __device__ void prefetch_rows(RowBuffer<T, kRows, kWidth> buffer, const Backward
   prefetch<kThreads>(buffer.d_o, head.d_o, first_row);
   const int row = 2 * thread_index();  // 16 bytes are the statistics of two rows
   if (row < kRows) cp_async(buffer.statistics + row, head.statistics + first_row + row, first_row + row < head.q.rows);
-}
-
-/// Writes factor · x to a warp's rows of a gradient, in the way that the forward pass writes O.
-template <class T, int kRows, int kCols>
-__device__ void store_gradient(const Matrix<T>& to, int first_row, const Accumulator<kRows, kCols>& x, float factor) {
-#pragma unroll
-  for (int r = 0; r < x.kLaneRows; ++r) store_row(to, first_row + x.row(r), x, r, factor);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

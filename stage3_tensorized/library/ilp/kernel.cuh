@@ -26,11 +26,11 @@ constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
-  const Head<T> head = args.head(block.head);
-  const KeyTiles key_tiles = args.key_tiles(block.first_row, Tiles::kRows, Tiles::kKeys);
-  const int first_masked = uniform(key_tiles.first_masked);
+  Head<T> head = args.head(block.head);
+  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys);
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
+  const WarpMask<Tiles::kWarpRows> mask(head.mask, block.first_row + warp_row, key_tiles.origin);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(k_tile, head.k, 0);
@@ -42,23 +42,24 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
 
   typename Tiles::Output o{};
   Softmax softmax(args.scale.c);
-  for (int tile = 0; tile < key_tiles.count; ++tile) {
+  for (int tile = 0; tile < key_tiles.end; ++tile) {
     stamp(Phase::q_times_kt, tile);
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S
     auto s = q_times_kt<Tiles::kWarpRows>(q_tile, warp_row, k_tile);  // S = Q Kᵀ, [kWarpRows × kKeys] per warp
-    if (tile >= first_masked) mask(s, args.mask, block.first_row + warp_row, first_key, kHiddenIn<Softmax>);
+    const bool masked = mask.hides_any(first_key, Tiles::kKeys);
+    if (masked) mask.apply(s, first_key, kHiddenIn<Softmax>);
     wait_for_prefetches();  // V is here, and every warp is done with K
 
     stamp(Phase::softmax, tile);
-    const auto p = softmax.update(s, o, tile >= first_masked);  // P = 2^(c·S − m); rescales O
+    const auto p = softmax.update(s, o, masked);  // P = 2^(c·S − m); rescales O
 
     stamp(Phase::accumulate_pv, tile);
     prefetch<Tiles::kThreads>(k_tile, head.k, first_key + Tiles::kKeys);  // past the softmax's branch, among the MMAs
     accumulate_pv(o, p, v_tile);                                          // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
-  store_output(head, args.mask, block.first_row + warp_row, o, softmax.finish());
+  store_output(head, block.first_row + warp_row, o, softmax.finish());
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

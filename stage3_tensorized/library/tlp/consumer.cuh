@@ -30,45 +30,57 @@ class Consumer {
       : in_(in), args_(in.args), consumer_(warp / kWarpgroupWarps), warp_(warp % kWarpgroupWarps), turn_(consumer_) {}
 
   __device__ void run() {
-    const Schedule& schedule = in_.schedule;
-    for (int i = schedule.first(); schedule.has(i); i = schedule.next(i)) {
-      // Under a causal mask the block's last rows see the most keys, so the consumers swap ends from tile to tile.
-      const int place = i % 2 == 0 ? consumer_ : Tiles::kConsumers - 1 - consumer_;
-      work_on(schedule[i], place * kWarpgroupRows);
+    for (;; ++jobs_) {
+      rings_.jobs.wait(jobs_);
+      const Job now = rings_.jobs.read(jobs_, place());
+      if (now.head == kNoMoreJobs) break;
+      work(now);
+      rings_.jobs.release(jobs_);
     }
     turn_.finish();
   }
 
  private:
-  /// Computes and writes the 64 rows that start `offset` rows into the block's.
-  __device__ void work_on(RowTile block, int offset) {
-    const int first_row = block.first_row + offset + warp_ * kWarpRows;  // of this warp
-    const KeyTiles mine = args_.key_tiles(block.first_row + offset, kWarpgroupRows, Tiles::kKeys);
-    const KeyTiles loaded = args_.key_tiles(block.first_row, Tiles::kRows, Tiles::kKeys);
-    const HeadScales scales = scales_of(in_, block.head);
+  /// Under a causal mask the block's last rows see the most keys, so the consumers swap ends from job to job.
+  [[nodiscard]] __device__ int place() const { return jobs_ % 2 == 0 ? consumer_ : Tiles::kConsumers - 1 - consumer_; }
+
+  /// To read the job again where it is needed costs less than to keep it in registers.
+  [[nodiscard]] __device__ Job job() const { return rings_.jobs.peek(jobs_, place()); }
+
+  /// Computes and writes 64 rows.
+  __device__ void work(const Job& now) {
+    const TileRange mine = now.keys.tiles(Tiles::kKeys, now.loaded.start);
+    if (!in_.schedule.is_fixed()) looks_first_ = false;  // or the last bits could depend on the order of the jobs
+    const HeadScales scales = scales_of(in_, now.head);
 
     Output o{};
     Softmax softmax(scales.scores.c);
-    if (loaded.count > 0) {
+    if (!now.loaded.empty()) {
       rings_.q.wait(q_count_);
-      if (scales.scores.negate_q) negate_q(offset);
-      if (mine.count > 0) attend(o, softmax, mine, block.head, offset, first_row);
+      if (scales.scores.negate_q) negate_q();
+      for (int tile = 0; tile < mine.start; ++tile) {  // tiles that only other consumers' rows see
+        skip_tile();
+        turn_.skip();
+      }
+      if (!mine.empty()) attend(o, softmax, mine, (now.keys.all.start - now.loaded.start) / Tiles::kKeys);
       rings_.q.release(q_count_);
       ++q_count_;
     }
 
-    store_output(args_.head(block.head), args_.mask, first_row, o, softmax.finish(o), scales.output);
+    const Job done = job();
+    store_output(args_.head(done.head), done.first_row + warp_ * kWarpRows, o, softmax.finish(o), scales.output);
 
-    for (int tile = mine.count; tile < loaded.count; ++tile, ++n_) {  // tiles that only other consumers' rows see
+    for (int tile = mine.end, end = uniform(done.loaded_tiles(Tiles::kKeys)); tile < end; ++tile) {
       if (tile > 0) turn_.skip();
-      rings_.k.skip(n_);
-      rings_.v.skip(n_);
+      skip_tile();
     }
   }
 
-  __device__ void attend(Output& o, Softmax& softmax, KeyTiles key_tiles, int head, int offset, int first_row) {
-    const auto& [q_ring, k_ring, v_ring, raw_v_ring] = rings_;
+  /// A row's first key is in tile `last_start` at the latest.
+  __device__ void attend(Output& o, Softmax& softmax, TileRange key_tiles, int last_start) {
+    const auto& [q_ring, k_ring, v_ring, raw_v_ring, job_ring] = rings_;
     const auto q_tile = q_ring[q_count_];
+    const int offset = place() * kWarpgroupRows;
     Scores s;
     LongSum<Tiles, Output> long_sum;  // only FP8 uses it
 
@@ -76,14 +88,14 @@ class Consumer {
     start_q_times_kt(s, q_tile, offset, k_ring[n_]);
     wait_for<0>(s);
     k_ring.release(n_);
-    if (key_tiles.first_masked == 0) mask(s, args_.mask, first_row, 0);
+    if (key_tiles.needs_mask(key_tiles.start)) mask_tile(s, key_tiles.start);
     softmax.start(s);
     auto p = to_operand<T>(s);
     v_ring.wait(n_);
 
-    int first_unusual = looks_first_ ? 0 : key_tiles.first_masked;
+    Range usual{last_start + 1, looks_first_ ? 0 : key_tiles.unmasked.end};
 #pragma unroll 1
-    for (int tile = 1; tile < key_tiles.count; ++tile) {
+    for (int tile = key_tiles.start + 1; tile < key_tiles.end; ++tile) {
       stamp(Phase::wait, tile);
       ++n_;
       k_ring.wait(n_);
@@ -98,10 +110,11 @@ class Consumer {
       k_ring.release(n_);
 
       stamp(Phase::softmax, tile);
-      if (tile >= first_unusual) {  // one branch for both, which is faster
-        if (tile >= key_tiles.first_masked) mask(s, args_.mask, first_row, tile * Tiles::kKeys);
+      if (!usual.contains(tile)) {                      // one branch for both, which is faster
+        const bool row_may_start = tile < usual.start;  // and so has no reference yet
+        if (row_may_start || tile >= key_tiles.unmasked.end) mask_tile(s, tile);
         if constexpr (kCanOverflow) {
-          if (looks_first_) softmax.look_first(s);
+          if (row_may_start || looks_first_) softmax.look_first(s);
         }
       }
       softmax.exponentiate(s);  // S ← 2^(c·S − m)
@@ -113,9 +126,9 @@ class Consumer {
       softmax.collect(o);
       if (softmax.must_move()) {  // with a deferred maximum, this is rare
         if constexpr (kCanOverflow) {
-          if (!looks_first_ && softmax.overflowed()) {
-            redo(s, softmax, head, first_row, tile);
-            first_unusual = 0;
+          if (!looks_first_ && tile >= usual.start && softmax.overflowed()) {
+            redo(s, softmax, tile);
+            usual.end = 0;
           }
         }
         softmax.rescale(s, o, long_sum);
@@ -130,17 +143,31 @@ class Consumer {
     if constexpr (kIsFp8<T>) long_sum.give_back(o);
   }
 
+  __device__ void mask_tile(Scores& s, int tile) const {
+    const Job now = job();
+    const WarpMask<kWarpRows> mask(args_.mask.of_batch(now.batch), now.first_row + warp_ * kWarpRows, now.loaded.start);
+    mask.apply(s, tile * Tiles::kKeys);
+  }
+
+  __device__ void skip_tile() {
+    rings_.k.skip(n_);
+    rings_.v.skip(n_);
+    ++n_;
+  }
+
   /// Makes this tile's P again, and sees to it that no later tile overflows.
-  __device__ void redo(Scores& s, Softmax& softmax, int head, int first_row, int tile) {
+  __device__ void redo(Scores& s, Softmax& softmax, int tile) {
     tally_redo();
-    s = scores_again<Scores>(args_.head(head), first_row, tile * Tiles::kKeys, scales_of(in_, head).scores.negate_q);
-    mask(s, args_.mask, first_row, tile * Tiles::kKeys);
+    const Job now = job();
+    s = scores_again<Scores>(args_.head(now.head), now.first_row + warp_ * kWarpRows,
+                             now.loaded.start + tile * Tiles::kKeys, scales_of(in_, now.head).scores.negate_q);
+    mask_tile(s, tile);
     softmax.exponentiate_again(s);
     looks_first_ = true;
   }
 
-  __device__ void negate_q(int offset) {
-    negate_rows(rings_.q[q_count_], offset + warp_ * kWarpRows, kWarpRows);
+  __device__ void negate_q() {
+    negate_rows(rings_.q[q_count_], place() * kWarpgroupRows + warp_ * kWarpRows, kWarpRows);
     fence_async_proxy();     // wgmma reads these stores,
     turn_.sync_warpgroup();  // and those of the other warps
   }
@@ -150,6 +177,7 @@ class Consumer {
   const int consumer_, warp_;
   const Turns<Tiles::kConsumers> turn_;
   const typename Tiles::Rings rings_{};
+  uint32_t jobs_ = 0;         // the current job
   uint32_t q_count_ = 0;      // the current tile of the Q ring
   uint32_t n_ = 0;            // ... and of the K and V rings
   bool looks_first_ = false;  // once a tile has overflowed, more are likely to

@@ -30,6 +30,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     rings.k.init(1, kConsumerWarps);
     rings.v.init(kIsFp8<T> ? kTransposers : 1, kConsumerWarps);
     if constexpr (kIsFp8<T>) rings.raw_v.init(1, kTransposers);
+    rings.jobs.init(1, kConsumerWarps + (kIsFp8<T> ? kTransposers : 0));
   }
   for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
   fence_async_proxy();  // TMA will signal these barriers, and wgmma will read the ones
@@ -39,9 +40,9 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
   if (warp < kWarpgroupWarps) {
     give_up_registers<Tiles::kProducerRegisters>();
     if (warp == 0) {
-      if (lane_index() == 0) produce<T, Tiles>(in);
+      produce<T, Tiles>(in);
     } else if constexpr (kIsFp8<T>) {
-      transpose_values<Tiles>(in, warp - 1);
+      transpose_values<Tiles>(warp - 1);
     }
   } else {
     take_registers<Tiles::kConsumerRegisters>();

@@ -22,10 +22,12 @@ void launch_with(const Call& call) {
     problem.o = columns_of(problem.o, col, Tiles::kValueWidth);
 
     const Arguments<T> args(problem);
-    const Schedule schedule(args, Tiles::kRows, problem.mask != Mask::none, call.device.multiprocessors);
-    const Parameters<T> in{make_tensor_map(problem.q, Tiles::kRows),
-                           make_tensor_map(problem.k, Tiles::kKeys),
-                           make_tensor_map(problem.v, Tiles::kKeys),
+    const Schedule schedule(args.all_heads, ceil_div(args.q.rows, Tiles::kRows), args.mask.is_band(),
+                            call.device.multiprocessors, args.mask.has_key_ranges() ? call.workspace : nullptr);
+    schedule.reset(call);
+    const Parameters<T> in{make_row_range_map(problem.q, Tiles::kRows),
+                           make_row_range_map(problem.k, Tiles::kKeys),
+                           make_row_range_map(problem.v, Tiles::kKeys),
                            args,
                            schedule,
                            problem.descales};

@@ -13,10 +13,11 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 ///     producer:  wait_for_room(n) ─ writes ─▶ full ─▶ wait(n)     :consumers
 ///                       ▲                                │ reads
 ///                       └─────────── empty ◀──────── release(n)
+///
+/// The count may start again from 0 after an even number of laps. With 1, 2 or 4 slots, its overflow does just that.
 template <class Tile, int kSlotCount>
 struct Ring {
   static constexpr int kSlots = kSlotCount;
-  static_assert((kSlots & (kSlots - 1)) == 0, "a power of two, so that the count may wrap around");
   static constexpr int kTileBytes = kSlots * Tile::kBytes;
   static constexpr int kBarrierBytes = 2 * kSlots * sizeof(uint64_t);
 

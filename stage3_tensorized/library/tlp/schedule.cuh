@@ -1,54 +1,88 @@
-// Which block works on which query rows.
+// Which block works on which tile.
 #pragma once
 
 #include <algorithm>
 
 #include "base/refuse.h"
-#include "tile/arguments.cuh"
+#include "ptx/launch.cuh"
+#include "ptx/memory.cuh"
+#include "ptx/red.cuh"
+#include "tile/lanes.cuh"
+#include "tile/numbers.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-/// The blocks are persistent: one on each multiprocessor walks through many row tiles, so the producer can load for the
+/// A tile's place in the problem. Under a causal mask, a higher position in the head takes longer.
+struct Position {
+  int head, in_head;
+};
+
+template <class Number>
+__global__ void clear_kernel(Number* counter) {
+  store(counter, Number{0});
+}
+
+/// The blocks are persistent: one on each multiprocessor walks through many tiles, so the producer can load for the
 /// next while the consumers finish the last. The tiles are numbered head by head and dealt out like cards, so that
 /// blocks running at the same time find the same K and V in L2.
 ///
-/// Under a causal mask, a later tile takes longer. A head's tiles are therefore numbered last, first, second last,
-/// second, ... and dealt two at a time: every such pair is the same amount of work. With an odd number of tiles, the
-/// middle ones of two heads make a pair.
+/// Under a causal mask they are dealt two at a time, a long one with a short one, so that all pairs are the same work.
+/// With five tiles in each of heads A and B, the pairs are  A4 A0,  A3 A1,  A2 B2,  B4 B0,  B3 B1.
+///
+/// With key ranges only the GPU knows how long a tile takes. Then a block that is free takes the next tile from a
+/// counter. The last heads are taken together, position by position, so that the launch ends on their shortest tiles.
 class Schedule {
  public:
-  template <class T>
-  Schedule(const Arguments<T>& args, int tile_rows, bool causal, int multiprocessors)
-      : tile_rows_(tile_rows), per_head_(ceil_div(args.q.rows, tile_rows)) {
-    const int64_t tiles = args.row_tiles(tile_rows);
+  /// `counter` is null, or kCounterBytes of workspace.
+  Schedule(int heads, int per_head, bool causal, int multiprocessors, void* counter = nullptr)
+      : per_head_(per_head), last_heads_(std::min(heads, 8)) {
+    const int64_t tiles = int64_t{heads} * per_head;
     if (tiles > kMaxTiles) refuse("the problem has ", tiles, " tiles, too many for one launch; split the batch");
     tiles_ = static_cast<int>(tiles);
-    dealt_ = causal && tiles_ > multiprocessors ? 2 : 1;
+    first_of_last_heads_ = heads - last_heads_;
+    if (tiles_ > multiprocessors) {
+      counter_ = static_cast<int*>(counter);
+      dealt_ = causal && counter == nullptr ? 2 : 1;
+    }
     blocks_ = std::min(ceil_div(tiles_, dealt_), multiprocessors);
   }
 
   [[nodiscard]] int blocks() const { return blocks_; }
 
-  // This block's tiles:  for (int i = first(); has(i); i = next(i)) work on (*this)[i]
+  /// Must come before each launch.
+  void reset(const Call& call) const {
+    if (counter_ != nullptr) launch(call, clear_kernel<int>, {1, 1}, counter_);
+  }
+
+  // This block's tiles, for one whole warp:  for (int i = first(); has(i); i = next(i)) work on (*this)[i]
   [[nodiscard]] __device__ int first() const { return static_cast<int>(blockIdx.x) * dealt_; }
   [[nodiscard]] __device__ bool has(int i) const { return i < tiles_; }
   [[nodiscard]] __device__ int next(int i) const {
+    if (counter_ != nullptr) return blocks_ + uniform(lane_index() == 0 ? atomic_increment(counter_) : 0);
     const bool first_of_pair = dealt_ == 2 && i % 2 == 0;
     return i + 1 + (first_of_pair ? 0 : (blocks_ - 1) * dealt_);
   }
 
-  __device__ RowTile operator[](int i) const {
+  __device__ Position operator[](int i) const {
     const int head = i / per_head_;
-    const int in_head = (i - head * per_head_ % 2) % per_head_;  // a head that starts in mid-pair puts its middle first
-    const int position = in_head % 2 == 0 ? per_head_ - 1 - in_head / 2 : in_head / 2;
-    return {head, position * tile_rows_};
+    if (counter_ == nullptr) {
+      const int turn = (i - head * per_head_ % 2) % per_head_;
+      return {head, turn % 2 == 0 ? per_head_ - 1 - turn / 2 : turn / 2};
+    }
+    if (head < first_of_last_heads_) return {head, per_head_ - 1 - i % per_head_};
+    const int turn = i - first_of_last_heads_ * per_head_;
+    return {first_of_last_heads_ + turn % last_heads_, per_head_ - 1 - turn / last_heads_};
   }
+
+  /// Whether every run gives each block the same tiles.
+  [[nodiscard]] __device__ bool is_fixed() const { return counter_ == nullptr; }
 
  private:
   static constexpr int64_t kMaxTiles = 2'000'000'000;  // next() must not overflow
 
-  int tile_rows_, per_head_;
+  int per_head_, last_heads_, first_of_last_heads_ = 0;
   int tiles_ = 0, dealt_ = 1, blocks_ = 0;
+  int* counter_ = nullptr;
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

@@ -3,8 +3,10 @@
 
 #include <type_traits>
 
+#include "jobs.cuh"
 #include "ring.cuh"
 #include "tile/accumulator.cuh"
+#include "tile/key_mask.cuh"
 #include "tile/select.cuh"
 #include "tile/swizzled_tile.cuh"
 
@@ -15,6 +17,18 @@ constexpr int kWarpgroupThreads = kWarpgroupWarps * kWarpSize;
 constexpr int kWarpRows = 16;
 constexpr int kLaneRows = 2;
 constexpr int kWarpgroupRows = kWarpgroupWarps * kWarpRows;  // the height of every wgmma
+
+/// A tile of query rows, as one consumer gets it.
+struct alignas(16) Job {
+  int head, batch;  // the head is counted across the batch
+  int first_row;    // of the consumer's 64
+  Range loaded;     // the keys that the block sees. Its key tiles start at the first of these.
+  Visible keys;     // the keys that the consumer's rows see
+
+  [[nodiscard]] __device__ int loaded_tiles(int tile_keys) const {
+    return ceil_div(loaded.end - loaded.start, tile_keys);
+  }
+};
 
 /// A block of one producer warpgroup and kConsumers consumer warpgroups, which split the query rows between them.
 template <class T, int kHeadWidth, int kConsumerWarpgroups, int kKeysPerTile, int kQSlots, int kKvSlots>
@@ -45,15 +59,19 @@ struct WarpgroupTiles {
   using VRing = Ring<VTile, kKvSlots>;
   using RawVRing = Ring<SwizzledTile<T, kKeys, kValueWidth>, kIsFp8<T> ? 2 : 0>;  // FP8's V on its way to VRing
 
-  static constexpr int kTileBytes = QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + RawVRing::kTileBytes;
-  static constexpr int kSharedBytes =
-      kTileBytes + QRing::kBarrierBytes + KRing::kBarrierBytes + VRing::kBarrierBytes + RawVRing::kBarrierBytes;
+  using Jobs = JobRing<Job, kConsumers>;
+
+  static constexpr int kTileBytes =
+      QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + RawVRing::kTileBytes + Jobs::kTileBytes;
+  static constexpr int kSharedBytes = kTileBytes + QRing::kBarrierBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
+                                      RawVRing::kBarrierBytes + Jobs::kBarrierBytes;
 
   struct Rings {
     QRing q{shared_memory(), shared_memory() + kTileBytes};
     KRing k{q.tiles + q.kTileBytes, q.barriers + q.kBarrierBytes};
     VRing v{k.tiles + k.kTileBytes, k.barriers + k.kBarrierBytes};
     RawVRing raw_v{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
+    Jobs jobs{{raw_v.tiles + raw_v.kTileBytes, raw_v.barriers + raw_v.kBarrierBytes}};
   };
 };
 

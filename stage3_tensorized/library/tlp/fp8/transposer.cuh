@@ -4,7 +4,6 @@
 //     TMA ─▶ raw V ring, [keys × columns] ─▶ transposers ─▶ V ring, [columns × keys] ─▶ wgmma
 #pragma once
 
-#include "../parameters.cuh"
 #include "../tiles.cuh"
 #include "ptx/mma.cuh"
 
@@ -39,12 +38,15 @@ __device__ void transpose_columns(RawTile from, VTile to, int first_col) {
 }
 
 template <class Tiles>
-__device__ void transpose_values(const Parameters<E4M3>& in, int transposer) {
+__device__ void transpose_values(int transposer) {
   const typename Tiles::Rings rings{};
   uint32_t n = 0;
-  for (int i = in.schedule.first(); in.schedule.has(i); i = in.schedule.next(i)) {
-    const int key_tiles = in.args.key_tiles(in.schedule[i].first_row, Tiles::kRows, Tiles::kKeys).count;
-    for (int tile = 0; tile < key_tiles; ++tile, ++n) {
+  for (uint32_t jobs = 0;; ++jobs) {
+    rings.jobs.wait(jobs);
+    const Job job = rings.jobs.read(jobs);
+    if (job.head == kNoMoreJobs) return;
+    rings.jobs.release(jobs);
+    for (int tile = 0; tile < job.loaded_tiles(Tiles::kKeys); ++tile, ++n) {
       rings.raw_v.wait(n);
       rings.v.wait_for_room(n);
 #pragma unroll 1

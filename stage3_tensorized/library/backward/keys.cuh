@@ -1,0 +1,45 @@
+// A consumer's 64 rows of K or V, as the left operand of Sᵀ = K Qᵀ and dPᵀ = V dOᵀ.
+#pragma once
+
+#include "../tlp/products.cuh"
+#include "tile/warp_products.cuh"
+#include "tiles.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
+
+/// At width 128 there are no registers to spare.
+template <class T>
+class KeysInSharedMemory {
+ public:
+  __device__ KeysInSharedMemory(SwizzledTile<T, kKeys, 128> tile, int /*warp*/) : tile_(tile) {}
+
+  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 128> rows, int warp) const {
+    tlp::start_q_times_kt(result, tile_, warp >= kWarpgroupWarps ? kWarpgroupRows : 0, rows);
+  }
+
+ private:
+  SwizzledTile<T, kKeys, 128> tile_;
+};
+
+/// At width 64 they take 16 registers, and halve what these products read from shared memory.
+template <class T>
+class KeysInRegisters {
+ public:
+  __device__ KeysInRegisters(SwizzledTile<T, kKeys, 64> tile, int warp) {
+    for (int i = 0; i < 4; ++i) keys_.fragment[0][i] = ldmatrix(tile.in_block(warp * kWarpRows, 16 * i, down_first()));
+  }
+
+  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 64> rows, int /*warp*/) const {
+    wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      wgmma_a_bt<kRowsAtOnce>(result.fragment[0], keys_.fragment[0][i], tlp::describe(rows, 0, 16 * i), i > 0);
+    }
+    wgmma_commit();
+  }
+
+ private:
+  Operand<T, kWarpRows, 64> keys_;
+};
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

@@ -1,0 +1,31 @@
+// What the two kernels of decoding are given, and the workspace through which the first hands its results on.
+#pragma once
+
+#include "shares.cuh"
+#include "tile/arguments.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode {
+
+/// Where a row's softmax stood at the end of a piece. Its LSE is (c · maximum + log₂ sum) · ln 2.
+struct alignas(8) RowState {
+  float maximum, sum;
+};
+
+/// Each piece leaves a result for each query row of its head of K and V. A piece's slot is its share plus its head,
+/// counted across the batch. No two pieces have the same, and those of one head are neighbours.
+struct Workspace {
+  float* o;          // [slots, rows, dim], not yet divided by the sum
+  RowState* states;  // [slots, rows]
+  Range* slots;      // of each head
+};
+
+template <class T>
+struct Parameters {
+  Arguments<T> args;
+  Line line;
+  Workspace workspace;
+  int rows;   // for one head of K and V: the queries of its first query head, then those of the second, ...
+  int lanes;  // that share the merging of one result: a power of two
+};
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode

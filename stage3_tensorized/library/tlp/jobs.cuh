@@ -1,0 +1,47 @@
+// How the producer tells the other warps what to work on.
+#pragma once
+
+#include <cstring>
+
+#include "ptx/memory.cuh"
+#include "ring.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+
+template <class Job, int kParts>
+struct JobSlot {
+  static constexpr int kBytes = kParts * sizeof(Job);
+  uint32_t address;
+  __device__ Shared<Job> operator[](int part) const { return Shared<Job>{address} + part; }
+};
+
+/// A ring of small records. Only the producer reads the schedule and the key ranges, well ahead of the consumers, so
+/// the consumers never wait for global memory to learn their next job. A job has kParts records.
+template <class Job, int kParts = 1>
+struct JobRing : Ring<JobSlot<Job, kParts>, 4> {
+  /// By the whole warp. Lane i gives part i.
+  __device__ void post(uint32_t n, const Job& job) const {
+    this->wait_for_room(n);
+    if (lane_index() < kParts) store((*this)[n][lane_index()], job);
+    this->publish(n);
+  }
+
+  /// Between wait(n) and release(n), as often as the reader likes.
+  [[nodiscard]] __device__ Job peek(uint32_t n, int part = 0) const { return load((*this)[n][part]); }
+
+  /// The same, for values that steer the warp: see uniform().
+  [[nodiscard]] __device__ Job read(uint32_t n, int part = 0) const {
+    struct alignas(Job) Words {
+      int word[sizeof(Job) / sizeof(int)];
+    };
+    auto words = load_as<Words>((*this)[n][part]);
+    for (int& word : words.word) word = uniform(word);
+    Job job;
+    memcpy(&job, &words, sizeof(job));
+    return job;
+  }
+};
+
+constexpr int kNoMoreJobs = -1;  // in the place of a head
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

@@ -1,0 +1,199 @@
+// Windows, key ranges and dropout, forward and backward.
+#include <array>
+#include <random>
+
+#include "base/refuse.h"
+#include "expect_error.h"
+#include "kernels/backward_fixture.h"
+#include "kernels/key_ranges.h"
+#include "reference/dropout.h"
+
+namespace flashladder::test {
+namespace {
+
+Workload masked_workload(int seed, DType dtype, std::int64_t most_dim) {
+  std::mt19937 random(seed);
+  const auto up_to = [&](std::int64_t most) { return 1 + static_cast<std::int64_t>(random() % most); };
+  const std::int64_t longest = on_gpu() ? 900 : 330, keys = up_to(longest);
+  Workload workload{on_gpu() ? up_to(3) : 1 + seed % 2, up_to(on_gpu() ? 3 : 1), 1,
+                    seed % 5 < 2 ? keys : up_to(longest), keys};
+  workload.dim = std::min(std::array<std::int64_t, 5>{64, 128, 16, 96, 256}.at(seed % 5), most_dim);
+  workload.dtype = dtype;
+  workload.mask =
+      std::array{Mask::causal, Mask::none, Mask::causal, Mask::none, Mask::causal_top_left}.at(seed / kKindsOfMask % 5);
+  return workload;
+}
+
+/// A quantiser would spread the NaNs, so FP8 is rounded first.
+Case masked_case(const Workload& workload, const std::function<void(Inputs&)>& set_mask, const std::string& variant) {
+  const auto edit = [=](Inputs& in) {
+    if (workload.dtype == DType::fp8) {
+      for (Tensor* tensor : {&in.q, &in.k, &in.v}) round_to_fp8(*tensor);
+    }
+    set_mask(in);
+  };
+  return {workload, edit, {}, variant};
+}
+
+TEST_P(ExactKernel, RandomKeyRanges) {
+  for (int seed = 0; seed < (on_gpu() ? 90 : 12); ++seed) {
+    DType dtype = kernel().dtypes.at(seed / 2 % kernel().dtypes.size());
+    if (!takes({64, dtype})) dtype = DType::fp16;
+    expect_right(masked_case(
+        masked_workload(seed, dtype, kernel().max_dim), [=](Inputs& in) { set_random_mask(in, seed); },
+        sentence("(seed ", seed, ')')));
+  }
+}
+
+TEST_P(Smoke, KeyRanges) {
+  if (!kernel().exact) GTEST_SKIP() << "it refuses them";
+  for (const DType dtype : widths()) {
+    for (const int seed : {1, 2}) {
+      const Workload workload{.batch = 2, .seq_q = 200, .seq_k = 270, .dim = seed * 64, .dtype = dtype};
+      expect_right(masked_case(workload, [=](Inputs& in) { set_random_mask(in, seed); }, ""));
+    }
+  }
+}
+
+// More tiles than multiprocessors, so that the blocks of a persistent kernel take them from the counter.
+TEST_P(ExactKernel, ManyPackedSequences) {
+  const std::int64_t heads = on_gpu() ? 12 : 9, seq = on_gpu() ? 3000 : 150;
+  const Workload workload{1, heads, 3, seq, seq, 128, kernel().dtypes.front(), Mask::causal};
+  const Case problem = masked_case(workload, [](Inputs& in) { set_random_mask(in, 8); }, "");
+  const Output output = expect_right(problem);
+  if (!kernel().takes_counter) return;
+  const auto no_workspace = [](const Problem& placed, const Launch& launch) {
+    machine().backend().attention(placed, {launch.kernel});
+  };
+  EXPECT_TRUE(expect_right(problem, no_workspace).o.bits == output.o.bits);
+}
+
+// With Q = 0, row i is the mean of the keys from i − 3 to i + 1 that are also in its range.
+TEST_P(ExactKernel, MaskWindowAndRangeIntersect) {
+  if (!takes({64, DType::fp16})) GTEST_SKIP() << "FP8 cannot hold the ramp";
+  const auto edit = [](Inputs& in) {
+    zero_q(in);
+    ramp(in);
+    in.window = {3, 1};
+    set_key_ranges(in, [](std::int64_t, std::int64_t) { return std::array<std::int64_t, 2>{130, 190}; });
+  };
+  for (const Mask mask : {Mask::none, Mask::causal}) {
+    expect_o(expect_right({{.seq_q = 200, .mask = mask}, edit}), [&](const Index& at) {
+      const auto first = std::max<std::int64_t>(at.row - 3, 130),
+                 last = std::min<std::int64_t>(at.row + (mask == Mask::none ? 1 : 0), 189);
+      return first > last ? 0 : static_cast<double>(first + last) / 2;
+    });
+  }
+}
+
+// A row's first key is in a later tile than its neighbour's, and all of its scores are far from 0.
+TEST_P(ExactKernel, RowsThatStartLateWithLargeScores) {
+  for (const float score : {-200.0F, 200.0F}) {
+    const auto edit = [=](Inputs& in) {
+      in.q.transform([](const Index& at, float x) { return at.col == 0 ? 8 : x; });
+      in.k.transform([=](const Index& at, float x) { return at.col == 0 ? score : x; });
+      set_key_ranges(in, [](std::int64_t, std::int64_t row) { return std::array<std::int64_t, 2>{row % 7 * 64, 400}; });
+    };
+    for (const DType dtype : widths())
+      expect_right(masked_case({.seq_q = 20, .seq_k = 400, .dtype = dtype}, edit, sentence(score)));
+  }
+}
+
+TEST_P(InexactKernel, RefusesWindowsAndKeyRanges) {
+  for (const int kind : {0, 1}) {
+    Inputs inputs = normal_inputs({.seq_q = 64});
+    set_random_mask(inputs, kind);
+    Trial trial(machine(), std::move(inputs));
+    expect_error([&] { trial.run(kernel().name); }, "no window and no key ranges");
+  }
+}
+
+TEST_P(Backward, RandomKeyRanges) {
+  for (int seed = 0; seed < (on_gpu() ? 60 : 12); ++seed) {
+    SCOPED_TRACE(sentence("seed ", seed));
+    const DType dtype = seed % 4 < 2 && has(DType::bf16) ? DType::bf16 : DType::fp16;
+    expect_right(
+        {.workload = masked_workload(seed, dtype, 128), .edit = [=](Inputs& in) { set_random_mask(in, seed); }});
+  }
+}
+
+TEST_P(BackwardSmoke, KeyRanges) {
+  for (const int seed : {1, 2}) {
+    expect_right({.workload = {2, 2, 1, 150, 270, seed * 64}, .edit = [=](Inputs& in) { set_random_mask(in, seed); }});
+  }
+}
+
+TEST_P(Backward, ManyPackedSequences) {
+  if (!on_gpu()) GTEST_SKIP() << "on the emulator, the smoke test already has more tiles than multiprocessors";
+  expect_right({.workload = {1, 20, 20, 1000, 1000, 16, DType::fp16, Mask::causal},
+                .edit = [](Inputs& in) { set_random_mask(in, 8); }});
+}
+
+auto dropout(float p, std::uint64_t seed = 0x1234'5678'9ABC'DEF0) {
+  return [=](Inputs& in) {
+    in.dropout_p = p;
+    in.dropout_seed = seed;
+  };
+}
+
+// The known answers of Random123, the generator's own library.
+TEST(Dropout, TheReferenceIsPhilox) {
+  using Words = std::array<std::uint32_t, 4>;
+  EXPECT_EQ(reference::philox({}, 0, 10), (Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+  EXPECT_EQ(reference::philox({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0x299f31d0a4093822, 10),
+            (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+}
+
+TEST_P(Smoke, Dropout) {
+  if (kernel().name != "stage2" && kernel().name != "stage3") {
+    Trial& trial = trial_of({{.seq_q = 16, .dtype = kernel().dtypes.front()}, dropout(0.1F), {}, "refused"});
+    return expect_error([&] { trial.run(kernel().name); }, "has no dropout");
+  }
+  for (const auto [dim, dtype] : one_of_each_width({64, 128, 256})) {
+    if (dtype == DType::fp8) continue;
+    const auto edit = [&](Inputs& in) {
+      dropout(0.3F)(in);
+      if (in.q.shape.dim != 64) set_random_mask(in, 1);
+    };
+    expect_right({{2, 2, 1, 140, 150, dim, dtype, Mask::causal}, edit});
+  }
+}
+
+// With Q = 0 and V the identity, O is the mask itself.
+TEST(Dropout, DropsItsShareIndependently) {
+  constexpr std::int64_t kKeys = 128;
+  const auto mask_of = [](float p, std::uint64_t seed) {
+    Inputs inputs = normal_inputs({.heads = 2, .seq_q = 128, .seq_k = kKeys, .dim = kKeys});
+    zero_q(inputs);
+    inputs.v.transform([](const Index& at, float) { return at.row == at.col ? 1.0F : 0.0F; });
+    dropout(p, seed)(inputs);
+    return Trial(machine(), std::move(inputs)).run("stage2").o.bits;
+  };
+  const auto bits = mask_of(0.25F, 1), other_seed = mask_of(0.25F, 2);
+  const auto both_dropped = [&](const std::vector<std::uint16_t>& other, std::size_t distance) {
+    double count = 0;
+    for (std::size_t i = 0; i < bits.size(); ++i)
+      count += bits[i] == 0 && other[(i + distance) % bits.size()] == 0 ? 1 : 0;
+    return count / static_cast<double>(bits.size());
+  };
+  EXPECT_NEAR(both_dropped(bits, 0), 0.25, 0.01);
+  EXPECT_NEAR(both_dropped(other_seed, 0), 0.0625, 0.008);
+  for (std::size_t distance = 1; distance < bits.size(); distance *= 2)
+    EXPECT_NEAR(both_dropped(bits, distance), 0.0625, 0.008) << distance;
+  EXPECT_TRUE(std::ranges::all_of(mask_of(1, 1), [](std::uint16_t x) { return (x & 0x7FFF) == 0; }));
+}
+
+TEST_P(TensorCoreBackward, Dropout) {
+  for (const Workload& workload :
+       {Workload{2, 2, 1, 100, 150, 64}, Workload{1, 1, 1, 150, 140, 128, DType::fp16, Mask::causal},
+        Workload{1, 2, 2, 20, 70, 72}}) {
+    const auto edit = [&](Inputs& in) {
+      dropout(0.2F)(in);
+      if (workload.batch == 2) set_random_mask(in, 1);
+    };
+    expect_right({.workload = workload, .edit = edit});
+  }
+}
+
+}  // namespace
+}  // namespace flashladder::test
