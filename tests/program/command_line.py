@@ -103,14 +103,14 @@ class AnyBackend(ProgramTest):
 
     def test_ladder_backward(self) -> None:
         table, results = self.results_of(f"{SMALL} --causal --backward")
-        self.assertIn("stage3 = stage2", table)
         self.assertIn("peak memory", table)
         self.assertEqual([results["problem"][key] for key in ("backward", "deterministic")], [True, False])
         self.assertEqual([kernel["check"] for kernel in results["kernels"]], ["passed"] * 4)
         tensors, scores = 2 * 128 * (8 * 64 * 2 + 4), 2 * 128 * 128 * 4
         self.assertEqual(results["kernels"][0]["peak_bytes"], tensors + scores)
 
-        _, results = self.results_of(f"{SMALL} --deterministic --backward --kernel stage2")
+        table, results = self.results_of(f"{SMALL} --deterministic --backward --kernel stage2 stage3")
+        self.assertIn("stage3 = stage2", table)
         self.assertEqual(results["kernels"][0]["workspace_bytes"], 2 * 128 * 8)
         self.expect_refusal("--backward --dim 256", "up to 128")
         self.expect_refusal("--backward --kernel stage3/ilp-paper", "not exact")
@@ -135,6 +135,39 @@ class AnyBackend(ProgramTest):
                 self.assertEqual(load_output("out.safetensors", "o")[::8], [(keys - 1) / 2 for keys in keys_seen])
                 for lse, keys in zip(load_output("out.safetensors", "lse"), keys_seen, strict=True):
                     self.assertAlmostEqual(lse, math.log(keys), places=5)
+
+    def test_apply_with_a_window(self) -> None:
+        """The three queries stand at keys 125, 126 and 127."""
+        for flags, means in (
+            ("--window 4,0", [123, 124, 125]),
+            ("--window 2,1", [124.5, 125.5, 126]),
+            ("--window 2,1 --causal", [124, 125, 126]),
+            ("--window -1,1", [63, 63.5, 63.5]),
+        ):
+            with self.subTest(flags):
+                self.succeed(f"apply --kernel stage3 --input in.safetensors --output out.safetensors {flags}")
+                self.assertEqual(load_output("out.safetensors", "o")[::8], means)
+
+    def test_apply_reads_key_ranges_and_not_the_unused_keys(self) -> None:
+        """Its two batch entries use keys 1 to 4 and 1 to 2. Column 0 of V is minus the row's number."""
+        cache = f"--input '{FIXTURES}/cache.safetensors'"
+        self.succeed(f"apply --kernel stage3 {cache} --scale 0 --output out.safetensors")
+        self.assertEqual(load_output("out.safetensors", "o")[::8], [-2.5] * 6 + [-6.5] * 6)
+
+    def test_ladder_leaves_out_the_kernels_that_take_no_ranges(self) -> None:
+        for flags in (f"{SMALL} --seq-k 100 --window 31,0", f"--input '{FIXTURES}/cache.safetensors' --scale 0.01"):
+            table, results = self.results_of(flags)
+            checks = {kernel["name"]: kernel["check"] for kernel in results["kernels"]}
+            self.assertEqual([checks[name] for name in ("stage0", "stage1", "stage2", "stage3/ilp")], ["passed"] * 4)
+            self.assertIn("Left out: stage3/ilp-published", table)
+            self.assertIn("pass", self.succeed(f"{flags} --backward"))
+        self.expect_refusal(f"{SMALL} --window 31,0 --kernel stage3/ilp-published", "stage3/ilp-published")
+
+    def test_ladder_with_one_query(self) -> None:
+        table, results = self.results_of("--batch 1 --heads 4 --kv-heads 1 --seq 1 --seq-k 1k --dim 64 --causal")
+        self.assertIn("1 query, 1024 keys", table)
+        self.assertIn("stage3 = stage3/decode", table)
+        self.assertEqual({kernel["check"] for kernel in results["kernels"]} - {"skipped"}, {"passed"})
 
     def test_apply_without_keys(self) -> None:
         save_inputs("empty.safetensors", keys=0)
@@ -258,6 +291,10 @@ class AnyBackend(ProgramTest):
         self.assertIn("fp16, batch 1, 32 heads, 4 queries, 2 keys, dim 8", result.stdout)
         self.assertRegex(result.stdout, r"stage3 = stage\S+ wrote o and lse to out.npz")
         self.assertIn("use --layout bshd", result.stderr)
+        save_inputs("long.safetensors", queries=1, keys=1024)
+        said = self.succeed("apply --kernel stage3 --input long.safetensors --output out.safetensors")
+        self.assertIn("stage3 = stage3/decode wrote", said)
+        self.assertEqual(load_output("out.safetensors", "o"), [511.5] * 8)
 
     def test_takes_the_names_of_tensors(self) -> None:
         ladder = f"ladder --kernel stage1 --input '{FIXTURES}/two_layers.npz'"
