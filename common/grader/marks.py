@@ -58,10 +58,12 @@ class Marks:
 
     def text(self) -> str:
         lines, before = [self.heading, ""], [""]
+        met: set[str] = set()  # limits that tasks share are shown once
         for mark in self.tasks:
             lines.append(f"{mark.points:>2}/{mark.task.points:<2} Task {mark.number} {mark.status}: {mark.task.name}")
             shown = ["As above."] if mark.status == "failed" and mark.lines and mark.lines == before else mark.lines
-            lines += map(indented, [*mark.printed, *shown])
+            lines += map(indented, [*mark.printed, *(line for line in shown if line not in met)])
+            met.update(mark.lines if mark.status == "passed" else ())
             before = mark.lines
         notes = ["", *self.notes] if self.notes else []
         total = f"{self.points} of {self.possible} points"

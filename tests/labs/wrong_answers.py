@@ -198,7 +198,7 @@ FAKES = {
     "11: an MMA for show": Wrong(9, ["a whole product should run"], COPIES_BESIDE_ONE_MMA),
     "11: S in a variable": Wrong(
         0,
-        ["S or P is stored whole"],
+        ["has a fixed size"],
         changed(
             STEPS[1],
             "constexpr int kBlockSide",

@@ -8,4 +8,5 @@ chmod +x run common/cmake/*.sh
 export FLASHLADDER_CMAKE_ARGS='-DFLASHLADDER_GPU=OFF -DFLASHLADDER_EMULATOR_AVX2=OFF'
 lab=$(cat ../lab.txt)
 ./run lab start "$lab"
-./run lab check "$lab" || [[ $? == 1 ]]  # the file that students start from must compile, and lose its points
+./run lab check "$lab" --json ../starter.json || [[ $? == 1 ]]
+grep -q 'Likely cause' ../starter.json  # the file that students start from has compiled and run

@@ -25,6 +25,12 @@ ON_THE_GPU = Limit(
     "kernels must do the work, and not the host.",
     least=3 * NORMAL.tensor_bytes,
 )
+NO_SCORES_STORED = Limit(
+    "KiB from cudaMalloc",
+    lambda result: result.counts["allocated_bytes"] // 1024,
+    "S or P is stored whole. Use each tile of S at once, with the online softmax.",
+    most=200,
+)
 FEW_BYTES = Limit(
     "Bytes read",
     "bytes_read",
@@ -45,19 +51,13 @@ HIDDEN_COPIES = Limit(
 )
 
 
-def extra_memory_is_small(bench: Bench) -> None:
-    """Counts cudaMalloc, and the file's own variables, which `size` reports as data and bss."""
+def variables_are_small(bench: Bench) -> None:
+    """The emulator does not count what is read from a __device__ variable. `size` reports those as data and bss."""
     kernel = bench.backends[0]
-    variables = sum(
-        map(int, execute(["size", kernel.library], kernel.scratch, 10).output.splitlines()[-1].split()[1:3])
-    )
-    extra = Limit(
-        "KiB of extra global memory",
-        lambda result: (result.counts["allocated_bytes"] + variables) // 1024,
-        "S or P is stored whole. Use each tile of S at once, with the online softmax.",
-        most=200,
-    )
-    bench.count(bench.solve(NORMAL), extra, ON_THE_GPU)
+    sizes = execute(["size", kernel.library], kernel.scratch, 10).output.splitlines()[-1].split()
+    hint = "a __device__ array has a fixed size, so it cannot serve every length."
+    variables = Limit("KiB of global variables", lambda _: (int(sizes[1]) + int(sizes[2])) // 1024, hint, most=32)
+    bench.count(bench.solve(NORMAL), variables)
 
 
 def products_have_a_copy_beside_them(bench: Bench) -> None:
@@ -87,7 +87,7 @@ def likely_cause(result: Result) -> str:
     return "check the scale, which is 1/√dim, and that keys past the end get no weight."
 
 
-RIGHT = (*SHAPES, extra_memory_is_small)
+RIGHT = (*SHAPES, counted(NORMAL, NO_SCORES_STORED, ON_THE_GPU), variables_are_small)
 TENSOR_CORES = (*RIGHT, SIGNED_SCORES, SIGNED_VALUES)
 
 LAB = Lab(
