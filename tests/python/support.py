@@ -1,4 +1,6 @@
-"""Inputs, and PyTorch's answer in float64."""
+"""Inputs, PyTorch's answer in float64, and ways to compare with it."""
+
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -21,3 +23,26 @@ def assert_close(o: Tensor, expected: Tensor, roundoffs: float = 2) -> None:
     """Rounding P and rounding O each cost less than one unit roundoff in the norm."""
     assert o.shape == expected.shape
     assert (o.cpu() - expected).norm() <= roundoffs * torch.finfo(o.dtype).eps / 2 * expected.norm()
+
+
+def gradients(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """For a dO that is the same in every type."""
+    leaves = [t.detach().requires_grad_() for t in inputs]
+    o = function(*leaves)
+    d_o = torch.randn(o.shape, generator=torch.Generator().manual_seed(1)).bfloat16()
+    return torch.autograd.grad(o, leaves, d_o.to(o))
+
+
+def assert_gradients(ours: Callable[..., Tensor], theirs: Callable[..., Tensor], inputs: Sequence[Tensor]) -> None:
+    expected = gradients(theirs, [t.cpu().double() for t in inputs])
+    for actual, wanted in zip(gradients(ours, inputs), expected, strict=True):
+        assert_close(actual, wanted)
+
+
+def captured(work):
+    """A CUDA graph of `work`, and what it returned."""
+    work()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = work()
+    return graph, result

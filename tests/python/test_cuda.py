@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import assert_close, exact, qkv
+from support import assert_close, captured, exact, qkv
 
 from flashladder import attention
 
@@ -25,10 +25,7 @@ def test_runs_on_the_current_stream(cuda: str) -> None:
 @pytest.mark.parametrize("kernel", ["stage0", "stage2", "stage3"])
 def test_replays_in_a_cuda_graph(cuda: str, kernel: str) -> None:
     q, k, v = qkv(cuda)
-    attention(q, k, v, kernel=kernel)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        o = attention(q, k, v, kernel=kernel)
+    graph, o = captured(lambda: attention(q, k, v, kernel=kernel))
     v.normal_()
     graph.replay()
     assert_close(o, exact(q, k, v))

@@ -1,29 +1,15 @@
 """Gradients, against PyTorch's in float64."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import pytest
 import torch
-from support import assert_close, exact, normal, qkv
+from support import assert_close, assert_gradients, captured, exact, gradients, normal, qkv
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from flashladder import Error, attention, scaled_dot_product_attention
-
-
-def gradients(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    """For a dO that is the same in every type."""
-    leaves = [t.detach().requires_grad_() for t in inputs]
-    o = function(*leaves)
-    d_o = torch.randn(o.shape, generator=torch.Generator().manual_seed(1)).bfloat16()
-    return torch.autograd.grad(o, leaves, d_o.to(o))
-
-
-def assert_gradients(ours: Callable[..., Tensor], theirs: Callable[..., Tensor], inputs: Sequence[Tensor]) -> None:
-    expected = gradients(theirs, [t.cpu().double() for t in inputs])
-    for actual, wanted in zip(gradients(ours, inputs), expected, strict=True):
-        assert_close(actual, wanted)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -107,10 +93,7 @@ def test_replays_in_a_cuda_graph(cuda: str) -> None:
     q, k, v = qkv(cuda)
     d_o, d_lse = torch.zeros_like(q), q.new_zeros(q.shape[:3], dtype=torch.float32)
     arguments = (d_o, d_lse, q, k, v, *attention(q, k, v, return_lse=True), 0, None, "stage3")
-    torch.ops.flashladder.attention_backward(*arguments)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        replayed = torch.ops.flashladder.attention_backward(*arguments)
+    graph, replayed = captured(lambda: torch.ops.flashladder.attention_backward(*arguments))
     d_o.normal_()
     for _ in range(2):
         graph.replay()

@@ -1,8 +1,13 @@
 """flashladder.scaled_dot_product_attention means what PyTorch's does."""
 
+import subprocess
+import sys
+from functools import partial
+
 import pytest
 import torch
-from support import assert_close, exact, normal, qkv
+from support import assert_close, assert_gradients, captured, exact, normal, qkv
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 from flashladder import Error, scaled_dot_product_attention
 
@@ -50,6 +55,8 @@ def test_autocast_converts_the_inputs(device: str) -> None:
 @pytest.mark.parametrize(
     ("kv_heads", "options", "words"),
     [
+        (4, {"attn_mask": causal_lower_right(9, 10)}, "9 queries and 10 keys"),
+        (4, {"attn_mask": causal_lower_right(9, 9), "is_causal": True}, "is_causal must be False"),
         (4, {"kernel": "fastest"}, "unknown kernel"),
         (2, {}, "enable_gqa=True"),
         (3, {"enable_gqa": True}, "does not divide"),
@@ -59,3 +66,126 @@ def test_refusals_name_the_cause(device: str, kv_heads: int, options: dict[str, 
     q, k = normal(device, (1, 4, 9, 16), (1, kv_heads, 9, 16))
     with pytest.raises(Error, match=words):
         scaled_dot_product_attention(q, k, k, **options)
+
+
+@pytest.mark.parametrize(("bias", "diagonal"), [(causal_lower_right, 72 - 40), (causal_upper_left, 0)])
+def test_causal_biases(device, bias, diagonal):
+    q, k, v = qkv(device)
+    expected = exact(q, k, v, attn_mask=torch.ones(40, 72).tril(diagonal).bool())
+    assert_close(scaled_dot_product_attention(q, k, v, bias(40, 72)), expected)
+
+
+def runs(device, *rows, keys=20):
+    """A mask whose rows are each one run of keys. Some are empty, and some begin or end with the keys."""
+    start, key = torch.randint(-3, keys - 4, (*rows, 1)), torch.arange(keys)
+    return ((start <= key) & (key < start + torch.randint(keys, start.shape))).to(device)
+
+
+def with_a_gap(mask):
+    mask = mask.clone()
+    mask[..., -1, :3] = torch.tensor([True, False, True])
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("q", "kv", "rows"),
+    [
+        ((2, 4), (2, 2), (9,)),
+        ((2, 4), (2, 2), (2, 1, 1)),
+        ((2, 4), (2, 2), (2, 1, 9)),
+        ((2, 4), (1, 2), (2, 4, 9)),
+        ((2, 4), (2, 2), (4, 9)),
+        ((2, 3, 2), (3, 2), (3, 1, 9)),
+        ((2,), (2,), (2, 9)),
+        ((), (), (9,)),
+    ],
+    ids=str,
+)
+def test_boolean_masks_broadcast(device, q, kv, rows):
+    tensors, mask = normal(device, (*q, 9, 16), (*kv, 20, 16), (*kv, 20, 16)), runs(device, *rows)
+    ours = partial(scaled_dot_product_attention, attn_mask=mask, enable_gqa=q != ())
+    theirs = partial(exact, attn_mask=mask.cpu(), enable_gqa=q != ())
+    assert_close(ours(*tensors), theirs(*tensors))
+    assert_gradients(ours, theirs, tensors)
+
+
+def test_masks_that_are_expanded_or_have_one_column_or_none(device):
+    q, k, v = qkv(device, 9, 20)
+    for mask in (runs(device, 2, 1, 9).expand(2, 2, 9, 20), runs(device, 9)[:, 8:9]):
+        assert_close(scaled_dot_product_attention(q, k, v, mask), exact(q, k, v, attn_mask=mask.cpu()))
+    assert not scaled_dot_product_attention(*qkv(device, 9, 0), runs(device, 9)[:, :0]).any()
+
+
+def test_a_mask_and_is_causal_intersect(device):
+    tensors, mask = qkv(device, 9, 20), runs(device, 9)
+    assert_close(
+        scaled_dot_product_attention(*tensors, mask, is_causal=True), exact(*tensors, attn_mask=mask.cpu().tril())
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (with_a_gap, "attn_mask has a row with a gap"),
+        (torch.Tensor.half, "attn_mask must be boolean"),
+        (lambda mask: mask[:, 1:], r"\[9, 19\], but must broadcast to \[2, 2, 9, 20\]"),
+        (lambda mask: mask[None, None, None], "must broadcast"),
+        (lambda mask: mask.to("meta"), "attn_mask on meta"),
+    ],
+)
+def test_other_masks_are_refused(device, change, words):
+    with pytest.raises(Error, match=words):
+        scaled_dot_product_attention(*qkv(device, 9, 20), change(runs(device, 9)))
+
+
+class Masked(torch.nn.Module):
+    def forward(self, q, k, v, mask):
+        return scaled_dot_product_attention(q, k, v, mask)
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda *example: torch.compile(Masked(), fullgraph=True),
+        lambda *example: torch.export.export(Masked(), example).run_decompositions().module(),
+        lambda *example: torch.jit.trace(Masked(), example),
+        lambda *example: torch.vmap(Masked()),
+    ],
+    ids=["compile", "export", "jit", "vmap"],
+)
+@pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
+def test_a_trace_reads_and_checks_each_new_mask(device, trace):
+    torch.compiler.reset()
+    tensors, example, mask = qkv(device, 9, 20), runs(device, 2, 1, 9), runs(device, 2, 1, 9)
+    traced = trace(*tensors, example)
+    traced(*tensors, example)
+    assert_close(traced(*tensors, mask), exact(*tensors, attn_mask=mask.cpu()))
+    with pytest.raises(RuntimeError, match="attn_mask has a row with a gap"):
+        traced(*tensors, with_a_gap(mask))
+
+
+def test_a_cuda_graph_reads_each_new_mask(cuda):
+    tensors, mask = qkv(cuda, 9, 20), runs(cuda, 9)
+    graph, o = captured(lambda: scaled_dot_product_attention(*tensors, mask))
+    mask.copy_(runs(cuda, 9))
+    graph.replay()
+    assert_close(o, exact(*tensors, attn_mask=mask.cpu()))
+
+
+REPLAY_WITH_A_GAP = """
+import flashladder, torch
+q, mask = torch.ones(8, 8, device="cuda").half(), torch.ones(8, 8, device="cuda").bool()
+flashladder.scaled_dot_product_attention(q, q, q, mask)
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    flashladder.scaled_dot_product_attention(q, q, q, mask)
+mask[0, 1] = False
+graph.replay()
+torch.cuda.synchronize()
+"""
+
+
+def test_a_cuda_graph_stops_at_a_mask_with_a_gap(cuda):
+    """In a process of its own, because CUDA cannot be used again after a failed assertion."""
+    result = subprocess.run([sys.executable, "-c", REPLAY_WITH_A_GAP], capture_output=True, text=True)
+    assert result.returncode != 0 and "device-side assert" in result.stderr

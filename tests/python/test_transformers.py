@@ -7,9 +7,13 @@ import pytest
 import torch
 from torch import Tensor
 
-from flashladder import Error
+from flashladder import Error, _operator
 
 transformers = pytest.importorskip("transformers")
+
+import survey  # noqa: E402
+
+from flashladder import _transformers, _transformers_mask  # noqa: E402
 
 SIZES = {
     "vocab_size": 64,
@@ -21,11 +25,20 @@ SIZES = {
 }
 LEFT = [[1] * 12, [0] * 5 + [1] * 7]
 RIGHT = [[1] * 12, [1] * 7 + [0] * 5]
+BOTH = ("flashladder", "sdpa")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The options of every forward launch."""
+    seen, launch = [], _operator.launch
+    monkeypatch.setattr(_operator, "launch", lambda *arguments: seen.append(arguments[-1]) or launch(*arguments))
+    return seen
 
 
 def build(device: str, kind: str, implementation: str = "flashladder", **config: object) -> torch.nn.Module:
     torch.manual_seed(0)
-    auto = transformers.AutoModel if kind == "bert" else transformers.AutoModelForCausalLM
+    auto = transformers.AutoModel if kind in ("bert", "pixtral") else transformers.AutoModelForCausalLM
     settings = transformers.AutoConfig.for_model(kind, **SIZES, num_key_value_heads=2, pad_token_id=0, **config)
     return auto.from_config(settings, attn_implementation=implementation).to(device).half().eval().requires_grad_(False)
 
@@ -61,15 +74,130 @@ def test_has_the_stock_models_gradients(device: str, padding: list[list[int]] | 
     assert_alike(gradients("flashladder"), gradients("eager"))
 
 
-@pytest.mark.parametrize("cache", ["dynamic", "static"])
-def test_generates_from_a_padded_batch(device: str, cache: str) -> None:
-    options = {"max_new_tokens": 3, "do_sample": False, "output_logits": True, "return_dict_in_generate": True}
-    options |= {"attention_mask": torch.tensor(LEFT, device=device), "cache_implementation": cache}
-    ours, stock = (
-        torch.stack(build(device, "llama", name).generate(tokens(device), disable_compile=True, **options).logits)
-        for name in ("flashladder", "eager")
+def test_gpt2_fine_tunes_with_its_default_dropout(device, calls):
+    model, ids = build(device, "gpt2").float().requires_grad_().train(), tokens(device)
+    mask = torch.tensor(RIGHT, device=device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+    losses = []
+    for _ in range(12):
+        with torch.autocast(device, torch.bfloat16):
+            losses.append(model(ids, attention_mask=mask, labels=ids.where(mask.bool(), -100)).loss)
+        optimizer.zero_grad()
+        losses[-1].backward()
+        optimizer.step()
+    assert {options.dropout_p for options in calls} == {0.1}
+    assert losses[-1] < losses[0] / 4
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_gradient_checkpointing_keeps_padding_and_dropout(device, reentrant):
+    def gradient(model):
+        model.requires_grad_().train()
+        logits = model(tokens(device), attention_mask=torch.tensor(LEFT, device=device), use_cache=False).logits
+        logits[:, -1].float().square().mean().backward()
+        return model.model.layers[0].self_attn.k_proj.weight.grad
+
+    expected = gradient(build(device, "llama", attention_dropout=0.3))
+    model = build(device, "llama", attention_dropout=0.3)
+    model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+    assert gradient(model).equal(expected)
+
+
+def test_layers_share_one_range_and_make_one_call_each(device, calls, monkeypatch):
+    monkeypatch.setattr(_transformers_mask.RangeMask, "_values", None)  # so nothing may ask for the whole mask
+    build(device, "mistral", sliding_window=4)(tokens(device), attention_mask=torch.tensor(LEFT, device=device))
+    first, second = calls
+    assert first.start is second.start and first.end is second.end
+    assert first.start.tolist() == [[0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8], [0, 0, 0, 0, 0, 5, 5, 5, 5, 6, 7, 8]]
+    assert first.end.tolist() == [[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12], [0, 0, 0, 0, 0, 6, 7, 8, 9, 10, 11, 12]]
+
+
+def test_a_mask_of_ones_needs_no_range(device, calls):
+    build(device, "llama")(tokens(device), attention_mask=torch.ones_like(tokens(device)))
+    assert [(options.start, options.end) for options in calls] == [(None, None)] * 2
+
+
+@pytest.mark.parametrize("band", [2**26, 5 * 2 * 12], ids=["whole", "in bands"])
+def test_mistral_past_its_window(device, band, monkeypatch):
+    monkeypatch.setattr(_transformers_mask, "BAND", band)
+    assert_alike(*(build(device, "mistral", name, sliding_window=4)(tokens(device)).logits for name in BOTH))
+
+
+@pytest.mark.parametrize("bounds", [False, True], ids=["position_ids", "cu_seq_lens"])
+def test_packed_sequences_do_not_see_each_other(device, bounds):
+    ids, lengths = tokens(device)[:1], [5, 1, 6]
+    packing = {"position_ids": torch.cat([torch.arange(n) for n in lengths])[None].to(device)}
+    if bounds:  # as DataCollatorWithFlattening makes them
+        starts = torch.tensor([0, 5, 6, 12], dtype=torch.int32, device=device)
+        packing |= {"cu_seq_lens_q": starts, "cu_seq_lens_k": starts, "max_length_q": 6, "max_length_k": 6}
+    stock = build(device, "llama", "sdpa")
+    apart = torch.cat([stock(part).logits for part in ids.split(lengths, dim=1)], dim=1)
+    for use_cache in (False, True) if bounds else (False,):  # with a cache, Transformers does not look at position_ids
+        assert_alike(build(device, "llama")(ids, use_cache=use_cache, **packing).logits, apart)
+
+
+def test_pixtral_keeps_two_images_apart(device):
+    pixels, sizes = torch.randn(2, 3, 16, 16).to(device).half(), torch.tensor([[16, 16], [8, 12]])
+    models = (build(device, "pixtral", name, image_size=16, patch_size=4) for name in BOTH)
+    assert_alike(*(model(pixels, image_sizes=sizes).last_hidden_state for model in models))
+
+
+@pytest.mark.parametrize("additive", [False, True], ids=["boolean", "additive"])
+def test_a_users_own_4d_mask(device, additive):
+    mask = torch.ones(12, 12, device=device).tril(2).triu(-3).bool().expand(2, 1, 12, 12)
+    mask = torch.where(mask, 0, -torch.inf).half() if additive else mask
+    assert_alike(*(build(device, "llama", name)(tokens(device), attention_mask=mask).logits for name in BOTH))
+
+
+def test_our_mask_reads_like_sdpas_and_cannot_be_changed(device):
+    def mask_for(model):
+        embeddings, padding = model.model.embed_tokens(tokens(device)), torch.tensor(LEFT, device=device)
+        return transformers.masking_utils.create_causal_mask(model.config, embeddings, padding, past_key_values=None)
+
+    model = build(device, "llama")
+    mask = mask_for(model)
+    assert mask.equal(mask_for(build(device, "llama", "sdpa")))
+    for change in (lambda: mask.fill_(True), lambda: mask.__setitem__(0, True)):
+        with pytest.raises(Error, match="in place"):
+            change()
+    mask = mask_for(model)
+    mask[0].fill_(True)
+    with pytest.raises(Error, match="in place"):
+        model(tokens(device), attention_mask=mask)
+
+
+def generated(model, **options):
+    """The logits of six steps. The tokens are fixed, so that a near tie cannot part two models."""
+    result = model.generate(
+        tokens(model.device),
+        attention_mask=torch.tensor(LEFT, device=model.device),
+        max_new_tokens=6,
+        prefix_allowed_tokens_fn=lambda _, ids: [len(ids)],
+        output_logits=True,
+        return_dict_in_generate=True,
+        **options,
     )
-    assert_alike(ours, stock)
+    return torch.stack(result.logits)
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+@pytest.mark.parametrize("window", [None, 4, 15], ids=["no window", "outgrown at once", "outgrown on the way"])
+def test_generates_from_a_padded_batch(device, cache, window):
+    models = (build(device, "mistral", name, sliding_window=window) for name in BOTH)
+    assert_alike(*(generated(model, cache_implementation=cache, disable_compile=True) for model in models))
+
+
+def test_generates_under_torch_compile(device):
+    """On a GPU this is Inductor with CUDA graphs. One graph serves every step."""
+    torch.compiler.reset()
+    settings = {"backend": "aot_eager", "mode": None} if device == "cpu" else {}
+    compiler = transformers.CompileConfig(fullgraph=True, **settings)
+    compiler._compile_all_devices = True
+    counts = torch._dynamo.utils.counters
+    counts.clear()
+    ours = generated(build(device, "llama"), cache_implementation="static", compile_config=compiler)
+    assert counts["stats"]["unique_graphs"] == 1 and counts["inductor"]["cudagraph_skips"] == 0
+    assert_alike(ours, generated(build(device, "llama", "sdpa")))
 
 
 @pytest.mark.parametrize("cached", [5, 11])
@@ -79,9 +207,32 @@ def test_continues_from_a_cache(device: str, cached: int) -> None:
     assert_alike(model(ids[:, cached:], past_key_values=cache).logits, model(ids).logits[:, cached:])
 
 
-def test_a_model_compiles_to_one_graph(cpu: str) -> None:
-    model, ids = build(cpu, "llama"), tokens(cpu)
-    assert_alike(torch.compile(model, fullgraph=True, backend="eager")(ids).logits, model(ids).logits)
+@pytest.mark.parametrize("inputs", ["plain", "padded", "packed"])
+@pytest.mark.parametrize("tool", ["compile", "export"])
+def test_a_model_becomes_one_graph(cpu, tool, inputs):
+    example, other = {
+        "plain": ({}, {}),
+        "padded": ({"attention_mask": torch.ones(2, 12).long()}, {"attention_mask": torch.tensor(LEFT)}),
+        "packed": ({"position_ids": torch.arange(12)[None]}, {"position_ids": torch.arange(12)[None] % 5}),
+    }[inputs]
+    torch.compiler.reset()
+    model, ids = build(cpu, "llama", use_cache=False), tokens(cpu)
+    if tool == "compile":
+        traced = torch.compile(model, fullgraph=True, backend="eager")
+    else:
+        program = torch.export.export(model, (ids,), example)
+        assert str(program.graph).count("flashladder.checked") == 1  # once for all layers
+        traced = program.module()
+    traced(ids, **example)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert_alike(traced(ids, **other).logits, build(cpu, "llama", "sdpa", use_cache=False)(ids, **other).logits)
+
+
+@pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
+def test_jit_trace_does_not_freeze_the_padding(cpu):
+    model, ids, mask = build(cpu, "bert"), tokens(cpu), torch.tensor(RIGHT)
+    traced = torch.jit.trace(lambda ids, mask: model(ids, attention_mask=mask)[0], (ids, torch.ones_like(ids)))
+    assert_alike(traced(ids, mask), build(cpu, "bert", "sdpa")(ids, attention_mask=mask)[0])
 
 
 def test_a_name_chooses_the_kernel(device: str) -> None:
@@ -92,15 +243,51 @@ def test_a_name_chooses_the_kernel(device: str) -> None:
 
 
 def test_what_would_be_wrong_is_refused(device: str) -> None:
-    ids = tokens(device)
-    with pytest.raises(Error, match="gap"):
-        build(device, "llama")(ids, attention_mask=torch.tensor([[1] * 4 + [0] * 4 + [1] * 4] * 2, device=device))
-    with pytest.raises(Error, match="sliding window"):
-        build(device, "mistral", sliding_window=4)(ids)
+    llama, ids = build(device, "llama"), tokens(device)
+    bounds = torch.tensor([0, 5, 24], device=device)
+    for options, words in (
+        ({"attention_mask": torch.tensor([[1] * 4 + [0] * 4 + [1] * 4] * 2, device=device)}, "gap"),
+        ({"attention_mask": torch.full((2, 1, 12, 12), -1, device=device).half()}, "adds a bias"),
+        ({"attention_mask": torch.zeros(2, 1, 12, 12, device=device).half().requires_grad_()}, "adds a bias"),
+        ({"indices": ids}, r"sparse attention \(indices\)"),
+        ({"block_indices": ids}, r"sparse attention \(block_indices\)"),
+        ({"next_years_option": 0}, r"does not know \(next_years_option\)"),
+        ({"sliding_window": 4}, "made no mask"),
+        ({"cu_seq_lens_q": bounds, "cu_seq_lens_k": bounds}, "batch of one row"),
+    ):
+        with pytest.raises(Error, match=words):
+            llama(ids, **options)
     with pytest.raises(Error, match="softcap"):
         build(device, "gemma2", head_dim=16)(ids)
     with pytest.raises(Error, match="Bloom"):
         build(device, "bloom")
+
+
+def test_an_old_transformers_is_named(cpu, monkeypatch):
+    monkeypatch.setattr(_transformers.transformers, "__version__", "5.3.0")
+    with pytest.raises(Error, match=r"Transformers 5\.4 or newer, not 5\.3\.0"):
+        build(cpu, "llama")
+
+
+def test_only_our_names_stop_being_flash_attention():
+    for name, is_flash in (("flashladder", False), ("flashladder-stage2", False), ("flash_attention_2", True)):
+        for module in (transformers.utils.generic, transformers.masking_utils):
+            assert module.is_flash_attention_requested(requested_attention_implementation=name) == is_flash
+
+
+SAMPLE = dict.fromkeys(["qwen2_vl", "gemma3", "deepseek_v3", "modernbert", "bart", "clip", "whisper"], "matches")
+SAMPLE |= dict.fromkeys(["deepseek_v32", "t5", "swin", "sam"], "refused")
+
+
+@pytest.mark.parametrize("architecture", SAMPLE)
+def test_a_sample_of_the_survey(cpu, architecture):
+    verdict, reason = survey.judge(architecture, cpu)
+    assert verdict == SAMPLE[architecture], reason
+
+
+def test_the_survey_notices_a_lost_mask(cpu, monkeypatch):
+    monkeypatch.setitem(transformers.AttentionMaskInterface._global_mapping, "flashladder", lambda **_: None)
+    assert survey.judge("bert", cpu)[0] == survey.WRONG
 
 
 @pytest.mark.parametrize("imports", ["flashladder, transformers", "transformers.modeling_utils, flashladder"])

@@ -177,13 +177,13 @@ def _new_seed(q: Tensor) -> Tensor:
 
 
 def _window(window: tuple[int, int]) -> tuple[int, int]:
-    if not (isinstance(window, tuple | list) and len(window) == 2 and all(map(_is_integer, window))):
+    if not (isinstance(window, (tuple, list)) and len(window) == 2 and all(map(_is_integer, window))):
         raise Error(f"window must be two integers (left, right), with -1 for no limit, not {window!r}")
     return window[0], window[1]
 
 
 def _is_integer(value: object) -> bool:
-    return isinstance(value, Integral | torch.SymInt) and not isinstance(value, bool)
+    return isinstance(value, (int, torch.SymInt, Integral))
 
 
 def _key_range(q: Tensor, key_range: KeyRange) -> tuple[Tensor | None, Tensor | None]:

@@ -1,29 +1,49 @@
 """attn_implementation="flashladder" for Hugging Face Transformers, and "flashladder-stage3-tlp" to name a kernel."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Collection
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
+from torch.nn import functional
 from transformers import masking_utils
+from transformers.utils import generic
 
 from ._attention import attention
 from ._kernels import kernels
+from ._masks import checked
 from ._native import Error
 from ._sdpa import scaled_dot_product_attention
+from ._transformers_mask import key_range_in
+from ._transformers_mask import make_mask as make_mask
 
+OLDEST = (5, 4)  # before it, a mask was described in other terms
 OTHERWISE = 'load the model with attn_implementation="eager"'
 
-# What some models pass along that would change the result.
-UNSUPPORTED = {
+# Models hand their own keyword arguments down to the attention function. Those listed here do not change attention.
+# Any other that is set is refused, because it may.
+IRRELEVANT = frozenset(
+    # Inputs that the model has already used
+    {"input_ids", "ple_input_ids", "inputs_embeds", "token_type_ids", "mm_token_type_ids", "image_sizes"}
+    | {"position_ids", "position_embeddings", "interpolate_pos_encoding"}
+    | {"use_cache", "past_key_values", "cache_position", "layer_idx", "cycle_offset"}
+    # Settings of other layers, of the output and of the loss
+    | {"seq_idx", "mamba_attention_mask", "t_cond"}
+    | {"return_dict", "output_hidden_states", "output_router_logits", "logits_to_keep"}
+    | {"labels", "shift_labels", "num_items_in_batch"}
+    # Hints for FlashAttention
+    | {"max_length_q", "max_length_k", "max_seqlen", "deterministic"}
+)
+MEANINGS = {
     "softcap": "soft-capped scores",
     "s_aux": "learned attention sinks",
     "position_bias": "a position bias",
-    "alibi": "ALiBi",
-    "head_mask": "a head mask",
-    "cu_seq_lens_q": "packed sequences",
+    "indices": "sparse attention",
+    "block_indices": "sparse attention",
     "output_attentions": "returning the attention weights",
 }
 
@@ -34,33 +54,44 @@ def register(models: ModuleType) -> None:
     for name, kernel in names.items():
         models.AttentionInterface.register(name, partial(forward, kernel=kernel))
         masking_utils.AttentionMaskInterface.register(name, make_mask)  # or else padding would never reach us
+    _deny_being_flash_attention(frozenset(names))
 
-    # Transformers takes any name with "flash" in it for a FlashAttention package, which it would go on to download.
-    check_other = models.PreTrainedModel._check_and_adjust_attn_implementation
+    check_other = models.PreTrainedModel.get_correct_attn_implementation
 
-    def check(model: torch.nn.Module, attn_implementation: str | None, *args: object, **kwargs: object) -> object:
-        if attn_implementation not in names:
-            return check_other(model, attn_implementation, *args, **kwargs)
-        require_interface(model)
-        return attn_implementation
+    def check(model: torch.nn.Module, requested_attention: str | None, *args: object, **kwargs: object) -> object:
+        if requested_attention in names:
+            require_interface(model)
+        return check_other(model, requested_attention, *args, **kwargs)
 
-    models.PreTrainedModel._check_and_adjust_attn_implementation = check
+    models.PreTrainedModel.get_correct_attn_implementation = check
+
+
+def _deny_being_flash_attention(names: Collection[str]) -> None:
+    """Transformers takes any name with "flash" in it for FlashAttention, and many models then make no mask."""
+    original = generic.is_flash_attention_requested
+
+    def replacement(
+        config: "transformers.PreTrainedConfig | None" = None,
+        requested_attention_implementation: str | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> object:
+        name = requested_attention_implementation if config is None else config._attn_implementation
+        return name not in names and original(config, requested_attention_implementation, *args, **kwargs)
+
+    for module in list(sys.modules.values()):  # those that are imported later take it from `generic`
+        if isinstance(module, ModuleType) and vars(module).get("is_flash_attention_requested") is original:
+            vars(module)["is_flash_attention_requested"] = replacement
 
 
 def require_interface(model: object) -> None:
     """A model with attention code of its own would run that, with masks that were made for ours."""
+    if tuple(map(int, transformers.__version__.split(".")[:2])) < OLDEST:
+        raise Error(f"flashladder needs Transformers {OLDEST[0]}.{OLDEST[1]} or newer, not {transformers.__version__}")
     model_class: Any = type(model)
-    if not (model_class._supports_sdpa and model_class._can_set_attn_implementation()):
+    own_classes = any(name.endswith("_ATTENTION_CLASSES") for name in dir(sys.modules.get(model_class.__module__)))
+    if own_classes or not (model_class._supports_sdpa and model_class._can_set_attn_implementation()):
         raise Error(f"{model_class.__name__} does not take plain attention from the attention interface; {OTHERWISE}")
-
-
-def make_mask(**request: object) -> Tensor | None:
-    """The mask that PyTorch's own function would get. A plain causal one is left out even while compiling."""
-    plain = request.get("mask_function") is masking_utils.causal_mask_function and request.get("attention_mask") is None
-    if plain and request.get("allow_is_causal_skip", True) and request["q_length"] == request["kv_length"]:
-        return None
-    mask: Tensor | None = masking_utils.sdpa_mask(**request)
-    return mask
 
 
 def forward(
@@ -73,52 +104,66 @@ def forward(
     scaling: float | None = None,
     is_causal: bool | None = None,
     sliding_window: int | None = None,
+    cu_seq_lens_q: Tensor | None = None,
+    cu_seq_lens_k: Tensor | None = None,
     *,
     kernel: str,
     **options: object,
 ) -> tuple[Tensor, None]:
     """Takes [batch, heads, seq, dim] and returns [batch, seq, heads, dim], with no attention weights."""
-    for option, meaning in UNSUPPORTED.items():
-        if options.get(option) is not None and options[option] is not False:
-            raise Error(f"{meaning} ({option}) is not supported; {OTHERWISE}")
-    sdpa = partial(scaled_dot_product_attention, dropout_p=dropout, scale=scaling, enable_gqa=True, kernel=kernel)
+    for option, setting in options.items():
+        if option not in IRRELEVANT and setting is not None and setting is not False:
+            meaning = MEANINGS.get(option, "an option that flashladder does not know")
+            raise Error(f"the model asks for {meaning} ({option}), which is not supported; {OTHERWISE}")
+    if attention_mask is None and sliding_window is not None and key.shape[2] > sliding_window:
+        raise Error(f"the model names a sliding window of {sliding_window} keys, but made no mask for it; {OTHERWISE}")
 
-    if attention_mask is not None:
-        o = _each_sequence(
-            query, key, value, attention_mask, sdpa, partial(attention, dropout_p=dropout, scale=scaling, kernel=kernel)
+    dim, v_dim = query.shape[-1], value.shape[-1]
+    if dim != v_dim or dim % 8 != 0:  # columns of zeros change no score
+        scaling = dim**-0.5 if scaling is None else scaling
+        width = (max(dim, v_dim) + 7) // 8 * 8
+        query, key, value = (functional.pad(t, (0, width - t.shape[-1])) for t in (query, key, value))
+
+    # Only without a mask does is_causal count. A single query is then the newest token; several start at key 0.
+    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    causal = bool(causal and attention_mask is None and query.shape[2] > 1)
+    key_range = key_range_in(attention_mask, key.shape[2])
+    if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
+        if attention_mask is not None and key_range is None:
+            raise Error(f"cu_seq_lens_q is not supported together with a 4D attention mask; {OTHERWISE}")
+        key_range = _within_sequences(key_range, cu_seq_lens_q, cu_seq_lens_k, query, key)
+
+    if key_range is not None:
+        o = attention(
+            query, key, value, causal=causal, key_range=key_range, dropout_p=dropout, scale=scaling, kernel=kernel
         )
-    elif sliding_window is not None and key.shape[2] > sliding_window:
-        raise Error(f"a sliding window is not supported, and there are over {sliding_window} keys; {OTHERWISE}")
     else:
-        # With no mask, a single query is the newest token and sees every key. More than one start at key 0.
-        causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-        o = sdpa(query, key, value, is_causal=bool(causal and query.shape[2] > 1))
-    return o.transpose(1, 2).contiguous(), None
+        mask = None if attention_mask is None else _as_boolean(attention_mask)
+        o = scaled_dot_product_attention(query, key, value, mask, dropout, causal, scaling, True, kernel=kernel)
+    return (o if o.shape[-1] == v_dim else o[..., :v_dim]).transpose(1, 2).contiguous(), None
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]  # it branches on what the mask holds
-def _each_sequence(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor, top_left: Callable[..., Tensor], bottom_right: Callable[..., Tensor]
-) -> Tensor:
-    """Cuts each sequence's padding from its keys. What remains of its mask must be one that the kernels have."""
-    if mask.dtype != torch.bool or mask.ndim != 4 or mask.shape[1] != 1:
-        raise Error(f"an attention mask must be boolean and the same for all heads; {OTHERWISE}")
-    outputs = []
-    for i, sees in enumerate(mask[:, 0].expand(q.shape[0], q.shape[2], k.shape[2])):
-        seen = sees.any(dim=0).nonzero()
-        keys = slice(int(seen[0]), int(seen[-1]) + 1) if len(seen) else slice(0)
-        sees = sees[:, keys]
-        inputs = q[i, None], k[i, None, :, keys], v[i, None, :, keys]
-        full = torch.ones_like(sees)
-        if sees.equal(full):
-            outputs.append(top_left(*inputs))
-        elif sees.equal(full.tril()):  # padded on the right
-            outputs.append(top_left(*inputs, is_causal=True))
-        elif sees.equal(full.tril(sees.shape[1] - sees.shape[0])):  # padded on the left, or after cached keys
-            outputs.append(bottom_right(*inputs, causal=True))
-        else:
-            raise Error(
-                f"the attention mask of sequence {i} is not supported: it has a gap, a sliding window or packed "
-                f"sequences; pad on the left to generate, or {OTHERWISE}"
-            )
-    return torch.cat(outputs)
+def _as_boolean(mask: Tensor) -> Tensor:
+    """Some models make a mask to add to the scores: 0 for a key that is seen, and the lowest number for the others."""
+    if not mask.is_floating_point():
+        return mask
+    refusal = f"the model adds a bias to the attention scores, which is not supported; {OTHERWISE}"
+    if mask.requires_grad:
+        raise Error(refusal)
+    sees = mask == 0
+    return checked(sees, sees | (mask <= torch.finfo(torch.float16).min), refusal)
+
+
+def _within_sequences(
+    key_range: tuple[Tensor, Tensor] | None, q_bounds: Tensor | None, k_bounds: Tensor | None, q: Tensor, k: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Keeps each query to its own sequence. The bounds are FlashAttention's: where each starts, and the total."""
+    refusal = "cu_seq_lens_q and cu_seq_lens_k are supported only as a pair, for a batch of one row with no cached keys"
+    if q_bounds is None or k_bounds is None or q_bounds.shape != k_bounds.shape or q_bounds.ndim != 1:
+        raise Error(refusal)
+    if q.shape[0] != 1 or q.shape[2] != k.shape[2]:
+        raise Error(refusal)
+    q_bounds, k_bounds = q_bounds.to(q.device), k_bounds.to(q.device)
+    sequence = torch.bucketize(torch.arange(q.shape[2], device=q.device), q_bounds[1:-1], right=True)
+    start, end = k_bounds[sequence], k_bounds[sequence + 1]
+    return (start, end) if key_range is None else (start.maximum(key_range[0]), end.minimum(key_range[1]))

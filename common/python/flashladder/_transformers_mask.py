@@ -1,0 +1,108 @@
+"""The mask that Transformers makes at the start of a forward pass, turned into key ranges once for all layers.
+
+Transformers describes padding, windows, caches and packing by one function of (batch, head, query, key). The ranges are
+read from that function's values, so no kind of mask needs code of its own here.
+"""
+
+from typing import NoReturn
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+from transformers import masking_utils
+
+from ._masks import checked, key_range_of, mask_of, outline
+from ._native import Error
+from ._operator import Argument, is_traced
+
+GAP = 'the attention mask has a gap; pad on the left to generate, or load the model with attn_implementation="sdpa"'
+BAND = 2**26  # elements of a mask that exist at one time
+
+
+def make_mask(**request: Argument) -> Tensor | None:
+    """What "sdpa" would get: None, or a boolean [batch, 1, seq_q, seq_k]. It also has key_start and key_end."""
+    if _needs_no_mask(request):
+        return None
+    request |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
+    if is_traced(torch.empty(0)):  # a trace takes the whole mask, which a compiler need not store
+        mask: Tensor = masking_utils.sdpa_mask(**request)
+        mask.key_start, mask.key_end = key_range_of(mask[:, 0], GAP)  # type: ignore[attr-defined]
+        return mask
+
+    queries, keys, first = request["q_length"], request["kv_length"], request.get("q_offset", 0)
+    rows = max(1, BAND // max(1, request["batch_size"] * keys))
+    bands = (
+        masking_utils.sdpa_mask(**request | {"q_length": min(rows, queries - row), "q_offset": first + row})
+        for row in range(0, max(1, queries), rows)
+    )
+    starts, ends, have_no_gap = zip(*(outline(band[:, 0]) for band in bands), strict=True)
+    return RangeMask(checked(torch.cat(starts, 1), torch.stack(have_no_gap), GAP), torch.cat(ends, 1), keys)
+
+
+def _needs_no_mask(request: dict[str, Argument]) -> bool:
+    # Transformers never leaves a mask out of a trace, but these two cases depend on no tensor.
+    if request.get("attention_mask") is None:
+        function = request.get("mask_function")
+        if function is masking_utils.bidirectional_mask_function and request.get("allow_is_bidirectional_skip"):
+            return True
+        causal = function is masking_utils.causal_mask_function and request.get("allow_is_causal_skip", True)
+        if causal and request["q_length"] == request["kv_length"]:
+            return True
+    # Transformers decides without calling the function. One that is the same for all queries saves it a whole mask.
+    return masking_utils.sdpa_mask(**request | {"mask_function": _every_key, "use_vmap": False}) is None
+
+
+def _every_key(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+    return key >= 0
+
+
+def key_range_in(mask: Argument, keys: int) -> tuple[Tensor, Tensor] | None:
+    """The ranges of a mask from make_mask(), and None for a mask that the model or the user made."""
+    if not hasattr(mask, "key_start") or mask.shape[-1] != keys:
+        return None
+    if not (torch.compiler.is_compiling() or mask.is_inference()) and mask._version > 0:  # changed through a view
+        _refuse_change()
+    return mask.key_start, mask.key_end
+
+
+class RangeMask(Tensor):
+    """A boolean mask that stores only its key ranges. A model that reads it gets the values of the whole mask."""
+
+    key_start: Tensor  # int32 [batch, seq_q]
+    key_end: Tensor
+
+    def __new__(cls, start: Tensor, end: Tensor, keys: int) -> "RangeMask":
+        batch, queries = start.shape
+        return Tensor._make_wrapper_subclass(cls, (batch, 1, queries, keys), dtype=torch.bool, device=start.device)
+
+    def __init__(self, start: Tensor, end: Tensor, keys: int) -> None:
+        self.key_start, self.key_end = start, end
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, operation: torch._ops.OpOverload, types: object, args: Argument = (), kwargs: Argument = None
+    ) -> object:
+        if operation is torch.ops.aten.detach.default:
+            return cls(args[0].key_start, args[0].key_end, args[0].shape[-1])
+        if operation._schema.is_mutable and isinstance(args[0], cls):
+            _refuse_change()
+        args, kwargs = tree_map_only(cls, cls._values, (args, kwargs or {}))
+        return operation(*args, **kwargs)
+
+    def __setitem__(self, index: object, value: object) -> None:
+        _refuse_change()
+
+    def _values(self) -> Tensor:
+        return mask_of(self.key_start, self.key_end, self.shape[-1])[:, None]
+
+    # With these two the mask can be an input of a compiled function, which it is in generate().
+    def __tensor_flatten__(self) -> tuple[list[str], None]:
+        return ["key_start", "key_end"], None
+
+    @staticmethod
+    def __tensor_unflatten__(parts: dict[str, Tensor], _: None, shape: torch.Size, strides: object) -> "RangeMask":
+        return RangeMask(parts["key_start"], parts["key_end"], shape[-1])
+
+
+def _refuse_change() -> NoReturn:
+    raise Error("an attention mask that was made for flashladder cannot be changed in place; change a clone() of it")

@@ -1,0 +1,141 @@
+"""Compares "flashladder" with "sdpa" on a small random model of each architecture in the installed Transformers.
+
+    python tests/python/survey.py [ARCHITECTURE...]
+
+Every architecture must match or be refused. The exit code is 1 if one is wrong.
+"""
+
+import inspect
+import sys
+import warnings
+from collections import Counter
+from contextlib import contextmanager
+
+import tiny_models
+import torch
+import transformers
+from torch.utils._pytree import tree_leaves
+from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
+
+import flashladder
+
+MATCHES, IN_PART, REFUSED, WRONG = "matches", "matches in part", "refused", "WRONG"
+NO_SDPA, NOT_RUN = 'refused, as "sdpa" is', "not run"
+TOLERANCE = 0.01  # in the norm. Rounding to float16 costs a tenth of that, and a wrong mask ten times as much.
+
+
+@contextmanager
+def recording(implementation):
+    """Gives the attention function of a float32 model float16 inputs, and lists the results of its calls."""
+    function, results = transformers.AttentionInterface()[implementation], []
+
+    def rounded(module, query, key, value, attention_mask=None, *args, **options):
+        if attention_mask is not None and attention_mask.is_floating_point():
+            attention_mask = attention_mask.clamp(min=torch.finfo(torch.float16).min).half()
+        module.was_called = True
+        results.append(function(module, query.half(), key.half(), value.half(), attention_mask, *args, **options)[0])
+        return results[-1].float(), None
+
+    transformers.AttentionInterface.register(implementation, rounded)
+    try:
+        yield results
+    finally:
+        transformers.AttentionInterface.register(implementation, function)
+
+
+def run(model, implementation, inputs):
+    """The results of the attention calls, and the model's outputs. A model that gives a cache reads one more token."""
+    torch.manual_seed(2)
+    with recording(implementation) as calls:
+        outputs = [model(**inputs)]
+        if (cache := getattr(outputs[0], "past_key_values", None)) is not None and "input_ids" in inputs:
+            outputs.append(model(**one_more_token(inputs), past_key_values=cache))
+    return calls, [t for t in tree_leaves(outputs) if isinstance(t, torch.Tensor) and t.is_floating_point()]
+
+
+def one_more_token(inputs):
+    if "decoder_input_ids" in inputs:
+        return inputs | {"decoder_input_ids": inputs["decoder_input_ids"][:, :1]}
+    step = {"input_ids": inputs["input_ids"][:, :1]}
+    if (mask := inputs.get("attention_mask")) is not None:  # a row that is padded on the right has ended
+        step["attention_mask"] = torch.cat([mask, mask[:, -1:]], dim=1)
+    return step
+
+
+def agree(ours, stock):
+    def near(a, b):
+        a, b = (t.double().nan_to_num(0, 0, 0) for t in (a, b))
+        return (a - b).norm() <= TOLERANCE * b.norm()
+
+    return len(ours) == len(stock) and all(
+        a.shape == b.shape and a.isfinite().equal(b.isfinite()) and near(a, b) for a, b in zip(ours, stock, strict=True)
+    )
+
+
+def compare(ours, stock, inputs):
+    """A verdict and its reason."""
+    try:
+        stock_calls, stock_outputs = run(stock, "sdpa", inputs)
+    except Exception as error:
+        return NOT_RUN, f"no guess at the inputs suits it: {error!r}"
+    where = f"{type(ours).__name__}({', '.join(inputs)})"
+    try:
+        calls, outputs = run(ours, "flashladder", inputs)
+    except flashladder.Error as error:
+        return REFUSED, str(error)
+    except Exception as error:
+        return WRONG, f"{where} raises {error!r}"
+    if not (agree(calls, stock_calls) and agree(outputs, stock_outputs)):
+        return WRONG, f"{where} differs"
+    return (MATCHES, "") if calls else (NOT_RUN, "it made no call to the attention interface")
+
+
+def judge(architecture, device):
+    """The worst verdict on any part of the model and any input, and its reason."""
+    try:
+        stock, failure = tiny_models.build(architecture, "sdpa", device), None
+    except Exception as error:
+        stock, failure = None, repr(error)
+    if failure and "scaled_dot_product_attention" not in failure:
+        return NOT_RUN, f"it could not be built: {failure}"
+    try:
+        ours = tiny_models.build(architecture, "flashladder", device)
+    except flashladder.Error as error:
+        return NO_SDPA if failure else REFUSED, str(error)
+    if failure:
+        return WRONG, 'it takes "flashladder", and not "sdpa"'
+
+    verdicts = [
+        compare(our_part, stock_part, inputs)
+        for our_part, stock_part in zip(tiny_models.parts(ours), tiny_models.parts(stock), strict=True)
+        for inputs in tiny_models.inputs_for(stock_part)
+    ]
+    order = [WRONG, REFUSED, MATCHES, NOT_RUN]
+    verdict = min(verdicts, key=lambda v: order.index(v[0]), default=(NOT_RUN, "its inputs are of no known kind"))
+    if verdict[0] == MATCHES and (idle := layers_never_called(ours)):
+        return IN_PART, f"no guess at the inputs reaches {', '.join(idle)}"
+    return verdict
+
+
+def layers_never_called(model):
+    def uses_interface(module):
+        return "ALL_ATTENTION_FUNCTIONS" in inspect.unwrap(type(module).forward).__code__.co_names
+
+    layers = [module for module in model.modules() if uses_interface(module)]
+    return sorted({type(m).__name__ for m in layers} - {type(m).__name__ for m in layers if hasattr(m, "was_called")})
+
+
+def main():
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    counts = Counter()
+    for architecture in sys.argv[1:] or MODEL_MAPPING_NAMES:
+        verdict, reason = judge(architecture, "cuda" if torch.cuda.is_available() else "cpu")
+        counts[verdict] += 1
+        print(f"{architecture:32} {verdict:22} {reason[:200]}", flush=True)
+    print(f"\nTransformers {transformers.__version__}:", ", ".join(f"{n} {what}" for what, n in counts.most_common()))
+    return 1 if counts[WRONG] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
