@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "api/validate.h"
 #include "base/refuse.h"
 
 namespace flashladder::paper {
@@ -46,7 +47,8 @@ StampedKernel::StampedKernel(const harness::Gpu& gpu, const std::string& kernel,
 }
 
 void StampedKernel::launch() const {
-  gpu_.backend().attention(problem_, {.kernel = name_, .workspace = memory_.get()});
+  // Backend::attention() passes on only a workspace that the kernel has asked for.
+  gpu_.backend().find(name_).launch({validated(problem_), gpu_.backend().device(), nullptr, memory_.get()});
 }
 
 std::vector<WarpLog> StampedKernel::logs() const {
