@@ -59,11 +59,12 @@ std::string remark_on(std::string_view name, const Terms& total, DType dtype) {
   const double exact = std::sqrt(total.exact), rounding = 2 * std::sqrt(total.rounding);
   if (std::sqrt(total.error) <= exact / 10) return "";
   const double largest = std::max({total.floor(), rounding, total.bracket(dtype) * exact});
-  return sentence(name, " is off by over 10%, and passes ",
-                  largest == total.floor() ? "by the rule's floor: it is nearly 0, because dP and D cancel"
-                  : largest == rounding
-                      ? "because the ideal gradient is too: dP and D nearly cancel, and D comes from the rounded O"
-                      : "because scores this large are coarse in fp32");
+  return sentence(
+      name, " is off by over 10%, and passes ",
+      largest == total.floor() ? "by the rule's floor: it is nearly 0, because dP and D cancel"
+      : largest == rounding
+          ? "because the ideal gradient is just as far off: dP and D nearly cancel, and D comes from the rounded O"
+          : "because scores this large are coarse in fp32");
 }
 
 }  // namespace

@@ -155,6 +155,15 @@ TEST(Ladder, WarnsOfOtherProcessesInTheTableAndTheFile) {
   expect_contains(cli::ladder_json({gpu, ladder}), {"2 other processes"});
 }
 
+TEST(Ladder, ShowsTheRemarkOnAPass) {
+  const PretendGpu gpu(timed_backend());
+  Ladder ladder = ladder_on(gpu, {"fast"});
+  ladder.rungs.at(0).verdict.value().remark = "the floor decided";
+  expect_contains(cli::timing_table(ladder), {"pass †"});
+  expect_contains(cli::footnotes(ladder), {"† fast: the floor decided.\n"});
+  expect_contains(cli::ladder_json({gpu, ladder}), {R"("remark": "the floor decided")"});
+}
+
 TEST(Ladder, NewColumnsOfTheCsvComeLast) {
   const PretendGpu gpu(timed_backend());
   Ladder ladder = ladder_on(gpu, {"fast"});

@@ -135,14 +135,40 @@ def test_the_models_table(compare, capsys, monkeypatch):
     assert "\nTiny " in capsys.readouterr().out
 
 
+def test_the_window_table(compare, flash3, monkeypatch):
+    monkeypatch.setattr(problems, "WINDOWS", [8])
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    passed, results = compare("--table window --seq 40 --dim 64")
+    everyone = dict.fromkeys(["stage3", "flex", "flash3"], "passed")
+    assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}, everyone]
+    plain, windowed = (row["contenders"][0]["tflops"] for row in results["rows"])
+    assert windowed / plain == pytest.approx((36 + 32 * 8) / 800) and results["rows"][1]["problem"]["window"] == [7, 0]
+
+
+def test_the_packed_table(compare, flash3, monkeypatch):
+    monkeypatch.setattr(problems, "SHORTEST_PACKED", 4)
+    monkeypatch.setattr(problems, "LONGEST_PACKED", 20)
+    passed, results = compare("--table packed --seq 50 --dim 64 --peer flash3 plain")
+    assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}] * 2
+    row = results["rows"][0]
+    scores = sum(length**2 for length in row["problem"]["packed"])
+    assert scores < 50 * 20 and row["contenders"][0]["tflops"] == pytest.approx(4 * 2 * scores * 64 / 0.1 / 1e12)
+
+
+def test_the_dropout_table(compare, flash3):
+    passed, results = compare("--table dropout --seq 64 --dim 64 --peer plain flash3")
+    assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}] * 4
+    assert [row["problem"]["backward"] for row in results["rows"]] == [False, False, True, True]
+
+
 def test_the_decode_table(compare, flash3, monkeypatch, capsys):
-    monkeypatch.setattr(problems, "DECODE_LENGTHS", {1: [20]})
+    monkeypatch.setattr(problems, "DECODE_LENGTHS", {1: [300]})
     passed, results = compare("--table decode --dtype bf16 --peer plain flash3")
     assert passed and statuses(results) == [dict.fromkeys(["stage3", "plain", "flash3"], "passed")]
     assert flash3 == {(splits, True) for splits in contenders.FLASH3_SPLITS}
     assert results["ceilings"]["memory_bytes_per_second"] == pytest.approx(32 * 16 / 0.1)
     out = capsys.readouterr().out
-    assert "TB/s of K and V" in out and "flash3 ran as num_splits=0" in out and "stage3 ran as stage3/" in out
+    assert "TB/s of K and V" in out and "flash3 ran as num_splits=0" in out and "stage3 ran as stage3/decode" in out
 
 
 def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
