@@ -86,7 +86,7 @@ def pages_for(assigned: list[Lab], withheld: list[Lab], others: set[str]) -> dic
 
     pages = {page: for_students(page, text, withheld, files) for page, text in pages.items()}
     listed = "\n".join(f"| {lab.number} | {lab.title} | [The lesson]({lab.home.parts[-3]}) |" for lab in assigned)
-    pages["README.md"] = (HERE / "handout.md.in").read_text(encoding="utf-8").format(labs=listed, first=assigned[0].number)
-    return {page: text.encode() for page, text in pages.items()} | {
-        name: (ROOT / name).read_bytes() for name in pictures
-    }
+    front = (HERE / "handout.md.in").read_text(encoding="utf-8")
+    pages["README.md"] = front.format(labs=listed, first=assigned[0].number)
+    drawn = {name: (ROOT / name).read_bytes() for name in pictures}
+    return drawn | {page: text.encode() for page, text in pages.items()}
