@@ -47,10 +47,10 @@ BackwardOutput BackwardTrial::run(std::string_view kernel, bool deterministic, c
 
   const auto fetch = [&](const PlacedTensor& gradient, std::string_view name) {
     PlacedTensor::Contents contents = gradient.read();
-    if (!contents.surroundings_intact) output.trespass = sentence("outside the rows of ", name);
+    if (!contents.surroundings_intact) output.stray_write = sentence("outside the rows of ", name);
     return std::move(contents.tensor);
   };
-  if (!workspace.guards_intact()) output.trespass = "outside the workspace";
+  if (!workspace.guards_intact()) output.stray_write = "outside the workspace";
   output.dq = fetch(dq_, "dQ");
   output.dk = fetch(dk_, "dK");
   output.dv = fetch(dv_, "dV");

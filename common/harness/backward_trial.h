@@ -19,7 +19,7 @@ struct BackwardPlacement {
 struct BackwardOutput {
   Output forward;
   Tensor dq, dk, dv;
-  std::string trespass;  ///< where the backward pass wrote that it must not; empty if nowhere
+  std::string stray_write;  ///< where the backward pass wrote out of bounds; empty if nowhere
 };
 
 class BackwardTrial {

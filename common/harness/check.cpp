@@ -114,7 +114,7 @@ std::optional<std::string> find_nan(const Output& output) {
 
 Verdict check(const Output& output, const reference::Answer& answer, Rule rule) {
   Fault fault;
-  if (!output.trespass.empty()) fault = "wrote " + output.trespass;
+  if (!output.stray_write.empty()) fault = "wrote " + output.stray_write;
   if (!fault && rule != Rule::measured_only) fault = find_nan(output);
 
   Verdict verdict;

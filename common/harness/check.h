@@ -15,7 +15,7 @@ namespace flashladder::harness {
 struct Output {
   reference::Tensor o;
   std::optional<std::vector<float>> lse;  ///< [batch, heads, seq_q], if it was asked for
-  std::string trespass;                   ///< where the kernel wrote that it must not; empty if nowhere
+  std::string stray_write;                ///< where the kernel wrote out of bounds; empty if nowhere
 };
 
 /// What an output is held to.

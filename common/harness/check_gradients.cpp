@@ -88,7 +88,7 @@ Verdict check_gradients(const BackwardOutput& output, const Inputs& inputs, cons
     if (verdict.outcome != Outcome::failed) verdict.reason = reason;
     verdict.outcome = Outcome::failed;
   };
-  if (!output.trespass.empty()) fail("wrote " + output.trespass);
+  if (!output.stray_write.empty()) fail("wrote " + output.stray_write);
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& tensor = *tensors[i];
     if (const auto at = tensor.find_non_finite()) {

@@ -58,7 +58,8 @@ Output Trial::run(std::string_view kernel, const Caller& caller) {
     if (caller) return caller(placed, launch);
     machine_.backend().attention(placed, launch);
   });
-  if (output.trespass.empty() && workspace && !workspace->guards_intact()) output.trespass = "outside the workspace";
+  if (output.stray_write.empty() && workspace && !workspace->guards_intact())
+    output.stray_write = "outside the workspace";
   return output;
 }
 
@@ -71,8 +72,8 @@ Output Trial::observe(const std::function<void(const Problem&)>& attention) {
   PlacedTensor::Contents o = o_.read();
   Output output{.o = std::move(o.tensor)};
   if (lse_) output.lse = lse_->read<float>();
-  if (lse_ && !lse_->guards_intact()) output.trespass = "outside LSE";
-  if (!o.surroundings_intact) output.trespass = "outside the rows of O";
+  if (lse_ && !lse_->guards_intact()) output.stray_write = "outside LSE";
+  if (!o.surroundings_intact) output.stray_write = "outside the rows of O";
   return output;
 }
 

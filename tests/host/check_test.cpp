@@ -91,12 +91,12 @@ TEST(Checker, RejectsStrayWritesUnderEveryRule) {
 TEST(Checker, RejectsAWriteBetweenStridedRows) {
   const Machine host(broken_backend());
   Trial trial(host, normal_inputs({.seq_q = 4}), {.o = Strides{.seq = 72}});
-  EXPECT_EQ(trial.run("sound").trespass, "");
+  EXPECT_EQ(trial.run("sound").stray_write, "");
   const auto write_in_gap = [&](const Problem& problem, const Launch& launch) {
     host.backend().attention(problem, launch);
     static_cast<std::uint16_t*>(problem.o.data)[71] = 0;
   };
-  EXPECT_EQ(trial.run("sound", write_in_gap).trespass, "outside the rows of O");
+  EXPECT_EQ(trial.run("sound", write_in_gap).stray_write, "outside the rows of O");
 }
 
 TEST(Checker, JudgesInexactKernelsByTheirOwnLimits) {

@@ -128,9 +128,9 @@ TEST(GradientChecker, PassesTheIdealAndRejectsBrokenGradients) {
     unmasked.mask = Mask::none;
     expect_rejected(ideal_output(unmasked, d_o), inputs, d_o, "dQ is off");
 
-    BackwardOutput trespasser = sound;
-    trespasser.trespass = "outside the workspace";
-    expect_rejected(trespasser, inputs, d_o, "wrote outside the workspace");
+    BackwardOutput out_of_bounds = sound;
+    out_of_bounds.stray_write = "outside the workspace";
+    expect_rejected(out_of_bounds, inputs, d_o, "wrote outside the workspace");
   }
 }
 

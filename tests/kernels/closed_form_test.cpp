@@ -117,7 +117,7 @@ TEST_P(EveryKernel, NoRowsWriteNothing) {
     for (Workload workload : {Workload{.seq_q = 0, .seq_k = 9}, Workload{.batch = 0, .seq_q = 9},
                               Workload{.heads = 0, .seq_q = 9}, Workload{.seq_q = 0}}) {
       workload.dtype = dtype;
-      EXPECT_EQ(expect_right({workload}).trespass, "");
+      EXPECT_EQ(expect_right({workload}).stray_write, "");
     }
   }
 }

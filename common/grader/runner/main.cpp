@@ -141,7 +141,7 @@ void judge(const json& request, const harness::Inputs& inputs, const harness::Ou
     reply["counts"]["relative_error"] = verdict.relative_error;
     return;
   }
-  if (!output.trespass.empty()) refuse("the kernel ", verdict.reason);
+  if (!output.stray_write.empty()) refuse("the kernel ", verdict.reason);
   if (verdict.reason.starts_with("LSE")) refuse(verdict.reason);  // only format 1 has one
   reply["wrong"] = record(wrong_rows(output, answer, rule), output.o.shape);
 }

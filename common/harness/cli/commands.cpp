@@ -78,7 +78,7 @@ int run_apply(const Options& options) {
   } catch (const Error& error) {
     throw KernelFailed(sentence(rung.name, ": ", error.what()));
   }
-  if (!output.trespass.empty()) throw KernelFailed(sentence(rung.name, " wrote ", output.trespass));
+  if (!output.stray_write.empty()) throw KernelFailed(sentence(rung.name, " wrote ", output.stray_write));
   if (const auto nan = find_nan(output)) throw KernelFailed(sentence(rung.name, ": ", *nan));
 
   files::write_outputs(options.output, output.o, output.lse.value(), request.arrangement);
