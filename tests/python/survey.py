@@ -1,7 +1,8 @@
 """Compares "flashladder" with "sdpa" on a small random model of each architecture in the installed Transformers.
 
-    python tests/python/survey.py [ARCHITECTURE...]
+    HF_HUB_OFFLINE=1 python tests/python/survey.py [ARCHITECTURE...]
 
+A few default settings name a model on the Hub, which is why that is turned off.
 Every architecture must match or be refused. The exit code is 1 if one is wrong.
 """
 
@@ -31,7 +32,7 @@ def recording(implementation):
 
     def rounded(module, query, key, value, attention_mask=None, *args, **options):
         if attention_mask is not None and attention_mask.is_floating_point():
-            attention_mask = attention_mask.clamp(min=torch.finfo(torch.float16).min).half()
+            attention_mask = attention_mask.where(attention_mask.isinf(), attention_mask.clamp(min=-65504)).half()
         module.was_called = True
         results.append(function(module, query.half(), key.half(), value.half(), attention_mask, *args, **options)[0])
         return results[-1].float(), None

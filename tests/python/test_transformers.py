@@ -144,7 +144,7 @@ def test_pixtral_keeps_two_images_apart(device):
 
 @pytest.mark.parametrize("additive", [False, True], ids=["boolean", "additive"])
 def test_a_users_own_4d_mask(device, additive):
-    mask = torch.ones(12, 12, device=device).tril(2).triu(-3).bool().expand(2, 1, 12, 12)
+    mask = torch.ones(12, 12, device=device).tril(-1).triu(-4).bool().expand(2, 1, 12, 12)  # row 0 sees no key
     mask = torch.where(mask, 0, -torch.inf).half() if additive else mask
     assert_alike(*(build(device, "llama", name)(tokens(device), attention_mask=mask).logits for name in BOTH))
 
@@ -249,6 +249,7 @@ def test_what_would_be_wrong_is_refused(device: str) -> None:
         ({"attention_mask": torch.tensor([[1] * 4 + [0] * 4 + [1] * 4] * 2, device=device)}, "gap"),
         ({"attention_mask": torch.full((2, 1, 12, 12), -1, device=device).half()}, "adds a bias"),
         ({"attention_mask": torch.zeros(2, 1, 12, 12, device=device).half().requires_grad_()}, "adds a bias"),
+        ({"attention_mask": torch.full((2, 1, 12, 12), -65504, device=device).half()}, "every key of a row"),
         ({"indices": ids}, r"sparse attention \(indices\)"),
         ({"block_indices": ids}, r"sparse attention \(block_indices\)"),
         ({"next_years_option": 0}, r"does not know \(next_years_option\)"),

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 HEADS, LAYERS, VOCABULARY, TOKENS = 2, 2, 128, 12
-MOST_PARAMETERS = 30_000_000
+MOST_PARAMETERS = 100_000_000
 
 WIDTH = re.compile(r"hidden_size|d_model|n_embd|embed_dim|hidden_dim|dim")
 HEAD_COUNT = re.compile(r"(num_|n_|encoder_|decoder_)(attention_|query_)?heads?")
@@ -22,7 +22,7 @@ LIMITS = {
     r"max_source_positions": 16,
     r"max_length|mamba_d_state|(mamba_)?chunk_size": 32,
     r"codebook_size|projection_dim|out_hidden_size": 64,
-    r"attn_layer_period": 2,
+    r"attn_layer_period|linear_num_heads": 2,
     r"(moe_)?(num|n)_(local_|routed_|zero_)?experts": 4,
     r"num_experts_per_tok(en)?|moe_k|moe_topk|top_k_experts": 2,
     r"n_group|topk_group|first_k_dense_replace|mamba_n_groups|n_groups|attn_layer_offset": 1,

@@ -151,7 +151,10 @@ def _as_boolean(mask: Tensor) -> Tensor:
     if mask.requires_grad:
         raise Error(refusal)
     sees = mask == 0
-    return checked(sees, sees | (mask <= torch.finfo(torch.float16).min), refusal)
+    sees = checked(sees, sees | (mask <= torch.finfo(torch.float16).min), refusal)
+    # The softmax cancels a finite number that is added to a whole row, so with "sdpa" such a row is not 0.
+    refusal = f"a float attention mask may hide every key of a row only with -inf; use a boolean mask, or {OTHERWISE}"
+    return checked(sees, sees.any(-1) | mask.isneginf().all(-1), refusal)
 
 
 def _within_sequences(
