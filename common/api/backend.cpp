@@ -37,8 +37,6 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
     return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", problem.q.shape.dim);
   }
   if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage2 has, in fp16 and bf16";
-  if (!kernel.exact && (problem.window != Window{} || has_key_ranges(problem)))
-    return "takes no window and no key ranges";
   return std::nullopt;
 }
 
@@ -51,7 +49,7 @@ bool splitting_pays(const Problem& problem, const Device& device) {
 }
 
 std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
-  if (kernel.takes_counter) return has_key_ranges(problem) ? kCounterBytes : 0;
+  if (kernel.takes_counter) return has_key_ranges(problem) || problem.window != Window{} ? kCounterBytes : 0;
   return kernel.workspace == nullptr ? 0 : kernel.workspace(problem);
 }
 

@@ -96,6 +96,7 @@ void Block::reset(const Job& job, int index) {
     thread.exited = false;
     thread.copies.clear();
     thread.copy_groups = 0;
+    thread.reductions.clear();
     thread.fiber.restart(thread_main, t);
   }
 

@@ -90,7 +90,8 @@ struct Thread {
   Site site;  // where it last slept
   bool exited = false;
   std::vector<AsyncCopy> copies;
-  int copy_groups = 0;  // that it has committed
+  std::vector<std::function<void()>> reductions;  // by TMA; they are lost if the thread never waits for them
+  int copy_groups = 0;                            // that it has committed
 
   [[nodiscard]] int lane() const { return index & (kLanes - 1); }
   [[nodiscard]] uint32_t lane_bit() const { return 1U << lane(); }

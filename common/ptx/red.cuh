@@ -8,15 +8,6 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// *to += x, atomically. It returns nothing, so the thread does not wait. Subnormals count as 0.
 __device__ inline void red_add(float* to, float x) { asm volatile("red.global.add.f32 [%0], %1;" ::"l"(to), "f"(x)); }
 
-/// The same for four neighbouring floats (sm_90).
-__device__ inline void red_add(float* to, const Vector<float, 4>& x) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]));
-#else
-  __trap();  // only the Hopper kernels call it
-#endif
-}
-
 /// Adds 1 atomically, and returns the value before that.
 __device__ inline int atomic_increment(int* counter) { return atomicAdd(counter, 1); }
 

@@ -106,4 +106,16 @@ __device__ void tma_load_rows(Shared<T> to, const RowRangeMap& map, int batch, i
       : "memory");
 }
 
+/// Starts adding `bytes` of floats in shared memory to as many in global memory, atomically for each float. Both
+/// addresses and the size are multiples of 16. The stores that wrote the floats need fence_async_proxy().
+__device__ inline void tma_reduce_add(float* to, Shared<float> from, int bytes) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2; cp.async.bulk.commit_group;"
+               :
+               : "l"(to), "r"(from.address), "r"(bytes)
+               : "memory");
+}
+
+/// Waits until this thread's reductions have read shared memory. It must come before the thread ends.
+__device__ inline void tma_wait_for_reads() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -1,6 +1,6 @@
 #include "reference/dropout.h"
 
-#include <cmath>
+#include <bit>
 
 namespace flashladder::reference {
 
@@ -16,13 +16,13 @@ std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter, std::u
 
 void drop(const Inputs& in, const Index& query, std::span<double> weights) {
   if (in.dropout_p == 0) return;
-  const double p = in.dropout_p, threshold = std::round(p * 65536);
+  const double p = in.dropout_p;
   const auto head = static_cast<std::uint32_t>(query.batch * in.q.shape.heads + query.head);
   const auto i = static_cast<std::uint32_t>(query.row);
   for (std::uint32_t j = 0; j < weights.size(); ++j) {
-    const auto words = philox({j / 16, i / 16, i % 8 * 4 + j % 8 / 2, head}, in.dropout_seed, 7);
-    const std::uint32_t draw = words[i / 8 % 2 + j / 8 % 2 * 2] >> (j % 2 * 16) & 0xFFFF;
-    weights[j] = draw < threshold ? 0 : weights[j] / (1 - p);
+    const auto words = philox({j / 32 * 8 + j % 8, i / 32 * 8 + i % 8, head, 0}, in.dropout_seed, 7);
+    const double draw = std::rotl(words[i / 8 % 4], static_cast<int>(j / 8 % 4 * 8));
+    weights[j] = draw + 1 <= p * 0x1p32 ? 0 : weights[j] / (1 - p);
   }
 }
 

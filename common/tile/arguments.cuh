@@ -90,8 +90,9 @@ struct Arguments {
     return {index / heads, index % heads, index % heads / group};
   }
 
-  [[nodiscard]] __device__ Head<T> head(int index) const {
-    const HeadIndex at = locate(index);
+  [[nodiscard]] __device__ Head<T> head(int index) const { return head(index, locate(index)); }
+
+  [[nodiscard]] __device__ Head<T> head(int index, HeadIndex at) const {
     return {q(at.batch, at.head),
             k(at.batch, at.kv_head),
             v(at.batch, at.kv_head),

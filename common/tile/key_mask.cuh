@@ -65,9 +65,6 @@ class KeyMask {
     return ranges_.start.data != nullptr || ranges_.end.data != nullptr;
   }
 
-  /// Whether there is a causal mask or a window that hides a key.
-  [[nodiscard]] bool is_band() const { return band_.start > 1 - seq_q_ || band_.end < seq_k_; }
-
   /// The keys that a row sees. Rows that only fill a tile count as the last row.
   [[nodiscard]] __device__ Range keys_of(int row) const {
     row = min(row, seq_q_ - 1);

@@ -9,14 +9,10 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// Sets row r of x to `hidden` outside a range of columns. x's column 0 is column `first_col` of that range.
 template <int kRows, int kCols>
 __device__ void keep_columns(Accumulator<kRows, kCols>& x, int r, Range kept, int first_col, float hidden) {
-  static_assert(kCols <= 128, "one bit for each column of a lane");
-  const auto columns_before = [&](int col) {  // of this lane, which has 2 in every 8
-    const int distance = min(max(col, first_col + x.first_col()) - first_col - x.first_col(), kCols);
-    return static_cast<uint32_t>((uint64_t{1} << (distance / 8 * 2 + min(distance % 8, 2))) - 1);
-  };
-  const uint32_t bits = columns_before(kept.end) & ~columns_before(kept.start);
+  // Counted from this lane's first column, so that each element compares them with a constant.
+  const int start = kept.start - first_col - x.first_col(), end = kept.end - first_col - x.first_col();
   for (int c = 0; c < x.kLaneCols; ++c) {
-    if ((bits >> c & 1) == 0) x(r, c) = hidden;
+    if (x.col_step(c) < start || x.col_step(c) >= end) x(r, c) = hidden;
   }
 }
 

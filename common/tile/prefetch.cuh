@@ -10,7 +10,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 
 /// Starts filling `tile` with the rows of `matrix` from `first_row` on, and with zeros outside the matrix.
 /// Neighbouring threads copy neighbouring chunks. There is no branch, so the copies can slip in between the MMAs.
-template <int kThreads, class T, int kRows, int kCols>
+template <int kThreads, bool kReadOnce = false, class T, int kRows, int kCols>
 __device__ void prefetch(SwizzledTile<T, kRows, kCols> tile, const Matrix<const T>& matrix, int first_row) {
   constexpr int kColsAtOnce = kCols < 128 ? kCols : 128;
   constexpr int kThreadsPerRow = kColsAtOnce / kChunkElements;
@@ -23,7 +23,11 @@ __device__ void prefetch(SwizzledTile<T, kRows, kCols> tile, const Matrix<const 
 #pragma unroll
     for (int row = 0; row < kRows; row += kThreads / kThreadsPerRow) {
       const bool exists = row < rows_left && (matrix.first_row == 0 || first_row + mine.row + row >= matrix.first_row);
-      cp_async(tile.in_block(row, col, mine), from + row * matrix.row_stride, exists);
+      if constexpr (kReadOnce) {
+        cp_async_streaming(tile.in_block(row, col, mine), from + row * matrix.row_stride, exists);
+      } else {
+        cp_async(tile.in_block(row, col, mine), from + row * matrix.row_stride, exists);
+      }
     }
   }
 }

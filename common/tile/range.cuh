@@ -6,7 +6,7 @@
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
 /// The keys, rows or tiles from `start` up to, but not including, `end`.
-struct Range {
+struct alignas(8) Range {
   int start, end;
 
   [[nodiscard]] __host__ __device__ bool empty() const { return start >= end; }

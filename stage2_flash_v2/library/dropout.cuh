@@ -2,12 +2,13 @@
 // make the same mask again, and no mask is stored.
 #pragma once
 
-#include <cmath>
+#include <algorithm>
 
 #include <flashladder/attention.h>
 
 #include "ptx/memory.cuh"
 #include "tile/accumulator.cuh"
+#include "tile/numbers.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
@@ -27,70 +28,51 @@ __device__ inline Vector<uint32_t, 4> philox(Vector<uint32_t, 4> x, uint64_t see
 /// What the kernels need to know about a call's dropout.
 struct DropoutRate {
   const uint64_t* seed;
-  uint32_t threshold;  // a weight is dropped if its 16 random bits are below this
+  uint32_t threshold;  // a weight is dropped if its random number is below this
   float gain;          // 1 / (1 − p), for the weights that stay
 
   explicit DropoutRate(const Dropout& dropout)
       : seed(dropout.seed),
-        threshold(static_cast<uint32_t>(std::min(std::round(dropout.p * 65'536.0), 65'535.0))),
+        threshold(static_cast<uint32_t>(std::min(dropout.p * 0x1p32, 0x1p32 - 1))),
         gain(dropout.p < 1 ? 1 / (1 - dropout.p) : 0) {}
 };
 
-/// The mask of one head. Each lane draws 16 bits for each of the eight weights that it holds of a 16 × 16 fragment.
+/// The mask of one head.
+///
+/// One call of the generator serves 4 × 4 weights of a 32 × 32 block, whose rows and whose keys are 8 apart. A lane
+/// holds just such sets, in P and in Pᵀ alike. Each row gets one word, and each key rotates that word by another byte.
+/// So every weight has a leading byte of its own, which decides 255 cases of 256.
 class DropoutMask {
  public:
   static constexpr bool kDrops = true;
-  static constexpr int kKeyStep = 16;  // a tile of keys must start at a multiple of this
+  static constexpr int kKeyStep = 32;  // a tile of keys must start at a multiple of this
 
   __device__ DropoutMask(const DropoutRate& rate, int head)
-      : seed_(load(rate.seed)), limit_(rate.threshold << 16), head_(head) {}
+      : seed_(load(rate.seed)), threshold_(rate.threshold), head_(head) {}
 
-  /// Sets the dropped weights of P to 0. Its corner is (first_row, first_key), both multiples of 16.
+  /// Sets the dropped weights of P to 0. Its corner is (first_row, first_key).
   template <class T, int kRows, int kKeys>
   [[nodiscard]] __device__ Operand<T, kRows, kKeys> drop(Operand<T, kRows, kKeys> p, int first_row,
                                                          int first_key) const {
-#pragma unroll
-    for (int n = 0; n < kRows / 16 * (kKeys / 16); ++n) {
-      const int strip = n % (kRows / 16), step = n / (kRows / 16);
-      const auto draws = draw(first_row / 16 + strip, first_key / 16 + step);
-      for (int i = 0; i < 8; ++i) {
-        if (is_dropped(draws, i)) p.fragment[strip][step][i / 2].bits &= i % 2 == 0 ? 0xFFFF'0000 : 0x0000'FFFF;
-      }
-    }
+    for_each_weight<kRows, kKeys, false>(first_row, first_key, [&](int r, int c, bool dropped) {
+      if (dropped) p.fragment[r / 2][c / 4][r % 2 + c / 2 % 2 * 2].bits &= c % 2 == 0 ? 0xFFFF'0000 : 0x0000'FFFF;
+    });
     return p;
   }
 
   /// Multiplies dP by the mask and by the gain.
   template <int kRows, int kKeys>
   __device__ void drop_gradients(Accumulator<kRows, kKeys>& dp, int first_row, int first_key, float gain) const {
-#pragma unroll
-    for (int n = 0; n < kRows / 16 * (kKeys / 16); ++n) {
-      const int strip = n % (kRows / 16), step = n / (kRows / 16);
-      const auto draws = draw(first_row / 16 + strip, first_key / 16 + step);
-      for (int i = 0; i < 8; ++i) dp.fragment[strip][2 * step + i / 4][i % 4] *= is_dropped(draws, i) ? 0 : gain;
-    }
+    for_each_weight<kRows, kKeys, false>(first_row, first_key,
+                                         [&](int r, int c, bool dropped) { dp(r, c) *= dropped ? 0 : gain; });
   }
 
   /// Negates the dropped weights of Pᵀ. No weight is negative, so the sign is free to carry the mask.
   template <int kKeys, int kRows>
   __device__ void mark_transposed(Accumulator<kKeys, kRows>& p, int first_key, int first_row) const {
-#pragma unroll
-    for (int n = 0; n < kKeys / 16 * (kRows / 16); ++n) {
-      const int strip = n % (kKeys / 16), step = n / (kKeys / 16);
-      const auto draws = draw(first_row / 16 + step, first_key / 16 + strip);
-      uint32_t dropped = 0;
-      for (int i = 0; i < 8; ++i) dropped |= is_dropped(draws, i) ? 1U << i : 0;
-
-      // Lane 4g + t has key g of rows 2t and 2t + 1. In P, those rows are in quads 2t and 2t + 1.
-      for (int odd = 0; odd < 2; ++odd) {
-        const uint32_t theirs =
-            shuffle(dropped, kQuad * (2 * lane_in_quad() + odd) + quad_index() / 2) >> quad_index() % 2;
-        for (int block = 0; block < 4; ++block) {  // the fragment's four 8 × 8 blocks, as P has them
-          float& weight = p(2 * strip + block / 2, 4 * step + block % 2 * 2 + odd);
-          if ((theirs >> 2 * block & 1) != 0) weight = -weight;
-        }
-      }
-    }
+    for_each_weight<kRows, kKeys, true>(first_row, first_key, [&](int r, int c, bool dropped) {
+      if (dropped) p(r, c) = -p(r, c);
+    });
   }
 
   /// Sets the marked weights to 0.
@@ -106,16 +88,29 @@ class DropoutMask {
   }
 
  private:
-  [[nodiscard]] __device__ Vector<uint32_t, 4> draw(uint32_t row_step, uint32_t key_step) const {
-    return philox({key_step, row_step, static_cast<uint32_t>(lane_index()), head_}, seed_);
-  }
-
-  [[nodiscard]] __device__ bool is_dropped(const Vector<uint32_t, 4>& draws, int i) const {
-    return (i % 2 == 0 ? draws[i / 2] << 16 : draws[i / 2]) < limit_;
+  /// Calls visit(r, c, dropped) for each weight that this lane holds of P, or of Pᵀ.
+  template <int kRows, int kKeys, bool kTransposed>
+  __device__ void for_each_weight(uint32_t first_row, uint32_t first_key, auto visit) const {
+    constexpr int kBlocksDown = ceil_div(kRows, 32), kWords = kRows < 32 ? 2 : 4;
+#pragma unroll
+    for (int n = 0; n < 2 * kBlocksDown * (kKeys / 32); ++n) {
+      const int odd = n % 2, down = n / 2 % kBlocksDown, across = n / 2 / kBlocksDown;
+      const int in_rows = quad_index(), in_cols = 2 * lane_in_quad() + odd;  // the set's place in its 8 × 8
+      const auto words = philox({(first_key / 32 + across) * 8 + (kTransposed ? in_rows : in_cols),
+                                 (first_row / 32 + down) * 8 + (kTransposed ? in_cols : in_rows), head_, 0},
+                                seed_);
+#pragma unroll
+      for (int i = 0; i < 4 * kWords; ++i) {
+        const int row = 4 * down + i / 4, key = 4 * across + i % 4, bits = 8 * (i % 4);  // in steps of 8
+        const uint32_t word = kWords == 2 && first_row % 32 != 0 ? words[2 + i / 4 % 2] : words[i / 4];
+        const bool dropped = (word << bits | word >> (32 - bits) % 32) < threshold_;
+        kTransposed ? visit(key, 2 * row + odd, dropped) : visit(row, 2 * key + odd, dropped);
+      }
+    }
   }
 
   uint64_t seed_;
-  uint32_t limit_, head_;
+  uint32_t threshold_, head_;
 };
 
 /// Takes DropoutMask's place in the kernels without dropout, and compiles to nothing.

@@ -21,11 +21,11 @@ template <class T, class Tiles, class Dropout>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const ForwardParameters<T> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   Head<T> head = args.head(block.head);
-  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Dropout::kKeyStep);
+  const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Dropout::kKeyStep).origin;
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
   const int first_row = block.first_row + warp_row;
-  const WarpMask<Tiles::kWarpRows> mask(head.mask, first_row, key_tiles.origin);
+  const WarpMask<Tiles::kWarpRows> mask(head.mask, first_row, origin);
   const Dropout dropout(args.dropout, block.head);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const For
 
   typename Tiles::Output o{};
   OnlineSoftmax<T, Tiles> softmax(args.scale.c);
-  for (int tile = 0; tile < key_tiles.end; ++tile) {
+  for (int tile = 0; tile * Tiles::kKeys < head.k.rows; ++tile) {
     stamp(Phase::q_times_kt, tile);
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const For
     const auto p = softmax.update(s, o);  // P = 2^(c·S − m); rescales O
 
     stamp(Phase::accumulate_pv, tile);
-    accumulate_pv(o, dropout.drop(p, first_row, key_tiles.origin + first_key), v_tile);  // O += P V
+    accumulate_pv(o, dropout.drop(p, first_row, origin + first_key), v_tile);  // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
   store_output(head, first_row, o, softmax.finish(), args.dropout.gain);

@@ -46,7 +46,6 @@ TEST_P(ExactKernel, RandomKeyRanges) {
 }
 
 TEST_P(Smoke, KeyRanges) {
-  if (!kernel().exact) GTEST_SKIP() << "it refuses them";
   for (const DType dtype : widths()) {
     for (const int seed : {1, 2}) {
       const Workload workload{.batch = 2, .seq_q = 200, .seq_k = 270, .dim = seed * 64, .dtype = dtype};
@@ -99,12 +98,14 @@ TEST_P(ExactKernel, RowsThatStartLateWithLargeScores) {
   }
 }
 
-TEST_P(InexactKernel, RefusesWindowsAndKeyRanges) {
-  for (const int kind : {0, 1}) {
-    Inputs inputs = normal_inputs({.seq_q = 64});
-    set_random_mask(inputs, kind);
+// The values are standard normal, so the kernel's own tolerance holds.
+TEST_P(InexactKernel, RandomKeyRanges) {
+  for (int seed = 0; seed < (on_gpu() ? 30 : kKindsOfMask); ++seed) {
+    Inputs inputs = normal_inputs(masked_workload(seed, DType::fp16, kernel().max_dim));
+    set_random_mask(inputs, seed);
     Trial trial(machine(), std::move(inputs));
-    expect_error([&] { trial.run(kernel().name); }, "no window and no key ranges");
+    const Verdict verdict = check(trial.run(kernel().name), trial.answer(), rule_for(kernel(), trial.inputs(), true));
+    EXPECT_TRUE(verdict.outcome == Outcome::passed) << "seed " << seed << ": " << verdict.reason;
   }
 }
 

@@ -154,14 +154,12 @@ class AnyBackend(ProgramTest):
         self.succeed(f"apply --kernel stage3 {cache} --scale 0 --output out.safetensors")
         self.assertEqual(load_output("out.safetensors", "o")[::8], [-2.5] * 6 + [-6.5] * 6)
 
-    def test_ladder_leaves_out_the_kernels_that_take_no_ranges(self) -> None:
+    def test_ladder_takes_a_window_and_key_ranges(self) -> None:
         for flags in (f"{SMALL} --seq-k 100 --window 31,0", f"--input '{FIXTURES}/cache.safetensors' --scale 0.01"):
-            table, results = self.results_of(flags)
+            _, results = self.results_of(flags)
             checks = {kernel["name"]: kernel["check"] for kernel in results["kernels"]}
             self.assertEqual([checks[name] for name in ("stage0", "stage1", "stage2", "stage3/ilp")], ["passed"] * 4)
-            self.assertIn("Left out: stage3/ilp-published", table)
             self.assertIn("pass", self.succeed(f"{flags} --backward"))
-        self.expect_refusal(f"{SMALL} --window 31,0 --kernel stage3/ilp-published", "stage3/ilp-published")
 
     def test_ladder_with_one_query(self) -> None:
         table, results = self.results_of("--batch 1 --heads 4 --kv-heads 1 --seq 1 --seq-k 1k --dim 64 --causal")

@@ -66,6 +66,53 @@ test::Launcher copy_boxes(int box_rows, Strides strides, int dim = 72) {
   };
 }
 
+struct RowsCopy {
+  RowRangeMap map;
+  Buffers io;
+};
+
+/// The same for boxes of 64 rows that are cut short: not at all, to one row, at the tensor's end, and to nothing.
+__global__ void row_range_copies(const __grid_constant__ RowsCopy in) {
+  constexpr int kBytes = 64 * kRowBytes;
+  const MBarrier landed{shared_memory() + kBytes};
+  if (thread() == 0) mbarrier_init(landed, 1);
+  fence_async_proxy();
+
+  const int firsts[] = {0, 0, 37, 90, 5}, counts[] = {64, 1, 21, 10, 0};
+  Results out(in.io);
+  for (int box = 0; box < 5; ++box) {
+    sync_block();
+    if (thread() == 0) {
+      mbarrier_arrive_expecting(landed, kBytes);
+      tma_load_rows(Shared<Half>{shared_memory()}, in.map, box % 2, box % 3, firsts[box], counts[box],
+                    box == 2 ? 64 : 0, landed);
+    }
+    mbarrier_wait(landed, box % 2);
+    for (int i = thread(); i < kBytes / 4; i += kWarpgroup) out.put(load(shared_words() + i));
+  }
+}
+
+inline void copy_row_ranges(const Call& call, const Buffers& io) {
+  const RowRangeMap map = make_row_range_map({io.operands, DType::fp16, {2, 3, 100, 72}, Strides{25'000, 80, 240}}, 64);
+  launch(call, row_range_copies, {1, kWarpgroup, 9 * kKiB}, RowsCopy{map, io});
+}
+
+/// Each warp adds 32 whole numbers to the same 32 sums, twice from the same place.
+__global__ void bulk_reductions(const Buffers io) {
+  float* const sums = reinterpret_cast<float*>(io.results);
+  if (thread() < kWarpSize) store(sums + thread(), 0.0F);
+  sync_block();
+  const Shared<float> mine = Shared<float>{shared_memory()} + thread();
+  for (int round = 0; round < 2; ++round) {
+    store(mine, static_cast<float>(take<int>(io.operands, round) % 1024));
+    fence_async_proxy();
+    sync_warp();
+    if (thread() % kWarpSize == 0) tma_reduce_add(sums, mine, kWarpSize * sizeof(float));
+    tma_wait_for_reads();
+    sync_warp();
+  }
+}
+
 __device__ inline void fill_operands(const Buffers& io) {
   fill_shared(io, kOperandBytes / 4);
   fence_async_proxy();
@@ -148,6 +195,25 @@ __global__ void __launch_bounds__(kWarpgroup) a_b(const Buffers io) {
   }
 }
 
+/// The two forms that only the backward pass uses: A transposed in shared memory, and A in registers with Bᵀ.
+template <class T>
+__global__ void __launch_bounds__(kWarpgroup) backward_forms(const Buffers io) {
+  fill_operands(io);
+  Results out(io);
+  const Descriptor<T> a(Shared<T>{shared_memory()}, 0), b = a.advanced(64 * kRowBytes);
+  FragmentA<T> held = take<FragmentA<T>>(io.operands, 50);
+  Sums<64> transposed(io), from_registers(io);
+  pin(held);
+  wgmma_fence();
+  wgmma_at_b<64>(transposed.d, a, b, false);
+  wgmma_at_b<64>(transposed.d, a.advanced(16 * kRowBytes), b.advanced(32 * kRowBytes), true);
+  wgmma_a_bt<64>(from_registers.d, held, b.advanced(32), true);
+  wgmma_commit();
+  wgmma_wait<0>();
+  transposed.put(out);
+  from_registers.put(out);
+}
+
 /// One wgmma for each sum, with the same a in every row of A and the same b in all of B.
 __global__ void __launch_bounds__(kWarpgroup) fp8_sums(const Buffers io) {
   Results out(io);
@@ -219,6 +285,7 @@ void add_wgmmas(std::vector<test::Probe>& all, const std::string& type, Operands
     add("wgmma_registers_n104_", a_b<104, T>);
   } else {
     add("wgmma_a_bt_n96_", a_bt<96, T>);
+    add("wgmma_backward_forms_", backward_forms<T>);
   }
 }
 
@@ -240,6 +307,8 @@ std::vector<test::Probe> hopper_probes() {
   all.push_back({"tma_broadcast", Operands::any_bits, copy_boxes(128, {0, 0, 72}), 90});
   all.push_back({"tma_dim_64_fp8", Operands::any_bits, copy_boxes<E4M3>(128, {19'200, 6'400, 64}, 64), 90});
   all.push_back({"tma_dim_144_fp8", Operands::any_bits, copy_boxes<E4M3>(96, {50'000, 160, 480}, 144), 90});
+  all.push_back({"tma_row_ranges", Operands::any_bits, copy_row_ranges, 90});
+  all.push_back({"tma_reduce_add", Operands::any_bits, one_block(bulk_reductions, kWarpgroup, kKiB), 90});
   all.push_back({"pipeline", Operands::fp16_matrices, one_block(pipeline, 3 * kWarpgroup, kOperandBytes + 8), 90});
   return all;
 }

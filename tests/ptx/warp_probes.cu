@@ -95,6 +95,31 @@ __global__ void async_copies(const Buffers io) {
   Results(io).put(load_as<Chunk<Half>>(shared_words() + 4 * (kThreads - 1 - thread())));
 }
 
+/// Three groups, each read as soon as a wait has covered it.
+__global__ void copy_groups(const Buffers io) {
+  const Shared<Half> mine = Shared<Half>{shared_memory()} + thread() * kChunkElements;
+  constexpr int kApart = kThreads * kChunkElements;
+  for (int group = 0; group < 3; ++group) {
+    cp_async_streaming(mine + group * kApart, reinterpret_cast<const Half*>(io.operands + 1024 * group + 4 * thread()),
+                       thread() % 5 != 1);
+    cp_async_commit();
+  }
+  Results out(io);
+  for (int group = 0; group < 3; ++group) {
+    cp_async_wait(2 - group);
+    out.put(load_as<Chunk<Half>>(mine + group * kApart));
+  }
+}
+
+/// The threads get their tickets in any order, but each ticket once.
+__global__ void tickets(const Buffers io) {
+  int* const words = reinterpret_cast<int*>(io.results);
+  if (thread() == 0) store(words, 0);
+  sync_block();
+  const int ticket = atomic_increment(words);
+  store(words + 1 + ticket, ticket);
+}
+
 __global__ void matrix_loads(const Buffers io) {
   fill_shared(io, 4 * 256);
   sync_block();
@@ -192,6 +217,8 @@ std::vector<test::Probe> warp_probes() {
       {"store_streaming", Operands::any_bits, run(streaming_stores)},
       {"load_and_store", Operands::any_bits, run(loads_and_stores)},
       {"cp_async", Operands::any_bits, run(async_copies)},
+      {"cp_async_groups", Operands::any_bits, run(copy_groups)},
+      {"atomic_increment", Operands::any_bits, run(tickets)},
       {"ldmatrix", Operands::any_bits, run(matrix_loads)},
       {"pack_fp16", Operands::floats_to_round, run(packs<Half>)},
       {"pack_bf16", Operands::floats_to_round, run(packs<BFloat16>), 80},

@@ -242,6 +242,15 @@ def test_a_name_chooses_the_kernel(device: str) -> None:
         model(tokens(device))
 
 
+def test_an_inexact_kernel_takes_a_padded_batch(device: str) -> None:
+    ids, mask = tokens(device), torch.tensor(RIGHT, device=device)
+    model = build(device, "llama")
+    model.set_attn_implementation("flashladder-stage3-ilp-paper")
+    assert_alike(
+        model(ids, attention_mask=mask).logits, build(device, "llama", "sdpa")(ids, attention_mask=mask).logits
+    )
+
+
 def test_what_would_be_wrong_is_refused(device: str) -> None:
     llama, ids = build(device, "llama"), tokens(device)
     bounds = torch.tensor([0, 5, 24], device=device)

@@ -152,11 +152,7 @@ void cp_async_commit() {
 
 void cp_async_wait_group(int pending) {
   observe({.action = Action::cp_async_wait, .site = {"cp_async_wait", CALLER}, .count = pending});
-  std::erase_if(this_thread().copies, [&](const emulation::AsyncCopy& copy) {
-    if (copy.group >= this_thread().copy_groups - pending) return false;
-    emulation::land(copy);
-    return true;
-  });
+  emulation::cp_async_wait(pending);
 }
 
 void bar_sync(int id, int threads) { reach_barrier(Action::barrier_sync, {"bar_sync", CALLER}, id, threads); }

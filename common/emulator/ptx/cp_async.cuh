@@ -25,19 +25,19 @@ inline void land(const AsyncCopy& copy) {
     this_block().counts.overlapped_copy_bytes += kChunkBytes;
 }
 
+template <class T>
+void cp_async_streaming(Shared<T> to, const T* from, bool in_bounds, Where where = Where::current()) {
+  cp_async(to, from, in_bounds, where);
+}
+
 inline void cp_async_commit() { ++this_thread().copy_groups; }
 
-inline void wait_for_copy_groups(int pending) {
+inline void cp_async_wait(int pending) {
   std::erase_if(this_thread().copies, [&](const AsyncCopy& copy) {
     if (copy.group >= this_thread().copy_groups - pending) return false;
     land(copy);
     return true;
   });
-}
-
-template <int kPending>
-void cp_async_wait() {
-  wait_for_copy_groups(kPending);
 }
 
 inline void cp_async_wait_all() {
@@ -48,5 +48,6 @@ inline void cp_async_wait_all() {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::cp_async, emulation::cp_async_commit, emulation::cp_async_wait, emulation::cp_async_wait_all;
+using emulation::cp_async, emulation::cp_async_commit, emulation::cp_async_streaming, emulation::cp_async_wait,
+    emulation::cp_async_wait_all;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

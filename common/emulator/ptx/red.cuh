@@ -16,12 +16,6 @@ inline void red_add(float* to, float x, Where where = Where::current()) {
   while (!__atomic_compare_exchange(to, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) sum = old + x;
 }
 
-inline void red_add(float* to, const Vector<float, 4>& x, Where where = Where::current()) {
-  require_sm(90, {"red_add of four floats", where});
-  check_global(to, sizeof(x), where);
-  for (int i = 0; i < 4; ++i) red_add(to + i, x[i], where);
-}
-
 // NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it
 inline int atomic_increment(int* counter, Where where = Where::current()) {
   check_global(counter, sizeof(int), where);

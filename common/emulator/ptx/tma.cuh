@@ -5,6 +5,7 @@
 
 #include "base/dtypes.h"
 #include "ptx/mbarrier.cuh"
+#include "ptx/red.cuh"
 
 namespace flashladder::emulation {
 
@@ -113,9 +114,34 @@ void tma_load_rows(Shared<T> to, const RowRangeMap& map, int batch, int head, in
   load_box(to.address, {shortened, batch, head, row, col}, barrier.address, where);
 }
 
+/// It reads shared memory as late as it may: at its thread's wait.
+inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
+  require_sm(90, {"tma_reduce_add", where});
+  check_global(to, kChunkBytes, where);
+  if (bytes % kChunkBytes != 0) fail(where, "misaligned: a TMA reduction of ", bytes, " bytes");
+  const Accessor needs_fence{this_warp().clock, kFirstTensorCores + this_warp().index / kWarpsPerGroup, 0, where};
+  for (int done = 0; done < bytes; done += kChunkBytes)
+    this_block().shared.read(needs_fence, from.address + done, kChunkBytes);
+
+  this_thread().reductions.emplace_back([=] {
+    for (int i = 0; i < bytes / 4; i += 4) {
+      Vector<float, 4> x;
+      std::memcpy(&x, this_block().shared.read(this_thread().accessor(where), (from + i).address, kChunkBytes),
+                  kChunkBytes);
+      for (int j = 0; j < 4; ++j) red_add(to + i + j, x[j], where);
+    }
+  });
+}
+
+inline void tma_wait_for_reads() {
+  for (const auto& reduce : this_thread().reductions) reduce();
+  this_thread().reductions.clear();
+}
+
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::RowRangeMap, emulation::make_row_range_map, emulation::tma_load_rows;
 using emulation::TensorMap, emulation::make_tensor_map, emulation::tma_load;
+using emulation::tma_reduce_add, emulation::tma_wait_for_reads;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -135,7 +135,7 @@ void attention(const Problem& problem, const Launch& launch = {});
 /// As workspace_bytes(), for attention_backward().
 std::size_t backward_workspace_bytes(const BackwardProblem& problem, std::string_view kernel = "stage3");
 
-/// Enqueues the backward pass of the kernel's stage, with the guarantees of attention(). Stage 3 uses stage 2's.
+/// Enqueues the backward pass of the kernel's stage, with the guarantees of attention().
 void attention_backward(const BackwardProblem& problem, const Launch& launch = {});
 
 /// Every kernel, in the order of the ladder. The span stays valid until the program ends.

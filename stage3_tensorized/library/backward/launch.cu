@@ -50,8 +50,9 @@ void launch_with(const BackwardCall& call) {
   launch_unless_empty(call, prepare_kernel<T, kWidth>, {row_strips, kStatisticsThreads}, {args, dq});
   launch_row_search(call, args.search);
 
-  const tlp::Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys), args.mask.is_band(),
-                               call.device.multiprocessors, args.mask.has_key_ranges() ? counter : nullptr);
+  const tlp::Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys),
+                               problem.mask != Mask::none, call.device.multiprocessors,
+                               args.mask.has_key_ranges() || problem.window != Window{} ? counter : nullptr);
   schedule.reset(call);
   const auto map = [&](const View<const void>& tensor, int rows) {
     return is_empty(tensor.shape) ? RowRangeMap{} : make_row_range_map(tensor, rows);
@@ -64,7 +65,7 @@ void launch_with(const BackwardCall& call) {
   if (plan.parts == 1) return;
   const int64_t key_strips = int64_t{args.all_kv_heads} * ceil_div(args.dk.rows, kWarpRows);
   launch_rounding<T, kWidth>(call, {dk, args.dk, args.factor, args.kv_heads, plan.parts, key_strips});
-  launch_rounding<T, kWidth>(call, {dv, args.dv, 1 / kLift, args.kv_heads, plan.parts, key_strips});
+  launch_rounding<T, kWidth>(call, {dv, args.dv, 1 / kLiftOf<T>, args.kv_heads, plan.parts, key_strips});
 }
 
 }  // namespace

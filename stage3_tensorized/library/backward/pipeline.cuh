@@ -1,4 +1,7 @@
-// The pipeline of the backward pass: what the block's warps do, and the producer that feeds the consumers.
+// The pipeline of the backward pass. Four warps feed the two consumers:
+//
+//     the planner ─ jobs ─┬─▶ the producer ─ K, V, Q and dO, by TMA ──────────┬─▶ the consumers
+//                         └─▶ two note writers ─ LSE, D and each row's keys ──┘
 #pragma once
 
 #include "../tlp/producer.cuh"
@@ -6,94 +9,121 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-template <class T, class Tiles>
-class Producer {
-  static constexpr int kWidth = Tiles::kWidth, kRows = Tiles::kRows;
-  using RowsTile = typename Tiles::RowsTile;
+template <class Tiles, class T>
+__device__ Job plan(const Parameters<T, Tiles::kWidth>& in, tlp::Position position) {
+  const BackwardArguments<T>& args = in.args;
+  const int kv_head = position.head / in.parts, part = position.head % in.parts, batch = kv_head / args.kv_heads;
+  const int first_key = (ceil_div(args.dk.rows, kKeys) - 1 - position.in_head) * kKeys;  // the first keys take longest
+  const SeeingRows seeing = args.search(batch, first_key);
+  const TileRange row_tiles = seeing.rows.tiles(Tiles::kRows);
+  if (row_tiles.empty()) return {kv_head, batch, first_key, part};
 
- public:
-  __device__ explicit Producer(const Parameters<T, kWidth>& in) : in_(in), args_(in.args) {}
+  const int per_head = row_tiles.end - row_tiles.start, steps = args.group * per_head;
+  const int per_part = ceil_div(steps, in.parts), first = part * per_part;
+  return {kv_head,
+          batch,
+          first_key,
+          part,
+          seeing.keys,
+          min(per_part, steps - first),
+          kv_head % args.kv_heads * args.group + first / per_head,
+          row_tiles.start + first % per_head,
+          row_tiles};
+}
 
-  __device__ void run() {
-    const tlp::Schedule& schedule = in_.schedule;
-    for (int i = schedule.first(); schedule.has(i); i = schedule.next(i)) {
-      // Under a causal mask the first keys take longest, so the positions count from the last key.
-      const tlp::Position at = schedule[i];
-      feed(at.head / in_.parts, (ceil_div(args_.dk.rows, kKeys) - 1 - at.in_head) * kKeys, at.head % in_.parts);
-    }
-    rings_.jobs.post(jobs_, {kNoMoreJobs});
+template <class Tiles, class T>
+__device__ void post_jobs(const Parameters<T, Tiles::kWidth>& in) {
+  const auto jobs = typename Tiles::Rings{}.jobs;
+  uint32_t n = 0;
+  for (int i = in.schedule.first(); in.schedule.has(i); i = in.schedule.next(i)) {
+    jobs.post(n++, plan<Tiles>(in, in.schedule[i]));
+    if (!in.schedule.is_fixed()) jobs.wait_until_due(n);
   }
+  jobs.post(n, {kNoMoreJobs});
+}
 
- private:
-  __device__ void feed(int kv_head, int first_key, int part) {
-    const int batch = kv_head / args_.kv_heads;
-    const SeeingRows seeing = args_.search(batch, first_key);
-    const TileRange row_tiles = seeing.rows.tiles(kRows);
-    const int per_head = row_tiles.end - row_tiles.start, per_part = ceil_div(args_.group * per_head, in_.parts);
-    const Range steps{part * per_part, min((part + 1) * per_part, args_.group * per_head)};
-    rings_.jobs.post(jobs_++, {kv_head, first_key, seeing.keys.start - first_key, part, steps.end - steps.start});
-    if (steps.empty()) return;
+/// Calls work(job) for each of the block's jobs that has any steps.
+template <class Tiles>
+__device__ void for_each_job(auto work) {
+  const auto jobs = typename Tiles::Rings{}.jobs;
+  for (uint32_t n = 0;; ++n) {
+    jobs.wait(n);
+    const Job job = jobs.read(n);
+    if (job.kv_head == kNoMoreJobs) return;
+    jobs.release(n);
+    if (job.steps > 0) work(job);
+  }
+}
 
+template <class Tiles, class T>
+__device__ void produce(const Parameters<T, Tiles::kWidth>& in) {
+  constexpr int kWidth = Tiles::kWidth;
+  const typename Tiles::Rings rings{};
+  uint32_t keys = 0, n = 0;
+  for_each_job<Tiles>([&](const Job& job) {
+    bool first = true;
+    job.for_each_step([&](int head, int tile) {
+      const Range rows{tile * Tiles::kRows, in.args.q.rows};
+      rings.rows.wait_for_room(n);
+      sync_warp();  // no lane may still be waiting when the slot is released again
+      if (elect_one()) {
+        const MBarrier landed = rings.rows.expect(n, Tiles::Rows::kBytes);
+        tlp::start_loading<kWidth>(rings.rows[n].whole_q(), in.q_map, job.batch, head, rows, landed);
+        tlp::start_loading<kWidth>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, rows, landed);
+      }
+      n = Tiles::after(n);
+      if (!first) return;
+
+      // K and V come after the first rows, because their slots are the last to become free.
+      const int kv_head = job.kv_head - job.batch * in.args.kv_heads;
+      tlp::load_tile<kWidth>(rings.v, keys, in.v_map, job.batch, kv_head, {job.first_key, job.keys.end});
+      tlp::load_tile<kWidth>(rings.k, keys++, in.k_map, job.batch, kv_head, {job.first_key, job.keys.end});
+      first = false;
+    });
+  });
+}
+
+template <class Tiles, class T>
+__device__ void write_notes(const BackwardArguments<T>& args) {
+  constexpr int kRows = Tiles::kRows, kWriters = kNoteWriters * kWarpSize, kLaneRows = kRows / kWriters;
+  const int me = thread_index();
+  const typename Tiles::Rings rings{};
+  uint32_t n = 0;
+  for_each_job<Tiles>([&](const Job& job) {
+    job.for_each_step([&](int head, int tile) {
+      const int first_row = tile * kRows, rows_left = args.q.rows - first_row;
+      const int first_strip =
+          (job.batch * args.heads + head) * ceil_div(args.q.rows, kWarpRows) + first_row / kWarpRows;
+      const RowStatistics* const statistics = args.statistics + int64_t{first_strip} * kWarpRows + me;
+      RowStatistics mine[kLaneRows];
+      for (int i = 0; i < kLaneRows; ++i) {
+        mine[i] = me + i * kWriters < rows_left ? load(statistics + i * kWriters) : RowStatistics{};
+      }
+
+      const RowNotes<kRows> notes = rings.notes(n);
+      const bool needs_mask = job.row_tiles.needs_mask(tile);
+      rings.rows.wait_for_room(n);
+      if (me == 0) store(notes.step, Step{first_strip, ceil_div(rows_left, kWarpRows), needs_mask});
+      for (int i = 0; i < kLaneRows; ++i) {
+        // A row that sees no key has −inf, and its masked scores would then give −inf + inf.
+        const float reference = mine[i].reference == -kInfinity ? 0 : mine[i].reference;
+        const int row = me + i * kWriters;
+        store(notes.reference + row, reference - kLiftLog2Of<T>);
+        const Shared<float> delta = Shared<float>{notes.minus_delta.address} + (row / 2 * 4 + row % 2);
+        store(delta, -mine[i].delta);
+        store(delta + 2, -mine[i].delta);
+      }
 #pragma unroll 1
-    for (int step = steps.start; step < steps.end; ++step) {
-      const int tile = row_tiles.start + step % per_head;
-      load_rows(kv_head * args_.group + step / per_head, batch, tile * kRows, row_tiles.needs_mask(tile), first_key);
-      if (step == steps.start) load_keys(batch, kv_head - batch * args_.kv_heads, {first_key, seeing.keys.end});
-    }
-  }
-
-  /// K has a spare slot, but V must wait for the end of the previous job.
-  __device__ void load_keys(int batch, int head, Range keys) {
-    if (lane_index() == 0) {
-      tlp::load_tile<kWidth>(rings_.k, keys_, in_.k_map, batch, head, keys);
-      tlp::load_tile<kWidth>(rings_.v, keys_, in_.v_map, batch, head, keys);
-    }
-    ++keys_;
-    sync_warp();  // the other lanes wait here
-  }
-
-  /// TMA copies Q and dO, and meanwhile the lanes write the notes.
-  __device__ void load_rows(int head, int batch, int first_row, bool needs_mask, int first_key) {
-    const int seq_q = args_.q.rows;
-    const RowNotes<kRows> notes = rings_.notes(n_);
-    rings_.rows.wait_for_room(n_);
-    if (lane_index() == 0) {
-      const MBarrier landed = rings_.rows.expect(n_, Tiles::Rows::kBytes);
-      const int in_batch = head - batch * args_.heads;
-      tlp::start_loading<kWidth>(RowsTile{rings_.rows[n_].q(0).address}, in_.q_map, batch, in_batch, {first_row, seq_q},
-                                 landed);
-      tlp::start_loading<kWidth>(RowsTile{rings_.rows[n_].d_o(0).address}, in_.do_map, batch, in_batch,
-                                 {first_row, seq_q}, landed);
-      store(notes.step, Step{head * ceil_div(seq_q, kWarpRows) + first_row / kWarpRows,
-                             ceil_div(seq_q - first_row, kWarpRows), needs_mask});
-    }
-
-    const RowStatistics* const statistics = args_.statistics + int64_t{head} * padded_rows(seq_q) + first_row;
-#pragma unroll
-    for (int row = 2 * lane_index(), i = 0; i < kRows / 64; ++i, row += 64) {
-      using Pair = Vector<RowStatistics, 2>;
-      const Pair pair = first_row + row < seq_q ? load_as<Pair>(statistics + row) : Pair{};
-      store(notes.reference + row, Vector<float, 2>{lifted(pair[0].reference), lifted(pair[1].reference)});
-      store(notes.delta + row, Vector<float, 2>{pair[0].delta / kLift, pair[1].delta / kLift});
-    }
-#pragma unroll 1
-    for (int row = lane_index(); needs_mask && row < kRows; row += kWarpSize) {
-      const Range seen = args_.mask.of_batch(batch).keys_of(first_row + row);
-      const auto in_tile = [&](int key) { return static_cast<int16_t>(max(0, min(key - first_key, kKeys))); };
-      store(notes.seen + row, SeenKeys{in_tile(seen.start), in_tile(seen.end)});
-    }
-    rings_.rows.publish(n_);
-    n_ = Tiles::after(n_);
-  }
-
-  /// A row that sees no key has −inf, and its masked scores would then give −inf + inf.
-  __device__ static float lifted(float reference) { return reference == -kInfinity ? 0 : reference - kLiftLog2; }
-
-  const Parameters<T, kWidth>& in_;
-  const BackwardArguments<T>& args_;
-  const typename Tiles::Rings rings_{};
-  uint32_t jobs_ = 0, keys_ = 0, n_ = 0;  // the next job, the next tile of K and V, and the next step
-};
+      for (int i = 0; needs_mask && i < kRows; i += kWriters) {
+        const Range seen = args.mask.of_batch(job.batch).keys_of(first_row + i + me);
+        const auto in_tile = [&](int key) { return static_cast<uint8_t>(max(0, min(key - job.first_key, kKeys))); };
+        store(notes.seen + (i + me), SeenKeys{in_tile(seen.start), in_tile(seen.end)});
+      }
+      rings.rows.publish(n);
+      n = Tiles::after(n);
+    });
+  });
+}
 
 template <class T, class Tiles>
 __global__ void __launch_bounds__(kThreads, 1)
@@ -101,10 +131,10 @@ __global__ void __launch_bounds__(kThreads, 1)
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = kConsumers * kWarpgroupWarps;
-    rings.jobs.init(1, kConsumerWarps);
+    rings.jobs.init(1, 1 + kNoteWriters + kConsumerWarps);
     rings.k.init(1, kConsumerWarps);
     rings.v.init(1, kConsumerWarps);
-    rings.rows.init(2, kConsumerWarps);  // the copies and the notes
+    rings.rows.init(1 + kNoteWriters, kConsumerWarps);
     rings.ds.init(kConsumerWarps, kConsumerWarps);
   }
   fence_async_proxy();  // TMA will signal these barriers
@@ -113,7 +143,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
     give_up_registers<kProducerRegisters>();
-    if (warp == 0) Producer<T, Tiles>(in).run();
+    if (warp < kNoteWriters) {
+      write_notes<Tiles>(in.args);
+    } else if (warp == kNoteWriters) {
+      produce<Tiles>(in);
+    } else {
+      post_jobs<Tiles>(in);
+    }
   } else {
     take_registers<kConsumerRegisters>();
     Consumer<T, Tiles>(in, warp - kWarpgroupWarps).run();

@@ -1,7 +1,6 @@
 // Gradients that several blocks add up: always dQ, and dK and dV if a tile of keys is shared between blocks.
 #pragma once
 
-#include "ptx/red.cuh"
 #include "tile/epilogue.cuh"
 #include "tile/row_statistics.cuh"
 #include "tiles.cuh"
@@ -14,10 +13,13 @@ template <int kWidth>
 struct Sums {
   float* data;
 
-  /// This lane's part of the fragment that starts at column `col`.
-  __device__ float* operator()(int64_t strip, int col) const {
-    return data + (strip * kWidth + col) * kWarpRows + 4 * lane_index();
+  /// Where the fragments from column `col` on start.
+  [[nodiscard]] __device__ float* start(int64_t strip, int col) const {
+    return data + (strip * kWidth + col) * kWarpRows;
   }
+
+  /// This lane's part of the first of them.
+  __device__ float* operator()(int64_t strip, int col) const { return start(strip, col) + 4 * lane_index(); }
 };
 
 /// Before the main kernel: the statistics of each row, and zeros in its sums of dQ. A block takes one strip.
@@ -48,11 +50,12 @@ struct Rounding {
 
 constexpr int kRoundingWarps = 4;
 
-/// A warp takes 64 columns of one strip.
+/// A warp takes 64 columns of one strip. The last strips go first, while they are still in L2.
 template <class T, int kWidth>
 __global__ void round_kernel(const Rounding<T, kWidth> in) {
-  const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(), strip = patch / (kWidth / 64);
-  if (strip >= in.strips) return;
+  const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(),
+                strip = in.strips - 1 - patch / (kWidth / 64);
+  if (strip < 0) return;
   const int first_col = static_cast<int>(patch % (kWidth / 64)) * 64, per_head = ceil_div(in.gradient.rows, kWarpRows);
 
   Accumulator<kWarpRows, 64> total{};

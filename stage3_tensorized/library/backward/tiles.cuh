@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../tlp/tiles.cuh"
+#include "tile/backward_arguments.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
@@ -12,16 +13,40 @@ constexpr int kKeys = kConsumers * kWarpgroupRows;  // of a block
 constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 constexpr int kProducerRegisters = 24, kConsumerRegisters = 240;
 
+constexpr int kNoteWriters = 2;                               // warps
+constexpr int kOutboxBytes = kWarpRows * 64 * sizeof(float);  // of each consumer warp: see outbox.cuh
+
+// bf16 has the range of a float, and needs no lift.
+template <class T>
+constexpr float kLiftOf = std::is_same_v<T, Half> ? kLift : 1;
+template <class T>
+constexpr float kLiftLog2Of = std::is_same_v<T, Half> ? kLiftLog2 : 0;
+
 constexpr int kRowsAtOnce = 64;
 using Scores = Accumulator<kWarpRows, kRowsAtOnce>;  // transposed: a row is a key
 
 /// A tile of keys. A step is one tile of query rows from one of the query heads that attend to them.
 struct alignas(16) Job {
   int kv_head;  // counted across the batch
+  int batch;
   int first_key;
-  int unseen;  // how many of its first keys no row sees
   int part;    // if several blocks share the steps
+  Range keys;  // those of the tile that some row sees
   int steps;
+  int first_head, first_tile;  // of the first step; the head is counted within the batch entry
+  TileRange row_tiles;         // of each head
+
+  /// Calls visit(head, tile of rows) for each step.
+  __device__ void for_each_step(auto visit) const {
+#pragma unroll 1
+    for (int left = steps, head = first_head, tile = first_tile; left > 0; --left) {
+      visit(head, tile);
+      if (++tile == row_tiles.end) {
+        tile = row_tiles.start;
+        ++head;
+      }
+    }
+  }
 };
 
 /// What a consumer needs to know about a step.
@@ -33,18 +58,19 @@ struct alignas(16) Step {
 
 /// The keys that a row sees, counted from the tile's first.
 struct SeenKeys {
-  int16_t start, end;
+  uint8_t start, end;
 };
 
 /// The numbers that come with a step's rows.
 template <int kRows>
 struct RowNotes {
-  static constexpr int kBytes = sizeof(Step) + kRows * (2 * sizeof(float) + sizeof(SeenKeys));
+  static constexpr int kBytes = sizeof(Step) + kRows * (3 * sizeof(float) + sizeof(SeenKeys));
 
   uint32_t address;
   Shared<Step> step{address};
-  Shared<float> reference{(step + 1).address}, delta{reference + kRows};
-  Shared<SeenKeys> seen{(delta + kRows).address};
+  Shared<float> reference{(step + 1).address};
+  Shared<FragmentC> minus_delta{(reference + kRows).address};  // of two rows, twice: as a lane holds them in dPᵀ
+  Shared<SeenKeys> seen{(minus_delta + kRows / 2).address};
 };
 
 /// A step has as many rows as give each consumer 64 × 64 elements of dQ.
@@ -60,24 +86,30 @@ struct BackwardTiles {
   struct Rows {
     static constexpr int kBytes = 2 * RowsTile::kBytes;
     uint32_t address;
+    [[nodiscard]] __device__ RowsTile whole_q() const { return {address}; }
+    [[nodiscard]] __device__ RowsTile whole_d_o() const { return {address + RowsTile::kBytes}; }
 
     /// kRowsAtOnce rows. A tile with more than that has one panel, so a part of it is a tile too.
     using Part = SwizzledTile<T, kRowsAtOnce, kWidth>;
     [[nodiscard]] __device__ Part q(int first_row) const { return {address + first_row * Part::kRowBytes}; }
-    [[nodiscard]] __device__ Part d_o(int first_row) const { return {q(first_row).address + RowsTile::kBytes}; }
+    [[nodiscard]] __device__ Part d_o(int first_row) const {
+      return {whole_d_o().address + first_row * Part::kRowBytes};
+    }
   };
 
-  using KRing = Ring<KeysTile, 2>;
+  using KRing = Ring<KeysTile, kWidth == 64 ? 2 : 1>;
   using VRing = Ring<KeysTile, 1>;
-  using RowRing = Ring<Rows, 3>;
+  using RowRing = Ring<Rows, kWidth == 64 ? 2 : 3>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
-  using Jobs = tlp::JobRing<Job>;
+  using Jobs = tlp::JobRing<Job, 1, kWidth == 64 ? 4 : 2>;
 
-  static constexpr int kTileBytes =
-      KRing::kTileBytes + VRing::kTileBytes + RowRing::kTileBytes + DsRing::kTileBytes + Jobs::kTileBytes;
+  static constexpr int kTileBytes = KRing::kTileBytes + VRing::kTileBytes + RowRing::kTileBytes + DsRing::kTileBytes +
+                                    kConsumers * kWarpgroupWarps * kOutboxBytes + Jobs::kTileBytes;
   static constexpr int kNoteBytes = RowRing::kSlots * RowNotes<kRows>::kBytes;
   static constexpr int kSharedBytes = kTileBytes + kNoteBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
                                       RowRing::kBarrierBytes + DsRing::kBarrierBytes + Jobs::kBarrierBytes;
+
+  static_assert(kSharedBytes <= shared_bytes_of(90));
 
   /// The number of the next step. After 12 steps, both rings that count steps have made an even number of laps.
   __device__ static uint32_t after(uint32_t step) { return step == 11 ? 0 : step + 1; }
@@ -87,7 +119,9 @@ struct BackwardTiles {
     VRing v{k.tiles + k.kTileBytes, k.barriers + k.kBarrierBytes};
     RowRing rows{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
     DsRing ds{rows.tiles + rows.kTileBytes, rows.barriers + rows.kBarrierBytes};
-    Jobs jobs{{ds.tiles + ds.kTileBytes, ds.barriers + ds.kBarrierBytes}};
+    Jobs jobs{{outbox(kConsumers * kWarpgroupWarps), ds.barriers + ds.kBarrierBytes}};
+
+    [[nodiscard]] __device__ uint32_t outbox(int warp) const { return ds.tiles + ds.kTileBytes + warp * kOutboxBytes; }
 
     /// They belong to tile n of `rows`, whose barriers protect them too.
     [[nodiscard]] __device__ RowNotes<kRows> notes(uint32_t n) const {

@@ -80,7 +80,7 @@ __device__ void prefetch_queries(SwizzledTile<T, kRows, kWidth> tile, const Para
 
 template <class T, class Tiles>
 __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constant__ Parameters<T> in) {
-  constexpr int kKeys = Tiles::kKeys, kStages = Tiles::kStages;
+  constexpr int kKeys = Tiles::kKeys;
   const Arguments<T>& args = in.args;
   const typename Tiles::template InSharedMemory<T> shared{};
 
@@ -88,26 +88,27 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
   const int block = static_cast<int>(blockIdx.x), row_tiles = ceil_div(in.rows, Tiles::kRows);
   const int share = block / row_tiles, block_row = block % row_tiles * Tiles::kRows;
   const int warp = warp_index(), warp_row = warp / Tiles::kWarpsAcross * kWarpRows;
-  wait_for_previous_kernel();
-  let_next_kernel_start();
+  if (args.mask.has_key_ranges()) wait_for_previous_kernel();  // without them, finding the share reads no memory
 
   for (Pieces<kKeys> piece(in.line, share); !piece.done(); piece.next()) {
     const int origin = piece.keys.some.start;
     const auto k = args.k(piece.batch, piece.kv_head).only_rows(piece.keys.some, origin);  // the rest may hold NaN
     const auto v = args.v(piece.batch, piece.kv_head).only_rows(piece.keys.some, origin);
-    const auto prefetch_tile = [&](int tile) {
+    const auto prefetch_tile = [&](int tile, int stage) {
       if (tile < piece.tiles.end) {
-        prefetch<kThreads>(shared.k(tile), k, tile * kKeys);
-        prefetch<kThreads>(shared.v(tile), v, tile * kKeys);
+        prefetch<kThreads, true>(shared.k(stage), k, tile * kKeys);
+        prefetch<kThreads, true>(shared.v(stage), v, tile * kKeys);
       }
       cp_async_commit();
     };
+    wait_for_previous_kernel();
+    let_next_kernel_start();
     prefetch_queries(shared.q, in, piece.batch, piece.kv_head, block_row);
-    for (int stage = 0; stage < kStages; ++stage) prefetch_tile(piece.tiles.start + stage);
+    for (int stage = 0; stage < in.stages; ++stage) prefetch_tile(piece.tiles.start + stage, stage);
 
-    const int head = piece.batch * in.line.kv_heads + piece.kv_head, slot = share + head;
-    if (piece.tiles.start == 0 && block_row == 0 && thread_index() == 0) {
-      store(in.workspace.slots + head, Range{slot, slot + piece.pieces_of_head()});
+    const int head = piece.batch * in.line.kv_heads + piece.kv_head;
+    if (args.mask.has_key_ranges() && piece.tiles.start == 0 && block_row == 0 && thread_index() == 0) {
+      store(in.workspace.slots + head, piece.slots_of_head(head));
     }
     const TileRange key_tiles = piece.keys.tiles(kKeys, origin);
     Range seen[2];
@@ -116,21 +117,22 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
     }
 
     PartialSoftmax<T, Tiles> softmax(args.scale.c, warp % Tiles::kWarpsAcross * Tiles::kWarpCols);
-    for (int tile = piece.tiles.start; tile < piece.tiles.end; ++tile) {
-      cp_async_wait<kStages - 1>();
+    for (int tile = piece.tiles.start, stage = 0; tile < piece.tiles.end; ++tile) {
+      cp_async_wait(in.stages - 1);
       sync_block();  // this tile is here, and the later ones are still on their way
 
-      auto s = q_times_kt<kWarpRows>(shared.q, warp_row, shared.k(tile));  // S = Q Kᵀ
+      auto s = q_times_kt<kWarpRows>(shared.q, warp_row, shared.k(stage));  // S = Q Kᵀ
       for (int r = 0; r < 2; ++r) {
         if (args.scale.negate_q) s.scale_row(r, -1);
         if (key_tiles.needs_mask(tile)) keep_columns(s, r, seen[r], origin + tile * kKeys, -kInfinity);
       }
-      softmax.add(s, shared.v(tile));
+      softmax.add(s, shared.v(stage));
 
       sync_block();  // every warp is done with this tile
-      prefetch_tile(tile + kStages);
+      prefetch_tile(tile + in.stages, stage);
+      stage = stage + 1 == in.stages ? 0 : stage + 1;
     }
-    softmax.store_in(in, slot, block_row + warp_row);
+    softmax.store_in(in, share + head, block_row + warp_row);
   }
 }
 

@@ -56,11 +56,13 @@ void launch_attention(const Call& call) {
   const int lanes = std::min<int>(kWarpSize, static_cast<int>(std::bit_ceil<uint64_t>(plan.shares / plan.heads / 2)));
 
   const auto run = [&]<class T, class Tiles>() {
-    const Parameters<T> in{Arguments<T>(call.problem), line, workspace, static_cast<int>(plan.rows), lanes};
+    const int stages = std::clamp((call.device.shared_bytes / 2 - Tiles::kQueryBytes) / kStageBytes, 1, 3);
+    const Parameters<T> in{Arguments<T>(call.problem), line, workspace, static_cast<int>(plan.rows), stages, lanes};
     const int64_t merging_threads = plan.heads * plan.rows * (q.dim / kChunkElements) * lanes;
-    launch(call, split_kernel<T, Tiles>, {plan.shares * plan.row_tiles, kThreads, Tiles::kSharedBytes, Start::early},
-           in);
-    launch(call, merge_kernel<T>, {(merging_threads - 1) / kMergeThreads + 1, kMergeThreads, 0, Start::early}, in);
+    launch(call, split_kernel<T, Tiles>,
+           {plan.shares * plan.row_tiles, kThreads, Tiles::kQueryBytes + stages * kStageBytes, Start::early}, in);
+    launch(call, merge_kernel<T, Tiles::kKeys>,
+           {(merging_threads - 1) / kMergeThreads + 1, kMergeThreads, 0, Start::early}, in);
   };
   plan.tile_rows == kWarpRows ? TileSizes<kWarpRows>::select(call, run)
                               : TileSizes<kWarps * kWarpRows>::select(call, run);

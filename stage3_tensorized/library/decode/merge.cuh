@@ -30,7 +30,7 @@ struct Partial {
 constexpr int kMergeThreads = 128;
 
 /// `in.lanes` neighbouring lanes make 8 columns of one row of O. Each merges some of the pieces, and then they meet.
-template <class T>
+template <class T, int kKeys>
 __global__ void merge_kernel(const Parameters<T> in) {
   const Arguments<T>& args = in.args;
   const int dim = args.o.cols, chunks = dim / kChunkElements, lane = thread_index() % in.lanes;
@@ -41,11 +41,12 @@ __global__ void merge_kernel(const Parameters<T> in) {
   const bool exists = kv_head < in.line.batch * in.line.kv_heads;
   const Head<T> head = args.head(exists ? kv_head * args.group + row / args.q.rows : 0);
   const int query = row % args.q.rows;
+  Range slots = exists && !args.mask.has_key_ranges() ? slots_of<kKeys>(kv_head, in.line) : Range{};
   let_next_kernel_start();
   wait_for_previous_kernel();
 
   Partial total;
-  const Range slots = exists ? load(in.workspace.slots + kv_head) : Range{};
+  if (exists && args.mask.has_key_ranges()) slots = load(in.workspace.slots + kv_head);
 #pragma unroll 4
   for (int slot = slots.start + lane; slot < slots.end; slot += in.lanes) {
     const int64_t at = int64_t{slot} * in.rows + row;

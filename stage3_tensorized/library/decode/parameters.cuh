@@ -11,12 +11,11 @@ struct alignas(8) RowState {
   float maximum, sum;
 };
 
-/// Each piece leaves a result for each query row of its head of K and V. A piece's slot is its share plus its head,
-/// counted across the batch. No two pieces have the same, and those of one head are neighbours.
+/// Each piece leaves a result for each query row of its head of K and V.
 struct Workspace {
   float* o;          // [slots, rows, dim], not yet divided by the sum
   RowState* states;  // [slots, rows]
-  Range* slots;      // of each head
+  Range* slots;      // of each head; used only with key ranges
 };
 
 template <class T>
@@ -24,8 +23,9 @@ struct Parameters {
   Arguments<T> args;
   Line line;
   Workspace workspace;
-  int rows;   // for one head of K and V: the queries of its first query head, then those of the second, ...
-  int lanes;  // that share the merging of one result: a power of two
+  int rows;    // for one head of K and V: the queries of its first query head, then those of the second, ...
+  int stages;  // the tiles that a block has on their way: 1 to 3
+  int lanes;   // that share the merging of one result: a power of two
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode

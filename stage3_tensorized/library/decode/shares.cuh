@@ -17,7 +17,32 @@ struct Line {
   KeyMask mask;
   int batch, kv_heads, seq_q;
   int shares;
+
+  /// In tiles, given those of one head from each batch entry.
+  [[nodiscard]] __device__ int64_t share_length(int64_t tiles) const {
+    return (tiles * kv_heads + shares - 1) / shares;
+  }
 };
+
+/// An empty cache counts as one tile, so that some block visits each head.
+template <int kKeys>
+__device__ int tiles_of(const Visible& keys) {
+  return max(1, ceil_div(keys.some.end - keys.some.start, kKeys));
+}
+
+/// A piece leaves its result in a slot whose number is its share plus its head, counted across the batch. No two pieces
+/// have the same slot, and those of one head are neighbours. These are the slots of a head that starts at `first_tile`.
+__device__ inline Range slots_of(int head, int64_t first_tile, int tiles, int64_t share_length) {
+  return {head + static_cast<int>(first_tile / share_length),
+          head + static_cast<int>((first_tile + tiles - 1) / share_length) + 1};
+}
+
+/// The same without key ranges, when all heads are equally long.
+template <int kKeys>
+__device__ Range slots_of(int head, const Line& line) {
+  const int tiles = tiles_of<kKeys>(line.mask.keys_of_all_rows());
+  return slots_of(head, int64_t{head} * tiles, tiles, line.share_length(int64_t{line.batch} * tiles));
+}
 
 /// One share, piece by piece:  for (Pieces<kKeys> piece(line, share); !piece.done(); piece.next()) ...
 /// The whole warp must make each call.
@@ -27,16 +52,16 @@ class Pieces {
   __device__ Pieces(const Line& line, int share) : line_(line) {
     int64_t total = 0;
     for (int first = 0; first < line.batch; first += kWarpSize) total += sum_across<kWarpSize>(tiles_of_lane(first));
-    total *= line.kv_heads;
-    length_ = (total + line.shares - 1) / line.shares;
-    left_ = min(length_, total - share * length_);
-    if (!done()) go_to(share * length_);
+    length_ = line.share_length(total);
+    position_ = share * length_;
+    end_ = min(position_ + length_, total * line.kv_heads);
+    if (!done()) go_to(position_);
   }
 
-  [[nodiscard]] __device__ bool done() const { return left_ <= 0; }
+  [[nodiscard]] __device__ bool done() const { return position_ >= end_; }
 
   __device__ void next() {
-    left_ -= tiles.end - tiles.start;
+    position_ += tiles.end - tiles.start;
     if (done()) return;
     if (++kv_head == line_.kv_heads) {
       kv_head = 0;
@@ -45,10 +70,9 @@ class Pieces {
     start_at(0);
   }
 
-  /// For a piece that starts its head: in how many pieces the head is cut.
-  [[nodiscard]] __device__ int pieces_of_head() const {
-    const int64_t beyond = tiles_of(keys) - left_;
-    return beyond <= 0 ? 1 : 1 + static_cast<int>((beyond + length_ - 1) / length_);
+  /// For a piece that starts its head.
+  [[nodiscard]] __device__ Range slots_of_head(int head) const {
+    return slots_of(head, position_, tiles_of<kKeys>(keys), length_);
   }
 
   int batch = 0, kv_head = 0;
@@ -56,15 +80,10 @@ class Pieces {
   Range tiles{};
 
  private:
-  /// An empty cache counts as one tile, so that some block visits each head.
-  __device__ static int tiles_of(const Visible& seen) {
-    return max(1, ceil_div(seen.some.end - seen.some.start, kKeys));
-  }
-
   /// Lane i gives the tiles in one head of batch entry first + i.
   [[nodiscard]] __device__ int tiles_of_lane(int first) const {
     const int mine = first + lane_index();
-    return mine < line_.batch ? tiles_of(line_.mask.of_batch(mine).keys_of_all_rows()) : 0;
+    return mine < line_.batch ? tiles_of<kKeys>(line_.mask.of_batch(mine).keys_of_all_rows()) : 0;
   }
 
   __device__ void go_to(int64_t tile) {
@@ -78,11 +97,13 @@ class Pieces {
       break;
     }
     keys = line_.mask.of_batch(batch).keys_of(0, line_.seq_q);
-    kv_head = static_cast<int>(tile / tiles_of(keys));
-    start_at(static_cast<int>(tile - int64_t{kv_head} * tiles_of(keys)));
+    kv_head = static_cast<int>(tile / tiles_of<kKeys>(keys));
+    start_at(static_cast<int>(tile - int64_t{kv_head} * tiles_of<kKeys>(keys)));
   }
 
-  __device__ void start_at(int tile) { tiles = {tile, static_cast<int>(min(tile + left_, int64_t{tiles_of(keys)}))}; }
+  __device__ void start_at(int tile) {
+    tiles = {tile, static_cast<int>(min(tile + end_ - position_, int64_t{tiles_of<kKeys>(keys)}))};
+  }
 
   /// The sum of x over this lane and those before it.
   __device__ static int running_sum(int x) {
@@ -94,7 +115,8 @@ class Pieces {
   }
 
   const Line& line_;
-  int64_t length_, left_;  // the tiles in a share, and in the rest of this one
+  int64_t length_;          // of a share, in tiles
+  int64_t position_, end_;  // on the line: where this piece starts, and where this share ends
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode

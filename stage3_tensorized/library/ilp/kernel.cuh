@@ -27,10 +27,10 @@ template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   Head<T> head = args.head(block.head);
-  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys);
+  const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys).origin;
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
-  const WarpMask<Tiles::kWarpRows> mask(head.mask, block.first_row + warp_row, key_tiles.origin);
+  const WarpMask<Tiles::kWarpRows> mask(head.mask, block.first_row + warp_row, origin);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(k_tile, head.k, 0);
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
 
   typename Tiles::Output o{};
   Softmax softmax(args.scale.c);
-  for (int tile = 0; tile < key_tiles.end; ++tile) {
+  for (int tile = 0; tile * Tiles::kKeys < head.k.rows; ++tile) {
     stamp(Phase::q_times_kt, tile);
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S

@@ -68,7 +68,8 @@ class Consumer {
     }
 
     const Job done = job();
-    store_output(args_.head(done.head), done.first_row + warp_ * kWarpRows, o, softmax.finish(o), scales.output);
+    store_output(args_.head(done.head, done.at), done.first_row + warp_ * kWarpRows, o, softmax.finish(o),
+                 scales.output);
 
     for (int tile = mine.end, end = uniform(done.loaded_tiles(Tiles::kKeys)); tile < end; ++tile) {
       if (tile > 0) turn_.skip();
@@ -78,7 +79,7 @@ class Consumer {
 
   /// A row's first key is in tile `last_start` at the latest.
   __device__ void attend(Output& o, Softmax& softmax, TileRange key_tiles, int last_start) {
-    const auto& [q_ring, k_ring, v_ring, raw_v_ring, job_ring] = rings_;
+    const auto& [q_ring, k_ring, v_ring, raw_v_ring, job_ring, ranges] = rings_;
     const auto q_tile = q_ring[q_count_];
     const int offset = place() * kWarpgroupRows;
     Scores s;
@@ -86,6 +87,7 @@ class Consumer {
 
     k_ring.wait(n_);
     start_q_times_kt(s, q_tile, offset, k_ring[n_]);
+    note_ranges();
     wait_for<0>(s);
     k_ring.release(n_);
     if (key_tiles.needs_mask(key_tiles.start)) mask_tile(s, key_tiles.start);
@@ -143,10 +145,24 @@ class Consumer {
     if constexpr (kIsFp8<T>) long_sum.give_back(o);
   }
 
-  __device__ void mask_tile(Scores& s, int tile) const {
+  /// The range of each row waits in shared memory, because the main loop has no registers for it.
+  [[nodiscard]] __device__ Shared<Range> my_ranges() const {
+    return rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows);
+  }
+
+  __device__ void note_ranges() const {
     const Job now = job();
-    const WarpMask<kWarpRows> mask(args_.mask.of_batch(now.batch), now.first_row + warp_ * kWarpRows, now.loaded.start);
-    mask.apply(s, tile * Tiles::kKeys);
+    const Range keys =
+        args_.mask.of_batch(now.at.batch).keys_of(now.first_row + warp_ * kWarpRows + lane_index() % kWarpRows);
+    if (lane_index() < kWarpRows)
+      store(my_ranges() + lane_index(), Range{keys.start - now.loaded.start, keys.end - now.loaded.start});
+    sync_warp();  // other lanes read them
+  }
+
+  __device__ void mask_tile(Scores& s, int tile) const {
+#pragma unroll
+    for (int r = 0; r < kLaneRows; ++r)
+      keep_columns(s, r, load(my_ranges() + s.row(r)), tile * Tiles::kKeys, -kInfinity);
   }
 
   __device__ void skip_tile() {
@@ -159,7 +175,7 @@ class Consumer {
   __device__ void redo(Scores& s, Softmax& softmax, int tile) {
     tally_redo();
     const Job now = job();
-    s = scores_again<Scores>(args_.head(now.head), now.first_row + warp_ * kWarpRows,
+    s = scores_again<Scores>(args_.head(now.head, now.at), now.first_row + warp_ * kWarpRows,
                              now.loaded.start + tile * Tiles::kKeys, scales_of(in_, now.head).scores.negate_q);
     mask_tile(s, tile);
     softmax.exponentiate_again(s);

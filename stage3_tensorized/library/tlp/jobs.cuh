@@ -1,4 +1,4 @@
-// How the producer tells the other warps what to work on.
+// How the planner tells the other warps what to work on.
 #pragma once
 
 #include <cstring>
@@ -15,16 +15,19 @@ struct JobSlot {
   __device__ Shared<Job> operator[](int part) const { return Shared<Job>{address} + part; }
 };
 
-/// A ring of small records. Only the producer reads the schedule and the key ranges, well ahead of the consumers, so
+/// A ring of small records. Only the planner reads the schedule and the key ranges, well ahead of the consumers, so
 /// the consumers never wait for global memory to learn their next job. A job has kParts records.
-template <class Job, int kParts = 1>
-struct JobRing : Ring<JobSlot<Job, kParts>, 4> {
+template <class Job, int kParts, int kJobs>
+struct JobRing : Ring<JobSlot<Job, kParts>, kJobs> {
   /// By the whole warp. Lane i gives part i.
   __device__ void post(uint32_t n, const Job& job) const {
     this->wait_for_room(n);
     if (lane_index() < kParts) store((*this)[n][lane_index()], job);
     this->publish(n);
   }
+
+  /// Waits until job n − 2 has ended. To take tiles from a counter any earlier would spoil the balance.
+  __device__ void wait_until_due(uint32_t n) const { this->wait_for_room(n + kJobs - 2); }
 
   /// Between wait(n) and release(n), as often as the reader likes.
   [[nodiscard]] __device__ Job peek(uint32_t n, int part = 0) const { return load((*this)[n][part]); }

@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     rings.k.init(1, kConsumerWarps);
     rings.v.init(kIsFp8<T> ? kTransposers : 1, kConsumerWarps);
     if constexpr (kIsFp8<T>) rings.raw_v.init(1, kTransposers);
-    rings.jobs.init(1, kConsumerWarps + (kIsFp8<T> ? kTransposers : 0));
+    rings.jobs.init(1, 1 + kConsumerWarps + (kIsFp8<T> ? kTransposers : 0));
   }
   for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
   fence_async_proxy();  // TMA will signal these barriers, and wgmma will read the ones
@@ -43,6 +43,8 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
       produce<T, Tiles>(in);
     } else if constexpr (kIsFp8<T>) {
       transpose_values<Tiles>(warp - 1);
+    } else if (warp == 1) {
+      post_all_jobs<Tiles>(in);
     }
   } else {
     take_registers<Tiles::kConsumerRegisters>();

@@ -22,8 +22,8 @@ void launch_with(const Call& call) {
     problem.o = columns_of(problem.o, col, Tiles::kValueWidth);
 
     const Arguments<T> args(problem);
-    const Schedule schedule(args.all_heads, ceil_div(args.q.rows, Tiles::kRows), args.mask.is_band(),
-                            call.device.multiprocessors, args.mask.has_key_ranges() ? call.workspace : nullptr);
+    const Schedule schedule(args.all_heads, ceil_div(args.q.rows, Tiles::kRows), problem.mask != Mask::none,
+                            call.device.multiprocessors, call.workspace);
     schedule.reset(call);
     const Parameters<T> in{make_row_range_map(problem.q, Tiles::kRows),
                            make_row_range_map(problem.k, Tiles::kKeys),

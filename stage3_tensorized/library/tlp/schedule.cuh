@@ -29,8 +29,9 @@ __global__ void clear_kernel(Number* counter) {
 /// Under a causal mask they are dealt two at a time, a long one with a short one, so that all pairs are the same work.
 /// With five tiles in each of heads A and B, the pairs are  A4 A0,  A3 A1,  A2 B2,  B4 B0,  B3 B1.
 ///
-/// With key ranges only the GPU knows how long a tile takes. Then a block that is free takes the next tile from a
-/// counter. The last heads are taken together, position by position, so that the launch ends on their shortest tiles.
+/// With a window there is no such pattern, and with key ranges only the GPU knows how long a tile takes. Then a block
+/// that is free takes the next tile from a counter. The last heads are taken together, position by position, so that
+/// the launch ends on their shortest tiles.
 class Schedule {
  public:
   /// `counter` is null, or kCounterBytes of workspace.

@@ -6,7 +6,7 @@
 #include "jobs.cuh"
 #include "ring.cuh"
 #include "tile/accumulator.cuh"
-#include "tile/key_mask.cuh"
+#include "tile/arguments.cuh"
 #include "tile/select.cuh"
 #include "tile/swizzled_tile.cuh"
 
@@ -20,10 +20,11 @@ constexpr int kWarpgroupRows = kWarpgroupWarps * kWarpRows;  // the height of ev
 
 /// A tile of query rows, as one consumer gets it.
 struct alignas(16) Job {
-  int head, batch;  // the head is counted across the batch
-  int first_row;    // of the consumer's 64
-  Range loaded;     // the keys that the block sees. Its key tiles start at the first of these.
-  Visible keys;     // the keys that the consumer's rows see
+  int head;  // counted across the batch
+  HeadIndex at;
+  int first_row;  // of the consumer's 64
+  Range loaded;   // the keys that the block sees. Its key tiles start at the first of these.
+  Visible keys;   // the keys that the consumer's rows see
 
   [[nodiscard]] __device__ int loaded_tiles(int tile_keys) const {
     return ceil_div(loaded.end - loaded.start, tile_keys);
@@ -59,10 +60,10 @@ struct WarpgroupTiles {
   using VRing = Ring<VTile, kKvSlots>;
   using RawVRing = Ring<SwizzledTile<T, kKeys, kValueWidth>, kIsFp8<T> ? 2 : 0>;  // FP8's V on its way to VRing
 
-  using Jobs = JobRing<Job, kConsumers>;
+  using Jobs = JobRing<Job, kConsumers, 4>;
 
-  static constexpr int kTileBytes =
-      QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + RawVRing::kTileBytes + Jobs::kTileBytes;
+  static constexpr int kTileBytes = QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + RawVRing::kTileBytes +
+                                    Jobs::kTileBytes + kRows * sizeof(Range);
   static constexpr int kSharedBytes = kTileBytes + QRing::kBarrierBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
                                       RawVRing::kBarrierBytes + Jobs::kBarrierBytes;
 
@@ -72,6 +73,7 @@ struct WarpgroupTiles {
     VRing v{k.tiles + k.kTileBytes, k.barriers + k.kBarrierBytes};
     RawVRing raw_v{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
     Jobs jobs{{raw_v.tiles + raw_v.kTileBytes, raw_v.barriers + raw_v.kBarrierBytes}};
+    Shared<Range> ranges{jobs.tiles + jobs.kTileBytes};  // the keys that each row sees
   };
 };
 
