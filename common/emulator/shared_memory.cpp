@@ -111,7 +111,11 @@ void SharedMemory::race(const Accessor& later, const char* does, uint32_t addres
   if (earlier.actor >= kFirstTma) missing = "mbarrier_wait";
   if (later.follows(earlier)) missing = this_block().job().ordinary_cuda ? "fence_proxy_async" : "fence_async_proxy";
 
-  std::string what = sentence("race: ", name_of(later.actor), " ", does, " ", this_block().shared.names.text(address));
+  // A thread cannot race with its own finished write, but ldmatrix reads a thread's address for the whole warp.
+  const bool for_warp = later.actor < kMaxThreads && later.actor == earlier.actor && earlier.time != kInFlight;
+  const std::string who = (for_warp ? "the warp of " : "") + name_of(later.actor);
+
+  std::string what = sentence("race: ", who, " ", does, " ", this_block().shared.names.text(address));
   if (earlier.time == kInFlight) {
     what += " before anyone has waited for the copy to it at " + line_of(earlier.where);
   } else {

@@ -98,6 +98,16 @@ MISTAKES = {
         ],
         K_TOO_EARLY,
     ),
+    "6: a wait with no barrier": Wrong(
+        0,
+        ["race: the warp of thread 0 reads v_tile[0], which thread 0 wrote", "a wait has no barrier after it"],
+        changed(SOLUTIONS[6], V_IS_HERE, "    cp_async_wait<0>();  //", NEXT_K, ""),
+    ),
+    "6: only the first move": Wrong(
+        0,
+        ["the result is right, but each copy ends before a product has run"],
+        changed(SOLUTIONS[6], "  cp_async_commit();\n", "  cp_async_commit();\n  cp_async_wait<0>();\n"),
+    ),
     "7: the lesson's sizes": Wrong(
         2,
         ["Blocks that fit in a multiprocessor's shared memory: 1 (at least 2)", "there is room for more keys"],

@@ -148,6 +148,18 @@ class Page(InAFolder):
         self.assertRegex(partner, r"cp_async\(.*load_tile<.*>\(q_tile")
         self.assertNotEqual(self.texts("#shared-grid .in-flight.clash"), [])
 
+    def test_a_gap_shows_where_a_copy_ends_and_the_next_begins(self):
+        self.open(STEPS[5])
+        script = """const {timeline} = shown, {top, flights} = timeline.rows[0];
+            const y = top + timeline.rowHeight + 1, pen = timelineCanvas.getContext("2d");
+            const pixels = pen.getImageData(0, y * devicePixelRatio, timelineCanvas.width, 1).data;
+            const isDrawn = (x) => pixels[4 * x * devicePixelRatio + 3] > 0;
+            const ends = flights[0].slice(0, -1).map(({end}) => Math.floor(timeline.xOf(end)));
+            return ends.map((x) => [isDrawn(x - 5), isDrawn(x - 1)])"""
+        ends = self.browser.execute_script(script)
+        self.assertGreater(len(ends), 4)
+        self.assertEqual(ends, [[True, False]] * len(ends))
+
     def test_it_opens_on_an_index_that_runs_out_of_its_array(self):
         self.open(changed(STUDENT, "key < 16", "key <= 16"), status=1)
         self.assertEqual(self.texts("#shared-grid .outside"), ["15"])

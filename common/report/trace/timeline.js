@@ -154,7 +154,8 @@ class Timeline {
         const y = top + this.rowHeight + n * trackHeight;
         for (const {start, end, members, label: name} of track) {
           pen.globalAlpha = chosen && members.includes(chosen) ? 0.75 : 0.35;
-          box(categoryOf(members[0]), start, end, y, trackHeight - 1);
+          const gap = Math.min(3 / scale, (end - start) / 2);  // or two bars in a row would look like one
+          box(categoryOf(members[0]), start, end - gap, y, trackHeight - 1);
           pen.globalAlpha = 1;
           if (trackHeight > 9) label(name, "ink", start, end, y + trackHeight / 2);
         }

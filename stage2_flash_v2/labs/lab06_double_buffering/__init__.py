@@ -19,10 +19,10 @@ def hidden_tiles(least: int, hint: str) -> Limit:
 MMAS = Limit(
     "MMAs", "mmas", "the products must stay as they are.", least=512 * TILES * BLOCKS, most=512 * TILES * BLOCKS
 )
-WAITED_FOR = "each copy is waited for before a product has run. Put a product between a cp_async and its wait."
-ONE_BARE = (
-    "one of the two products still runs with no copy beside it. Which buffer does it leave free, and for which tile?"
+WAITED_FOR = (
+    "the result is right, but each copy ends before a product has run. Put a product between a cp_async and its wait."
 )
+ONE_BARE = "a product still runs with no copy beside it. Which buffer does it leave free, and for which tile?"
 SOME_HIDDEN = (
     hidden_tiles(TILES - 1, WAITED_FOR),
     Limit(
