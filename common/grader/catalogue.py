@@ -1,6 +1,7 @@
 """The labs that this copy of flashladder has. A hand-out has only some."""
 
 import runpy
+from collections.abc import Sequence
 from functools import cache
 
 from grader import ROOT, Refusal
@@ -27,7 +28,7 @@ def lab_of(word: str) -> Lab:
     raise Refusal(f"there is no lab '{word}'; the labs are 1 to {len(all_labs())}")
 
 
-def names_of(numbers: list[int]) -> str:
+def names_of(numbers: Sequence[int | str], noun: str = "lab") -> str:
     """As in "lab 3", or "labs 1, 2 and 5"."""
     *others, last = map(str, numbers)
-    return f"labs {', '.join(others)} and {last}" if others else f"lab {last}"
+    return f"{noun}s {', '.join(others)} and {last}" if others else f"{noun} {last}"

@@ -57,9 +57,9 @@ def short_paths(text: str) -> str:
 
 def printed_by(backend: Backend) -> list[str]:
     lines = []
-    for problem, text in backend.printed:
+    for inputs, text in backend.printed:
         printed = text.splitlines()
-        lines += [f"This task printed on the {backend.name.replace('gpu', 'GPU')}, with {problem.about}:"]
+        lines += [f"This task printed on the {backend.name.replace('gpu', 'GPU')}, with {inputs}:"]
         lines += [f"  {line[:200]}" for line in printed[:PRINTED_LINES]]
         lines += [f"  (Only the first {PRINTED_LINES} lines are shown.)"] * (len(printed) > PRINTED_LINES)
     backend.printed.clear()

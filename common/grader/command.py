@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from grader import ANSWER, Refusal
+from grader import ANSWER, ROOT, Refusal
 from grader.answer import Answer
 from grader.catalogue import all_labs, is_handout, lab_of, names_of
 from grader.check import check
@@ -21,8 +21,8 @@ from grader.marks import Marks
 from grader.output import require_writable, say, write_whole
 from grader.race import race
 from grader.rubric import Lab
-from grader.sources import solution
-from grader.update import update
+from grader.sources import solution, step_files
+from grader.update import record_of, update
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,7 +47,11 @@ def seed_of(word: str) -> int:
 
 def list_labs(_options: argparse.Namespace) -> int:
     width = max(len(lab.title) for lab in all_labs().values())
-    rows = (f"{lab.number:>3}  {lab.title:<{width}}  {lab.home.parts[-3]}" for lab in all_labs().values())
+    assigned = record_of(ROOT)[0] if is_handout() else []
+    rows = (
+        f"{lab.number:>3}  {lab.title:<{width}}  {lab.home.parts[-3]}{'  (assigned now)' * (lab.number in assigned)}"
+        for lab in all_labs().values()
+    )
     say("\n".join([f"lab  {'':<{width}}  lesson", *rows]))
     return 0
 
@@ -121,9 +125,10 @@ def hand_out(options: argparse.Namespace) -> int:
 
 
 def print_solution(options: argparse.Namespace) -> int:
-    if is_handout():
-        raise Refusal("a hand-out has no solutions; a later one brings them, as a step or as solution.cu")
-    say(solution(options.lab).rstrip())
+    lab, released = options.lab, options.lab.home / "solution.cu"
+    if is_handout() and not released.exists() and lab.solved_by not in step_files():
+        raise Refusal(f"this hand-out does not have the solution of lab {lab.number}")
+    say((released.read_text(encoding="utf-8") if released.exists() else solution(lab)).rstrip())
     return 0
 
 
@@ -155,7 +160,7 @@ def make_parser() -> Parser:
         ("check", check_lab, "compile and mark your work; exit 0 only for full marks"),
         ("update", take_update, "take a newer hand-out into this one, and keep your work"),
         ("handout", hand_out, "for instructors: a copy of flashladder without the answers to these labs"),
-        ("solution", print_solution, "for instructors: print a kernel that gets full marks"),
+        ("solution", print_solution, "print a kernel that gets full marks; in a hand-out, only for earlier labs"),
         ("mark", mark, "for instructors: mark a class's submissions into a CSV file"),
         ("gradescope", gradescope, "for instructors: write an autograder for Gradescope"),
     ):

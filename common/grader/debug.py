@@ -78,7 +78,7 @@ def debugger_lines(marks: Marks, folder: Path, block: Index | None, thread: Inde
         script.write_text("\n".join(steps) + "\n", encoding="utf-8")
         command = ["gdb", "-q", "-x", str(script)]
     return [
-        f"This command runs task {mark.number} with {result.problem.about}.",
+        f"This command runs task {mark.number} with {result.problem if probe is None else result.problem.about}.",
         f"It stops at line {line}, in block {block}, thread {thread}:",
         "",
         shlex.join(command),

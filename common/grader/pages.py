@@ -17,12 +17,24 @@ from grader.sources import solution, starter
 DOCS = ("labs", "own-kernel", "trace", "emulator", "glossary", "accuracy", "setup", "troubleshooting")
 COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
 INSTRUCTORS = re.compile(r"\./run (lab (handout|solution|gradescope)|report .*--docs)")
+ABSENT = "(not in this hand-out)"
 PICTURED_STEPS = {"figures/trace.png": "stage2_flash_v2/05_async.cu"}  # whose code can be read in the picture
 
 BLOCK = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?) *```\n", re.MULTILINE)
 INLINE_COMMAND = re.compile(r"`((?:\./run|diff) [^`]+)`")
 LINK = re.compile(r"(?<!!)\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
+STEP = re.compile(r"/(\d\d)_\w+\.cu")
 PICTURE = re.compile(r"""(?:!\[[^\]]*\]\(|src(?:set)?=")([^)":]+)""")
+
+
+def missing_from(command: str, files: set[str]) -> list[str]:
+    """The files that the command names, and the hand-out lacks. For a pattern with *, one match is enough."""
+    missing = []
+    for word in shlex.split(command, comments=True):
+        if re.match(r"(stage\d_\w+|docs|tests|common)/", word):
+            named = sorted(file.relative_to(ROOT).as_posix() for file in ROOT.glob(word))
+            missing += named if files.isdisjoint(named) else []
+    return missing
 
 
 def can_run(line: str, files: set[str]) -> bool:
@@ -35,8 +47,13 @@ def can_run(line: str, files: set[str]) -> bool:
             return False  # these would measure the library, or all ten steps
     elif words and re.match(r"build[^/]*/|cmake|ctest|\.ci/|compute-sanitizer", words[0]):
         return False
-    named = (file for word in words if re.match(r"(stage\d_\w+|docs|tests|common)/", word) for file in ROOT.glob(word))
-    return all(file.relative_to(ROOT).as_posix() in files for file in named)
+    return not missing_from(line, files)
+
+
+def steps_lacking(command: str, files: set[str]) -> str:
+    """As in "step 04", or "steps 04 and 05". It is empty if the command names no missing step."""
+    numbers = STEP.findall(" ".join(missing_from(command, files)))
+    return names_of(numbers, "step") if numbers else ""
 
 
 def answered_by(code: str, withheld: list[Lab]) -> list[int]:
@@ -53,19 +70,25 @@ def for_students(page: str, text: str, withheld: list[Lab], files: set[str]) -> 
     def block(match: re.Match[str]) -> str:
         indent, language, code = match.groups()
         if language == "sh" and not all(can_run(line, files) for line in code.replace("\\\n", " ").splitlines()):
-            return f"{indent}*The commands that stand here need files that this hand-out does not have.*\n"
+            lacking = steps_lacking(code, files) or "the files for it"
+            return f"{indent}*A command is left out here, because this hand-out lacks {lacking}.*\n"
         if language == "cpp" and (labs := answered_by(code, withheld)):
-            return f"{indent}*The code that stands here is yours to write, in {names_of(labs)}.*\n"
+            return f"{indent}*Some code is left out here, because you write it in {names_of(labs)}.*\n"
         return match[0]
 
     def command(match: re.Match[str]) -> str:
-        name = next((word for word in match[1].split() if word != "./run" and word.isalpha()), "ladder")
-        is_a_name = match[1].removeprefix("./run ") in COMMANDS
-        return match[0] if is_a_name or can_run(match[1], files) else f"`{name}` (not in this hand-out)"
+        if match[1].removeprefix("./run ") in COMMANDS or can_run(match[1], files):
+            return match[0]
+        name = next((word for word in match[1].split() if word.isalpha()), "ladder")
+        if lacking := steps_lacking(match[1], files):
+            return f"`{name}` of {names_of(STEP.findall(match[1]), 'step')} (this hand-out lacks {lacking})"
+        return f"`{name}` " + ("(with files that this hand-out lacks)" if name in COMMANDS else ABSENT)
 
     def link(match: re.Match[str]) -> str:
         target = beside(page, match[2])
-        return match[0] if target in files or f"{target}/README.md" in files else match[1]
+        if target in files or f"{target}/README.md" in files:
+            return match[0]
+        return f"{match[1]} {ABSENT}" if match[1].endswith(".md") else match[1]
 
     return LINK.sub(link, INLINE_COMMAND.sub(command, BLOCK.sub(block, text)))
 

@@ -41,7 +41,7 @@ class Backend:
     seed: int
     cpu_seconds: int
     results: dict[Problem, Result] = field(default_factory=dict)
-    printed: list[tuple[Problem, str]] = field(default_factory=list)  # by the kernel, and not yet shown
+    printed: list[tuple[str, str]] = field(default_factory=list)  # the inputs and the kernel's text, if not yet shown
     has_hung: bool = False
 
     @property
@@ -107,7 +107,7 @@ class Backend:
     def _result_of(self, problem: Problem, request: Request) -> Result:
         reply, printed = self._ask(request, self.cpu_seconds)
         if printed:
-            self.printed.append((problem, printed))
+            self.printed.append((problem.about if request["do"] == "probe" else str(problem), printed))
         wrong = None
         if row := reply.get("wrong"):
             wrong = WrongRow(**row | {name: [*map(float, row[name])] for name in ("o", "due")})

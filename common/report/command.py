@@ -40,6 +40,8 @@ def _parse(words: Sequence[str]) -> Namespace:
         parser.error("--docs takes no files, and no flag but --check")
     if options.backend and options.results:
         parser.error("--backend is for the short set, which is run only when no files are given")
+    if (ROOT / "handout.json").exists() and not options.results:
+        parser.error("in a hand-out, name the result files to draw; ./run steps --json FILE writes one")
     return options
 
 

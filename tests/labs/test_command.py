@@ -128,8 +128,9 @@ class Results(LabTest):
     def test_printed_lines_stand_under_their_task(self):
         printing = changed(SOLUTIONS[1], SUM, 'if (row == 0) printf("above 0: %d\\n", s_row[0] > 0);\n' + SUM)
         outputs = [task["output"] for task in check(1, self.started(1, printing)).record["tests"]]
-        self.assertEqual(outputs[0], "This task printed on the emulator, with scores of 100 and more:\n  above 0: 1")
-        self.assertEqual(outputs[1], "This task printed on the emulator, with scores of −120 and less:\n  above 0: 0")
+        heading = "This task printed on the emulator, with scores of {} (seq 48, dim 64):"
+        self.assertEqual(outputs[0], heading.format("100 and more") + "\n  above 0: 1")
+        self.assertEqual(outputs[1], heading.format("−120 and less") + "\n  above 0: 0")
 
     def test_seeds_are_fresh_and_one_can_be_repeated(self):
         folder = self.started(1)

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import unittest
 
-from support import LABS, ROOT, SOLUTIONS, LabTest, contents, lab
+from support import LABS, ROOT, SOLUTIONS, LabTest, contents, environment, lab
 
 # The code that gives each lab away. It does not come from the labs, so it also finds a copy that no lab knows of.
 GIVEAWAYS = {
@@ -85,14 +86,40 @@ class HandOut(LabTest):
         self.assertEqual([row.split()[0] for row in lab("list", root=folder).stdout.splitlines()[1:]], [*"12456"])
         self.assert_refused("not in this hand-out", "start", 3, root=folder, cwd=folder)
         self.assert_refused("a hand-out already", "handout", 5, root=folder, cwd=folder)
-        self.assert_refused("a hand-out has no solutions", "solution", 5, root=folder, cwd=folder)
+        self.assert_refused("does not have the solution of lab 5", "solution", 5, root=folder, cwd=folder)
+
+    def test_its_commands_say_what_it_has(self):
+        folder = self.exported("8-10")
+        rows = lab("list", root=folder).stdout.splitlines()
+        self.assertEqual([row.split()[0] for row in rows if "assigned now" in row], ["8", "9", "10"])
+        for number in range(1, 8):
+            self.assertEqual(lab("solution", number, root=folder).stdout, SOLUTIONS[number])
+        for number in range(8, 11):
+            self.assert_refused("does not have the solution", "solution", number, root=folder)
+
+        usage = subprocess.check_output([folder / "run", "--help"], text=True)
+        self.assertEqual(re.findall(r"^  (\w+)", usage, re.MULTILINE), ["lab", "steps", "trace", "report"])
+        report = [sys.executable, "-m", "report"]
+        done = subprocess.run(report, cwd=folder, env=environment(folder), capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("name the result files", done.stderr)
+
+    def test_a_note_says_what_is_missing(self):
+        pages = {name: text for name, text in texts_in(self.exported(5)).items() if name.endswith(".md")}
+        self.assertIn("./run steps stage1_tiled/02_fused.cu stage2_flash_v2/0*.cu", pages["stage2_flash_v2/README.md"])
+        self.assertIn("because this hand-out lacks step 04.", pages["stage2_flash_v2/README.md"])
+        self.assertIn("`diff` of steps 05 and 07 (this hand-out lacks steps", pages["stage3_tensorized/README.md"])
+        self.assertIn("commands.md (not in this hand-out)", pages["docs/own-kernel.md"])
+        for name, text in pages.items():
+            self.assertNotRegex(text, r"`(diff|lab|steps|trace|report)` \(not in", name)
+            self.assertNotRegex(text, r":\n+#+ ", f"{name} announces something that is left out")
 
     def test_the_lessons_keep_their_text_and_their_pictures(self):
         def sentences(text):
             """Without code and commands, and without the targets of links."""
             text = re.sub(r"(?s)```.*?```", "", text)
             return {
-                re.sub(r"\]\([^)]*\)|[\[\]]", "", line)
+                re.sub(r"\]\([^)]*\)|[\[\]]| \(not in this hand-out\)", "", line)
                 for line in text.splitlines()
                 if not re.search(r"`(\./run|diff) ", line)
             }
