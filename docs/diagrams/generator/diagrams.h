@@ -29,5 +29,6 @@ std::string double_buffer();
 std::string schedules();
 std::string ping_pong();
 std::string references();
+std::string backward_step();
 
 }  // namespace flashladder::diagrams

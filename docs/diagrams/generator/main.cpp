@@ -41,6 +41,7 @@ std::map<fs::path, std::string> generate(const fs::path& root) {
   splice(page, "rounding", rounding_trace());
   return {{lesson, page},
           {folder / "three-kernels.svg", three_kernels()},
+          {folder / "backward-step.svg", backward_step()},
           {folder / "tiling.svg", tiling()},
           {folder / "thread-tiles.svg", thread_tiles()},
           {folder / "fragments.svg", fragments()},

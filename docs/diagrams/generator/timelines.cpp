@@ -165,4 +165,27 @@ std::string references() {
   return svg.finish();
 }
 
+std::string backward_step() {
+  Svg svg({860, 236}, "Each piece of a consumer's vector work runs beside one of its products");
+  constexpr int kProduct = 140;
+  svg.text({kOrigin, 22}, "One step of one consumer. The other consumer's products fill the gaps.", kLeft);
+  track(svg, 48, "tensor cores",
+        {{kProduct, {kBlue, "Sᵀ = K Qᵀ"}},
+         {kProduct, {kBlue, "dPᵀ = V dOᵀ − D"}},
+         {kProduct, {kBlue, "dV += Pᵀ dO"}},
+         {kProduct, {kPaleBlue, "previous dQ = dS K"}},
+         {kProduct, {kBlue, "dK += dSᵀ Q"}}});
+  track(svg, 92, "vector units",
+        {{kProduct},
+         {kProduct, {kOrange, "Pᵀ from Sᵀ"}},
+         {kProduct, {kOrange, "dSᵀ from Pᵀ and dPᵀ"}},
+         {kProduct, {kOrange, "store dSᵀ"}},
+         {kProduct, {kPaleOrange, "store previous dQ"}}});
+  track(svg, 136, "TMA",
+        {{2 * kProduct, {kPaleGreen, "add an earlier dQ to its sums"}},
+         {3 * kProduct, {kGreen, "load Q and dO for a later step"}}});
+  time_axis(svg, 204);
+  return svg.finish();
+}
+
 }  // namespace flashladder::diagrams

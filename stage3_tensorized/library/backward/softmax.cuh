@@ -55,7 +55,7 @@ template <class T>
 __device__ Operand<T, kWarpRows, kRowsAtOnce> score_gradients(const Scores& p, Scores& dp) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
-    for (int r = 0; r < dp.kLaneRows; ++r) dp(r, c) *= p(r, c) * (1 / kLiftOf<T>);
+    for (int r = 0; r < dp.kLaneRows; ++r) dp(r, c) = dp(r, c) * (1 / kLiftOf<T>)*p(r, c);
   }
   return to_operand<T>(dp);
 }

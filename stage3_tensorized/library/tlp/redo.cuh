@@ -1,7 +1,7 @@
 // One tile of S once more, after the deferred maximum has lost it.
 //
 // The other three warps of the warpgroup may not need this, so it uses mma.sync and not wgmma. It reads global memory,
-// because keeping K's slot until the softmax has ended would cost every tile 1 to 2%. A warp comes here at most once.
+// because keeping K's slot until the softmax has ended would cost every tile 1 to 2%. A warp seldom comes here twice.
 #pragma once
 
 #include "ptx/mma.cuh"
