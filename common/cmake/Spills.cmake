@@ -27,7 +27,7 @@ foreach(kernel stage3/tlp stage3/ilp stage3/decode stage3/backward)
     endif()
     set(name ${objects}.sm_${sm})
     set(only "")
-    if(sm STREQUAL "75")
+    if(sm STREQUAL "75" AND kernel STREQUAL "stage3/ilp")
       set(only ForSm75)  # the other rows of the table never run there
     endif()
     add_custom_command(OUTPUT ${name}.checked DEPENDS check_spills ${objects} $<TARGET_OBJECTS:${objects}> VERBATIM

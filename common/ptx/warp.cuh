@@ -41,7 +41,7 @@ __device__ inline int redux_max(int value) {
   return __reduce_max_sync(kAllLanes, value);
 #else
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) value = max(value, shuffle_xor(value, distance));
-  return value;
+  return shuffle(value, 0);  // no change, but the compiler then knows that all lanes agree
 #endif
 }
 

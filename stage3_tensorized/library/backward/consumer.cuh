@@ -80,18 +80,15 @@ class Consumer {
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
 
       wait_for<1>(dp);
-      auto ds = score_gradients<T>(s, dp);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
-      DqPatch dq;
-      if (with_dq) dq_.start(at_, dq);        // dQ = dS K, for the previous step
+      auto ds = score_gradients<T>(s, dp);    // dSᵀ = Pᵀ ∘ (dPᵀ − D)
       start_accumulate_pv<false>(dk, ds, q);  // dK += dSᵀ Q
       dq_.share(at_, ds, row);
 
-      if (with_dq) {
-        wait_for<1>(dq);
-        dq_.keep(at_, dq, previous_strip_);
-      }
+      DqPatch dq;
+      if (with_dq) dq_.start(at_, dq);  // dQ = dS K, for the previous step
       wait_for<0>(dk);
       tlp::pin_all(dv);
+      if (with_dq) dq_.keep(at_, dq, previous_strip_);
     }
     previous_strip_ = strip;
     rings_.rows.release(at_.n);

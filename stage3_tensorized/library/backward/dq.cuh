@@ -58,7 +58,8 @@ class DqProduct {
   }
 
   /// Once that product has ended. `strip` is the previous step's strip_of().
-  __device__ void keep(Cursor at, const DqPatch& dq, int strip) {
+  __device__ void keep(Cursor at, DqPatch& dq, int strip) {
+    tlp::pin_all(dq);
     rings_.ds.release(at.n - 1);
     outbox(at).put(dq);
     outbox_strip_ = strip;
