@@ -1,6 +1,7 @@
 // Masking a tile of scores that is held in fragments.
 #pragma once
 
+#include "ptx/barrier.cuh"
 #include "tile/accumulator.cuh"
 #include "tile/key_mask.cuh"
 
@@ -16,32 +17,45 @@ __device__ void keep_columns(Accumulator<kRows, kCols>& x, int r, Range kept, in
   }
 }
 
-/// The keys that a warp's query rows see. Lane i holds the range of row i.
-template <int kRows>
+/// The keys that a warp's query rows see. Lane i holds the range of row i: in two registers, or in shared memory for a
+/// kernel that has no registers to spare.
+template <int kRows, bool kInSharedMemory = false>
 class WarpMask {
  public:
-  /// Its keys are counted from key `origin`.
-  __device__ WarpMask(const KeyMask& rule, int first_row, int origin)
-      : mine_(rule.keys_of(first_row + lane_index() % kRows)) {
-    mine_ = {mine_.start - origin, mine_.end - origin};
+  __device__ explicit WarpMask(Shared<Range> room = {}) : room_(room) {}
+
+  /// Takes the rows from `first_row` on, and counts their keys from key `origin`.
+  __device__ void set(const KeyMask& rule, int first_row, int origin) {
+    const Range keys = rule.keys_of(first_row + my_row());
+    mine_ = {keys.start - origin, keys.end - origin};
+    if constexpr (kInSharedMemory) {
+      if (lane_index() < kRows) store(room_ + lane_index(), mine_);
+      sync_warp();  // other lanes read them
+    }
   }
 
   /// Whether some row does not see all of these keys.
   [[nodiscard]] __device__ bool hides_any(int first_key, int keys) const {
-    return any_lane(first_key < mine_.start || first_key + keys > mine_.end);
+    const Range mine = kInSharedMemory ? load(room_ + my_row()) : mine_;
+    return any_lane(first_key < mine.start || first_key + keys > mine.end);
   }
 
   /// Sets the score of each key that its row does not see to `hidden`.
   template <int kKeys>
   __device__ void apply(Accumulator<kRows, kKeys>& s, int first_key, float hidden = -kInfinity) const {
 #pragma unroll
-    for (int r = 0; r < s.kLaneRows; ++r) {
-      keep_columns(s, r, {shuffle(mine_.start, s.row(r)), shuffle(mine_.end, s.row(r))}, first_key, hidden);
-    }
+    for (int r = 0; r < s.kLaneRows; ++r) keep_columns(s, r, range_of(s.row(r)), first_key, hidden);
   }
 
  private:
-  Range mine_;
+  __device__ static int my_row() { return lane_index() % kRows; }
+
+  [[nodiscard]] __device__ Range range_of(int row) const {
+    return kInSharedMemory ? load(room_ + row) : Range{shuffle(mine_.start, row), shuffle(mine_.end, row)};
+  }
+
+  Shared<Range> room_;
+  Range mine_{};
 };
 
 /// Sets Pᵀ to 0 where the row does not see the key. The tile's corner is (first_key, first_row).

@@ -25,7 +25,8 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const For
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
   const int first_row = block.first_row + warp_row;
-  const WarpMask<Tiles::kWarpRows> mask(head.mask, first_row, origin);
+  WarpMask<Tiles::kWarpRows> mask;
+  mask.set(head.mask, first_row, origin);
   const Dropout dropout(args.dropout, block.head);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);

@@ -34,7 +34,8 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters
   const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Dropout::kKeyStep);
   const auto [q_tile, do_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows, first_row = block.first_row + warp_row;
-  const WarpMask<Tiles::kWarpRows> mask(head.mask, first_row, key_tiles.origin);
+  WarpMask<Tiles::kWarpRows> mask;
+  mask.set(head.mask, first_row, key_tiles.origin);
   const Dropout dropout(in.dropout, block.head);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);

@@ -23,6 +23,11 @@ template <class Softmax>
   requires requires { Softmax::kHidden; }
 constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 
+/// Where S and O take 192 registers, the rows' key ranges follow the tiles in shared memory, or the loop would spill.
+template <class Tiles>
+constexpr int kMaskBytes =
+    Tiles::kWarpRows * (Tiles::kKeys + Tiles::kWidth) / kWarpSize >= 192 ? Tiles::kRows * sizeof(Range) : 0;
+
 template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
@@ -30,7 +35,8 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
   const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys).origin;
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
-  const WarpMask<Tiles::kWarpRows> mask(head.mask, block.first_row + warp_row, origin);
+  WarpMask<Tiles::kWarpRows, kMaskBytes<Tiles> != 0> mask(Shared<Range>{v_tile.address + v_tile.kBytes} + warp_row);
+  mask.set(head.mask, block.first_row + warp_row, origin);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(k_tile, head.k, 0);

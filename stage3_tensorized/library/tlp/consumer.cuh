@@ -87,10 +87,10 @@ class Consumer {
 
     k_ring.wait(n_);
     start_q_times_kt(s, q_tile, offset, k_ring[n_]);
-    note_ranges();
+    set_mask();
     wait_for<0>(s);
     k_ring.release(n_);
-    if (key_tiles.needs_mask(key_tiles.start)) mask_tile(s, key_tiles.start);
+    if (key_tiles.needs_mask(key_tiles.start)) mask().apply(s, key_tiles.start * Tiles::kKeys);
     softmax.start(s);
     auto p = to_operand<T>(s);
     v_ring.wait(n_);
@@ -114,7 +114,7 @@ class Consumer {
       stamp(Phase::softmax, tile);
       if (!usual.contains(tile)) {                      // one branch for both, which is faster
         const bool row_may_start = tile < usual.start;  // and so has no reference yet
-        if (row_may_start || tile >= key_tiles.unmasked.end) mask_tile(s, tile);
+        if (row_may_start || tile >= key_tiles.unmasked.end) mask().apply(s, tile * Tiles::kKeys);
         if constexpr (kCanOverflow) {
           if (row_may_start || looks_first_) softmax.look_first(s);
         }
@@ -145,24 +145,13 @@ class Consumer {
     if constexpr (kIsFp8<T>) long_sum.give_back(o);
   }
 
-  /// The range of each row waits in shared memory, because the main loop has no registers for it.
-  [[nodiscard]] __device__ Shared<Range> my_ranges() const {
-    return rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows);
+  [[nodiscard]] __device__ auto mask() const {
+    return WarpMask<kWarpRows, true>(rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows));
   }
 
-  __device__ void note_ranges() const {
+  __device__ void set_mask() const {
     const Job now = job();
-    const Range keys =
-        args_.mask.of_batch(now.at.batch).keys_of(now.first_row + warp_ * kWarpRows + lane_index() % kWarpRows);
-    if (lane_index() < kWarpRows)
-      store(my_ranges() + lane_index(), Range{keys.start - now.loaded.start, keys.end - now.loaded.start});
-    sync_warp();  // other lanes read them
-  }
-
-  __device__ void mask_tile(Scores& s, int tile) const {
-#pragma unroll
-    for (int r = 0; r < kLaneRows; ++r)
-      keep_columns(s, r, load(my_ranges() + s.row(r)), tile * Tiles::kKeys, -kInfinity);
+    mask().set(args_.mask.of_batch(now.at.batch), now.first_row + warp_ * kWarpRows, now.loaded.start);
   }
 
   __device__ void skip_tile() {
@@ -177,7 +166,7 @@ class Consumer {
     const Job now = job();
     s = scores_again<Scores>(args_.head(now.head, now.at), now.first_row + warp_ * kWarpRows,
                              now.loaded.start + tile * Tiles::kKeys, scales_of(in_, now.head).scores.negate_q);
-    mask_tile(s, tile);
+    mask().apply(s, tile * Tiles::kKeys);
     softmax.exponentiate_again(s);
     looks_first_ = true;
   }
