@@ -26,19 +26,24 @@ inline auto tensor_map_encoder() {
   return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
 }
 
-/// A map of `axes` axes, innermost first, whose box is `box_rows` rows of 128 bytes.
-inline TensorMap encode_tensor_map(const void* data, int bytes, int axes, const int64_t* extents,
-                                   const int64_t* strides, int box_rows) {
-  static const auto encode = tensor_map_encoder();
-  cuuint64_t sizes[5], byte_strides[4];
-  for (int i = 0; i < axes; ++i) sizes[i] = extents[i];
-  for (int i = 0; i < axes - 1; ++i) byte_strides[i] = strides[i] * bytes;
-  const cuuint32_t box[] = {static_cast<cuuint32_t>(128 / bytes), static_cast<cuuint32_t>(box_rows), 1, 1, 1};
-  const cuuint32_t steps[] = {1, 1, 1, 1, 1};
-  const auto element = bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+/// A map whose box is `box_rows` rows of 128 bytes from one head. The box lands with the 128-byte swizzle, and with
+/// zeros where it reaches past seq or dim. A tensor without data or rows gives a map that must not be used.
+inline TensorMap make_tensor_map(const View<const void>& tensor, int box_rows) {
   TensorMap map{};
+  if (tensor.data == nullptr || tensor.shape.seq == 0) return map;
+
+  static const auto encode = tensor_map_encoder();
+  const auto u64 = [](int64_t n) { return static_cast<cuuint64_t>(n); };
+  const int bytes = bytes_of(tensor.dtype);
+  const Shape& shape = tensor.shape;
+  const Strides strides = tensor.strides.value();
+  const cuuint64_t extents[] = {u64(shape.dim), u64(shape.seq), u64(shape.heads), u64(shape.batch)};
+  const cuuint64_t byte_strides[] = {u64(strides.seq * bytes), u64(strides.heads * bytes), u64(strides.batch * bytes)};
+  const cuuint32_t box[] = {static_cast<cuuint32_t>(128 / bytes), static_cast<cuuint32_t>(box_rows), 1, 1};
+  const cuuint32_t steps[] = {1, 1, 1, 1};
+  const auto element = bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
   const auto try_encode = [&] {
-    return encode(&map, element, axes, const_cast<void*>(data), sizes, byte_strides, box, steps,
+    return encode(&map, element, 4, const_cast<void*>(tensor.data), extents, byte_strides, box, steps,
                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   };
@@ -53,16 +58,6 @@ inline TensorMap encode_tensor_map(const void* data, int bytes, int axes, const 
   return map;
 }
 
-/// A map whose box is `box_rows` rows of 128 bytes from one head. The box lands with the 128-byte swizzle, and with
-/// zeros where it reaches past seq or dim. A tensor without data or rows gives a map that must not be used.
-inline TensorMap make_tensor_map(const View<const void>& tensor, int box_rows) {
-  if (tensor.data == nullptr || tensor.shape.seq == 0) return {};
-  const Shape& shape = tensor.shape;
-  const Strides by = tensor.strides.value();
-  const int64_t extents[] = {shape.dim, shape.seq, shape.heads, shape.batch}, strides[] = {by.seq, by.heads, by.batch};
-  return encode_tensor_map(tensor.data, bytes_of(tensor.dtype), 4, extents, strides, box_rows);
-}
-
 /// Starts copying the box at [batch, head, row, col] to `to`, a multiple of 1,024. All of the box's bytes, zeros
 /// included, count towards `barrier` as they land.
 template <class T>
@@ -71,38 +66,6 @@ __device__ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];"
       :
       : "r"(to.address), "l"(&map), "r"(col), "r"(row), "r"(head), "r"(batch), "r"(barrier.address)
-      : "memory");
-}
-
-/// A map with which each copy can say where its rows end. TMA itself knows only the end of an axis. So the rows get
-/// two axes with the same stride: a short one, which is as long as the box, and a long one that moves the short one.
-/// A copy of n rows starts n before the end of the short axis.
-struct RowRangeMap {
-  TensorMap map;
-  int box_rows;
-};
-
-inline RowRangeMap make_row_range_map(const View<const void>& tensor, int box_rows) {
-  if (tensor.data == nullptr || tensor.shape.seq == 0) return {};
-  const Shape& shape = tensor.shape;
-  const Strides by = tensor.strides.value();
-  const int bytes = bytes_of(tensor.dtype);
-  const int64_t extents[] = {shape.dim, box_rows, shape.seq + 1, shape.heads, shape.batch};
-  const int64_t strides[] = {by.seq, by.seq, by.heads, by.batch};
-  const uintptr_t before = reinterpret_cast<uintptr_t>(tensor.data) - box_rows * by.seq * bytes;  // never read
-  return {encode_tensor_map(reinterpret_cast<const void*>(before), bytes, 5, extents, strides, box_rows), box_rows};
-}
-
-/// As tma_load(), but only the box's first `rows` rows are read, and they must exist. The others land as zeros.
-template <class T>
-__device__ void tma_load_rows(Shared<T> to, const RowRangeMap& map, int batch, int head, int row, int rows, int col,
-                              MBarrier barrier) {
-  asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5, %6}], "
-      "[%7];"
-      :
-      : "r"(to.address), "l"(&map.map), "r"(col), "r"(map.box_rows - rows), "r"(row + rows), "r"(head), "r"(batch),
-        "r"(barrier.address)
       : "memory");
 }
 

@@ -66,37 +66,6 @@ test::Launcher copy_boxes(int box_rows, Strides strides, int dim = 72) {
   };
 }
 
-struct RowsCopy {
-  RowRangeMap map;
-  Buffers io;
-};
-
-/// The same for boxes of 64 rows that are cut short: not at all, to one row, at the tensor's end, and to nothing.
-__global__ void row_range_copies(const __grid_constant__ RowsCopy in) {
-  constexpr int kBytes = 64 * kRowBytes;
-  const MBarrier landed{shared_memory() + kBytes};
-  if (thread() == 0) mbarrier_init(landed, 1);
-  fence_async_proxy();
-
-  const int firsts[] = {0, 0, 37, 90, 5}, counts[] = {64, 1, 21, 10, 0};
-  Results out(in.io);
-  for (int box = 0; box < 5; ++box) {
-    sync_block();
-    if (thread() == 0) {
-      mbarrier_arrive_expecting(landed, kBytes);
-      tma_load_rows(Shared<Half>{shared_memory()}, in.map, box % 2, box % 3, firsts[box], counts[box],
-                    box == 2 ? 64 : 0, landed);
-    }
-    mbarrier_wait(landed, box % 2);
-    for (int i = thread(); i < kBytes / 4; i += kWarpgroup) out.put(load(shared_words() + i));
-  }
-}
-
-inline void copy_row_ranges(const Call& call, const Buffers& io) {
-  const RowRangeMap map = make_row_range_map({io.operands, DType::fp16, {2, 3, 100, 72}, Strides{25'000, 80, 240}}, 64);
-  launch(call, row_range_copies, {1, kWarpgroup, 9 * kKiB}, RowsCopy{map, io});
-}
-
 /// Each warp adds 32 whole numbers to the same 32 sums, twice from the same place.
 __global__ void bulk_reductions(const Buffers io) {
   float* const sums = reinterpret_cast<float*>(io.results);
@@ -307,7 +276,6 @@ std::vector<test::Probe> hopper_probes() {
   all.push_back({"tma_broadcast", Operands::any_bits, copy_boxes(128, {0, 0, 72}), 90});
   all.push_back({"tma_dim_64_fp8", Operands::any_bits, copy_boxes<E4M3>(128, {19'200, 6'400, 64}, 64), 90});
   all.push_back({"tma_dim_144_fp8", Operands::any_bits, copy_boxes<E4M3>(96, {50'000, 160, 480}, 144), 90});
-  all.push_back({"tma_row_ranges", Operands::any_bits, copy_row_ranges, 90});
   all.push_back({"tma_reduce_add", Operands::any_bits, one_block(bulk_reductions, kWarpgroup, kKiB), 90});
   all.push_back({"pipeline", Operands::fp16_matrices, one_block(pipeline, 3 * kWarpgroup, kOperandBytes + 8), 90});
   return all;

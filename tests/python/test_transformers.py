@@ -146,7 +146,8 @@ def test_pixtral_keeps_two_images_apart(device):
 def test_a_users_own_4d_mask(device, additive):
     mask = torch.ones(12, 12, device=device).tril(-1).triu(-4).bool().expand(2, 1, 12, 12)  # row 0 sees no key
     mask = torch.where(mask, 0, -torch.inf).half() if additive else mask
-    assert_alike(*(build(device, "llama", name)(tokens(device), attention_mask=mask).logits for name in BOTH))
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # not every back end gives that row 0
+        assert_alike(*(build(device, "llama", name)(tokens(device), attention_mask=mask).logits for name in BOTH))
 
 
 def test_our_mask_reads_like_sdpas_and_cannot_be_changed(device):

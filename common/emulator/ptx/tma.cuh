@@ -95,25 +95,6 @@ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head, int row, 
   load_box(to.address, {map, batch, head, row, col}, barrier.address, where);
 }
 
-struct RowRangeMap {
-  TensorMap map;
-};
-
-inline RowRangeMap make_row_range_map(const View<const void>& tensor, int box_rows) {
-  return {make_tensor_map(tensor, box_rows)};
-}
-
-template <class T>
-void tma_load_rows(Shared<T> to, const RowRangeMap& map, int batch, int head, int row, int rows, int col,
-                   MBarrier barrier, Where where = Where::current()) {
-  TensorMap shortened = map.map;
-  if (row < 0 || rows < 0 || rows > shortened.box_rows || row + rows > shortened.shape.seq) {
-    fail(where, "out of range: a TMA copy of ", rows, " rows from row ", row, " of ", shortened.shape.seq);
-  }
-  shortened.shape.seq = row + rows;
-  load_box(to.address, {shortened, batch, head, row, col}, barrier.address, where);
-}
-
 /// It reads shared memory as late as it may: at its thread's wait.
 inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
   require_sm(90, {"tma_reduce_add", where});
@@ -141,7 +122,5 @@ inline void tma_wait_for_reads() {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::RowRangeMap, emulation::make_row_range_map, emulation::tma_load_rows;
-using emulation::TensorMap, emulation::make_tensor_map, emulation::tma_load;
 using emulation::tma_reduce_add, emulation::tma_wait_for_reads;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -173,13 +173,14 @@ std::string backward_step() {
         {{kProduct, {kBlue, "Sᵀ = K Qᵀ"}},
          {kProduct, {kBlue, "dPᵀ = V dOᵀ − D"}},
          {kProduct, {kBlue, "dV += Pᵀ dO"}},
-         {kProduct, {kBlue, "dK += dSᵀ Q"}},
-         {kProduct, {kPaleBlue, "previous dQ = dS K"}}});
+         {kProduct, {kPaleBlue, "previous dQ = dS K"}},
+         {kProduct, {kBlue, "dK += dSᵀ Q"}}});
   track(svg, 92, "vector units",
         {{kProduct},
          {kProduct, {kOrange, "Pᵀ from Sᵀ"}},
          {kProduct, {kOrange, "dSᵀ from Pᵀ and dPᵀ"}},
-         {kProduct, {kOrange, "store dSᵀ"}}});
+         {kProduct, {kOrange, "store dSᵀ"}},
+         {kProduct, {kPaleOrange, "store previous dQ"}}});
   track(svg, 136, "TMA",
         {{2 * kProduct, {kPaleGreen, "add an earlier dQ to its sums"}},
          {3 * kProduct, {kGreen, "load Q and dO for a later step"}}});

@@ -40,7 +40,8 @@ class Consumer {
   __device__ void walk(Gradient& dk, Gradient& dv, const Job& job) {
     rings_.v.wait(at_.keys);
     rings_.k.wait(at_.keys);
-    if (job.keys.start > job.first_key) clear_unseen(job.keys.start - job.first_key);
+    const Range seen{job.keys.start - job.first_key, job.keys.end - job.first_key};
+    if (seen.start > 0 || (seen.end < kKeys && job.keys.end < in_.args.dk.rows)) clear_outside(seen);
     const Keys k(rings_.k[at_.keys], at_.warp), v(rings_.v[at_.keys], at_.warp);
     step<false>(dk, dv, k, v);
 #pragma unroll 1
@@ -79,26 +80,30 @@ class Consumer {
       auto p = to_operand<T>(s);
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
 
+      if (with_dq) dq_.wait_for_ds(at_);
       wait_for<1>(dp);
-      auto ds = score_gradients<T>(s, dp);    // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+      auto ds = score_gradients<T>(s, dp);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+      DqPatch dq;
+      if (with_dq) dq_.start(at_, dq);        // dQ = dS K, for the previous step
       start_accumulate_pv<false>(dk, ds, q);  // dK += dSᵀ Q
       dq_.share(at_, ds, row);
 
-      DqPatch dq;
-      if (with_dq) dq_.start(at_, dq);  // dQ = dS K, for the previous step
+      if (with_dq) {
+        wait_for<1>(dq);
+        dq_.keep(at_, dq, previous_strip_);
+      }
       wait_for<0>(dk);
       tlp::pin_all(dv);
-      if (with_dq) dq_.keep(at_, dq, previous_strip_);
     }
     previous_strip_ = strip;
     rings_.rows.release(at_.n);
     at_.n = Tiles::after(at_.n);
   }
 
-  /// Keys that no row sees may hold NaN. TMA leaves out those at the tile's end, and this clears those at its start.
-  __device__ void clear_unseen(int keys) const {
-    const Range mine{at_.warp * kWarpRows, min((at_.warp + 1) * kWarpRows, keys)};
-    for (int key = mine.start, col = lane_index() * kChunkElements; key < mine.end && col < kWidth; ++key) {
+  /// Keys that no row sees may hold NaN, so they are set to zero.
+  __device__ void clear_outside(Range seen) const {
+    for (int key = at_.warp * kWarpRows, col = lane_index() * kChunkElements; key < (at_.warp + 1) * kWarpRows; ++key) {
+      if (seen.contains(key) || col >= kWidth) continue;
       store(rings_.k[at_.keys](key, col), Chunk<T>{});
       store(rings_.v[at_.keys](key, col), Chunk<T>{});
     }

@@ -43,11 +43,13 @@ class DqProduct {
     outbox(at).send(sums_, outbox_strip_, corner(at).col);
   }
 
+  /// Waits until both consumers have published the previous step's dSᵀ.
+  __device__ void wait_for_ds(Cursor at) const { rings_.ds.wait(at.n - 1); }
+
   /// Starts the product for the previous step.
   __device__ void start(Cursor at, DqPatch& dq) const {
     const Descriptor<T> ds = tlp::describe(rings_.ds[at.n - 1], 0, corner(at).row);
     const Descriptor<T> k = tlp::describe(rings_.k[at.keys], 0, corner(at).col);
-    rings_.ds.wait(at.n - 1);
     wgmma_fence();
 #pragma unroll
     for (int key = 0; key < kKeys; key += 16) {
@@ -58,8 +60,7 @@ class DqProduct {
   }
 
   /// Once that product has ended. `strip` is the previous step's strip_of().
-  __device__ void keep(Cursor at, DqPatch& dq, int strip) {
-    tlp::pin_all(dq);
+  __device__ void keep(Cursor at, const DqPatch& dq, int strip) {
     rings_.ds.release(at.n - 1);
     outbox(at).put(dq);
     outbox_strip_ = strip;
@@ -69,6 +70,7 @@ class DqProduct {
   __device__ void finish(Cursor at, int strip) {
     send_off(at);
     DqPatch dq;
+    wait_for_ds(at);
     start(at, dq);
     tlp::wait_for<0>(dq);
     rings_.k.release(at.keys);

@@ -55,7 +55,7 @@ void launch_with(const BackwardCall& call) {
                                args.mask.has_key_ranges() || problem.window != Window{} ? counter : nullptr);
   schedule.reset(call);
   const auto map = [&](const View<const void>& tensor, int rows) {
-    return is_empty(tensor.shape) ? RowRangeMap{} : make_row_range_map(tensor, rows);
+    return is_empty(tensor.shape) ? TensorMap{} : make_tensor_map(tensor, rows);
   };
   launch_unless_empty(call, backward_kernel<T, Tiles>, {schedule.blocks(), kThreads, Tiles::kSharedBytes},
                       {map(problem.q, Tiles::kRows), map(call.backward.d_o, Tiles::kRows), map(problem.k, kKeys),

@@ -9,7 +9,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 template <class T, int kWidth>
 struct Parameters {
-  RowRangeMap q_map, do_map, k_map, v_map;
+  TensorMap q_map, do_map, k_map, v_map;
   BackwardArguments<T> args;
   tlp::Schedule schedule;
   int parts;  // the blocks that share the steps of each tile of keys

@@ -63,21 +63,20 @@ __device__ void produce(const Parameters<T, Tiles::kWidth>& in) {
   for_each_job<Tiles>([&](const Job& job) {
     bool first = true;
     job.for_each_step([&](int head, int tile) {
-      const Range rows{tile * Tiles::kRows, in.args.q.rows};
       rings.rows.wait_for_room(n);
       sync_warp();  // no lane may still be waiting when the slot is released again
       if (elect_one()) {
         const MBarrier landed = rings.rows.expect(n, Tiles::Rows::kBytes);
-        tlp::start_loading<kWidth>(rings.rows[n].whole_q(), in.q_map, job.batch, head, rows, landed);
-        tlp::start_loading<kWidth>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, rows, landed);
+        tlp::start_loading<kWidth>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
+        tlp::start_loading<kWidth>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows, landed);
       }
       n = Tiles::after(n);
       if (!first) return;
 
       // K and V come after the first rows, because their slots are the last to become free.
       const int kv_head = job.kv_head - job.batch * in.args.kv_heads;
-      tlp::load_tile<kWidth>(rings.v, keys, in.v_map, job.batch, kv_head, {job.first_key, job.keys.end});
-      tlp::load_tile<kWidth>(rings.k, keys++, in.k_map, job.batch, kv_head, {job.first_key, job.keys.end});
+      tlp::load_tile<kWidth>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
+      tlp::load_tile<kWidth>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
       first = false;
     });
   });

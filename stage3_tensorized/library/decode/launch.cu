@@ -29,7 +29,8 @@ struct Plan {
 
     // Two blocks on each multiprocessor, so that one reads while the other starts a piece. A share is not made smaller
     // than 32 KiB of K and V, and has at least as many bytes to read as to write.
-    const int64_t blocks = 2 * int64_t{device.multiprocessors};
+    const int64_t blocks =
+        (tile_rows * q.dim > 8192 ? 1 : 2) * int64_t{device.multiprocessors};  // two of the largest do not fit
     const int64_t fewest_keys = std::max(8192 / q.dim, rows);
     shares = std::clamp<int64_t>(heads * (k.seq / fewest_keys + 1), 1, std::max<int64_t>(blocks / row_tiles, 1));
     o_bytes = (shares + heads) * rows * q.dim * sizeof(float);

@@ -26,11 +26,12 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = Tiles::kConsumers * kWarpgroupWarps;
+    constexpr int kValueWarps = kIsFp8<T> ? kTransposers : 1;  // the transposers, or the cleaner
     rings.q.init(1, kConsumerWarps);
     rings.k.init(1, kConsumerWarps);
-    rings.v.init(kIsFp8<T> ? kTransposers : 1, kConsumerWarps);
-    if constexpr (kIsFp8<T>) rings.raw_v.init(1, kTransposers);
-    rings.jobs.init(1, 1 + kConsumerWarps + (kIsFp8<T> ? kTransposers : 0));
+    rings.v.init(kValueWarps, kConsumerWarps);
+    rings.raw_v.init(1, kValueWarps);
+    rings.jobs.init(1, 1 + kConsumerWarps + kValueWarps);
   }
   for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
   fence_async_proxy();  // TMA will signal these barriers, and wgmma will read the ones
@@ -42,9 +43,11 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     if (warp == 0) {
       produce<T, Tiles>(in);
     } else if constexpr (kIsFp8<T>) {
-      transpose_values<Tiles>(warp - 1);
+      transpose_values<Tiles>(in.args, warp - 1);
     } else if (warp == 1) {
       post_all_jobs<Tiles>(in);
+    } else if (warp == 2) {
+      clean_values<Tiles>(in.args);
     }
   } else {
     take_registers<Tiles::kConsumerRegisters>();

@@ -25,9 +25,9 @@ void launch_with(const Call& call) {
     const Schedule schedule(args.all_heads, ceil_div(args.q.rows, Tiles::kRows), problem.mask != Mask::none,
                             call.device.multiprocessors, call.workspace);
     schedule.reset(call);
-    const Parameters<T> in{make_row_range_map(problem.q, Tiles::kRows),
-                           make_row_range_map(problem.k, Tiles::kKeys),
-                           make_row_range_map(problem.v, Tiles::kKeys),
+    const Parameters<T> in{make_tensor_map(problem.q, Tiles::kRows),
+                           make_tensor_map(problem.k, Tiles::kKeys),
+                           make_tensor_map(problem.v, Tiles::kKeys),
                            args,
                            schedule,
                            problem.descales};

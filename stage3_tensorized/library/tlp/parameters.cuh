@@ -9,7 +9,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <class T>
 struct Parameters {
-  RowRangeMap q_map, k_map, v_map;
+  TensorMap q_map, k_map, v_map;
   Arguments<T> args;
   Schedule schedule;
   Descales descales;

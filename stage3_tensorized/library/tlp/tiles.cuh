@@ -29,6 +29,10 @@ struct alignas(16) Job {
   [[nodiscard]] __device__ int loaded_tiles(int tile_keys) const {
     return ceil_div(loaded.end - loaded.start, tile_keys);
   }
+
+  [[nodiscard]] __device__ int keys_in_last_tile(int tile_keys) const {
+    return loaded.end - loaded.start - (loaded_tiles(tile_keys) - 1) * tile_keys;
+  }
 };
 
 /// A block of one producer warpgroup and kConsumers consumer warpgroups, which split the query rows between them.
@@ -58,7 +62,8 @@ struct WarpgroupTiles {
   using QRing = Ring<SwizzledTile<T, kRows, kWidth>, kQSlots>;
   using KRing = Ring<SwizzledTile<T, kKeys, kWidth>, kKvSlots>;
   using VRing = Ring<VTile, kKvSlots>;
-  using RawVRing = Ring<SwizzledTile<T, kKeys, kValueWidth>, kIsFp8<T> ? 2 : 0>;  // FP8's V on its way to VRing
+  /// V on its way to VRing. In 16 bits it has only barriers: see cleaner.cuh.
+  using RawVRing = Ring<SwizzledTile<T, kIsFp8<T> ? kKeys : 0, kValueWidth>, kIsFp8<T> ? 2 : 1>;
 
   using Jobs = JobRing<Job, kConsumers, 4>;
 

@@ -4,7 +4,7 @@
 //     TMA ─▶ raw V ring, [keys × columns] ─▶ transposers ─▶ V ring, [columns × keys] ─▶ wgmma
 #pragma once
 
-#include "../tiles.cuh"
+#include "../cleaner.cuh"
 #include "ptx/mma.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
@@ -38,7 +38,7 @@ __device__ void transpose_columns(RawTile from, VTile to, int first_col) {
 }
 
 template <class Tiles>
-__device__ void transpose_values(int transposer) {
+__device__ void transpose_values(const Arguments<E4M3>& args, int transposer) {
   const typename Tiles::Rings rings{};
   uint32_t n = 0;
   for (uint32_t jobs = 0;; ++jobs) {
@@ -48,6 +48,12 @@ __device__ void transpose_values(int transposer) {
     rings.jobs.release(jobs);
     for (int tile = 0; tile < job.loaded_tiles(Tiles::kKeys); ++tile, ++n) {
       rings.raw_v.wait(n);
+      if (tile + 1 == job.loaded_tiles(Tiles::kKeys) && needs_cleaning(args, job, Tiles::kKeys)) {
+        for (int col = 16 * transposer; col < Tiles::kValueWidth; col += 16 * kTransposers) {
+          clear_rows(rings.raw_v[n], job.keys_in_last_tile(Tiles::kKeys), col, col + 16);
+        }
+        sync_warp();  // other lanes read the zeros
+      }
       rings.v.wait_for_room(n);
 #pragma unroll 1
       for (int col = 16 * transposer; col < Tiles::kValueWidth; col += 16 * kTransposers) {
