@@ -122,5 +122,6 @@ inline void tma_wait_for_reads() {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
+using emulation::TensorMap, emulation::make_tensor_map, emulation::tma_load;
 using emulation::tma_reduce_add, emulation::tma_wait_for_reads;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND
