@@ -33,7 +33,8 @@ __host__ __device__ constexpr int padded_rows(int rows) { return ceil_div(rows, 
 
 inline std::size_t bytes_for_padded_rows(const Shape& q, std::size_t row_bytes) {
   const auto rows = static_cast<std::size_t>(q.batch * q.heads * padded_rows(static_cast<int>(q.seq)));
-  if (rows > SIZE_MAX / row_bytes) refuse("the backward pass needs a workspace of more than 2^64 bytes");
+  if (row_bytes != 0 && rows > SIZE_MAX / row_bytes)
+    refuse("the backward pass needs a workspace of more than 2^64 bytes");
   return rows * row_bytes;
 }
 

@@ -119,10 +119,16 @@ struct NoDropout {
   static constexpr int kKeyStep = 1;
 
   __device__ NoDropout(const DropoutRate& /*rate*/, int /*head*/) {}
-  [[nodiscard]] __device__ auto drop(auto p, int /*first_row*/, int /*first_key*/) const { return p; }
+  template <class P>
+  [[nodiscard]] __device__ P drop(P p, int /*first_row*/, int /*first_key*/) const {
+    return p;
+  }
   __device__ void drop_gradients(auto& /*dp*/, int /*first_row*/, int /*first_key*/, float /*gain*/) const {}
   __device__ void mark_transposed(auto& /*p*/, int /*first_key*/, int /*first_row*/) const {}
-  [[nodiscard]] __device__ static auto without_marked(auto p) { return p; }
+  template <class P>
+  [[nodiscard]] __device__ static P without_marked(P p) {
+    return p;
+  }
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2
