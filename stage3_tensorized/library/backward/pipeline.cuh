@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     rings.jobs.init(1, 1 + kNoteWriters + kConsumerWarps);
     rings.k.init(1, kConsumerWarps);
     rings.v.init(1, kConsumerWarps);
-    rings.rows.init(1 + kNoteWriters, kConsumerWarps);
+    rings.rows.init(kNoteWriters, kConsumerWarps, 1);
     rings.ds.init(kConsumerWarps, kConsumerWarps);
   }
   fence_async_proxy();  // TMA will signal these barriers

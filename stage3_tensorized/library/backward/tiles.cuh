@@ -99,7 +99,7 @@ struct BackwardTiles {
 
   using KRing = Ring<KeysTile, kWidth == 64 ? 2 : 1>;
   using VRing = Ring<KeysTile, 1>;
-  using RowRing = Ring<Rows, kWidth == 64 ? 2 : 3>;
+  using RowRing = Ring<Rows, kWidth == 64 ? 2 : 3, true>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
   using Jobs = tlp::JobRing<Job, 1, kWidth == 64 ? 4 : 2>;
 

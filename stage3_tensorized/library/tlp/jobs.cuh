@@ -18,7 +18,7 @@ struct JobSlot {
 /// A ring of small records. Only the planner reads the schedule and the key ranges, well ahead of the consumers, so
 /// the consumers never wait for global memory to learn their next job. A job has kParts records.
 template <class Job, int kParts, int kJobs>
-struct JobRing : Ring<JobSlot<Job, kParts>, kJobs> {
+struct JobRing : Ring<JobSlot<Job, kParts>, kJobs, true> {
   /// By the whole warp. Lane i gives part i.
   __device__ void post(uint32_t n, const Job& job) const {
     this->wait_for_room(n);

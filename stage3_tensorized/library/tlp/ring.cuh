@@ -15,8 +15,12 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 ///                       └─────────── empty ◀──────── release(n)
 ///
 /// The count may start again from 0 after an even number of laps. With 1, 2 or 4 slots, its overflow does just that.
-template <class Tile, int kSlotCount>
+///
+/// One lane arrives for its warp. compute-sanitizer cannot follow that for plain loads and stores, so a ring whose
+/// contents pass from warp to warp in that way lets every lane arrive.
+template <class Tile, int kSlotCount, bool kEveryLaneArrives = false>
 struct Ring {
+  static constexpr int kArrivals = kEveryLaneArrives ? kWarpSize : 1;  // of each warp
   static constexpr int kSlots = kSlotCount;
   static constexpr int kTileBytes = kSlots * Tile::kBytes;
   static constexpr int kBarrierBytes = 2 * kSlots * sizeof(uint64_t);
@@ -25,10 +29,10 @@ struct Ring {
 
   __device__ Tile operator[](uint32_t n) const { return {tiles + n % kSlots * Tile::kBytes}; }
 
-  __device__ void init(int producer_warps, int consumer_warps) const {
+  __device__ void init(int producer_warps, int consumer_warps, int expecting_threads = 0) const {
     for (int n = 0; n < kSlots; ++n) {
-      mbarrier_init(full(n), producer_warps);
-      mbarrier_init(empty(n), consumer_warps);
+      mbarrier_init(full(n), producer_warps * kArrivals + expecting_threads);
+      mbarrier_init(empty(n), consumer_warps * kArrivals);
     }
   }
 
@@ -60,8 +64,8 @@ struct Ring {
   }
 
   __device__ static void arrive_as_warp(MBarrier barrier) {
-    sync_warp();  // one lane speaks for all
-    mbarrier_arrive_if(barrier, elect_one());
+    sync_warp();  // so that one lane can speak for all
+    mbarrier_arrive_if(barrier, kEveryLaneArrives || elect_one());
   }
 
   [[nodiscard]] __device__ MBarrier full(uint32_t n) const { return MBarrier{barriers} + static_cast<int>(n % kSlots); }
