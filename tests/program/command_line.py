@@ -79,7 +79,8 @@ class AnyBackend(ProgramTest):
         self.assertLessEqual({"gpu", "driver", "toolkit", "commit"}, results.keys())
         problem = results["problem"]
         self.assertEqual([problem[key] for key in ("kv_heads", "seq_k", "causal")], [1, 200, "bottom-right"])
-        self.assertLessEqual(max(map(len, table.split("\n\n")[1].splitlines())), 115)
+        intervals = 2 * len("  ±100.0% noise") if results["backend"] == "gpu" else 0
+        self.assertLessEqual(max(map(len, table.split("\n\n")[1].splitlines())), 115 + intervals)
 
         with Path("out.csv").open(newline="") as file:
             lines = list(csv.DictReader(file))

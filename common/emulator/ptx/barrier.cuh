@@ -58,6 +58,10 @@ inline void barrier_sync(int id, int threads, Where where = Where::current()) {
   reach_named_barrier({"barrier_sync", where}, id, threads, true);
 }
 
+inline void barrier_sync_apart(int id, int threads, Where where = Where::current()) {
+  barrier_sync(id, threads, where);
+}
+
 inline void barrier_arrive(int id, int threads, Where where = Where::current()) {
   reach_named_barrier({"barrier_arrive", where}, id, threads, false);
 }
@@ -65,5 +69,6 @@ inline void barrier_arrive(int id, int threads, Where where = Where::current()) 
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::barrier_arrive, emulation::barrier_sync, emulation::sync_block, emulation::sync_warp;
+using emulation::barrier_arrive, emulation::barrier_sync, emulation::barrier_sync_apart, emulation::sync_block,
+    emulation::sync_warp;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND
