@@ -145,7 +145,7 @@ class Consumer {
     if constexpr (kIsFp8<T>) long_sum.give_back(o);
   }
 
-  [[nodiscard]] __device__ auto mask() const {
+  [[nodiscard]] __device__ WarpMask<kWarpRows, true> mask() const {
     return WarpMask<kWarpRows, true>(rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows));
   }
 
