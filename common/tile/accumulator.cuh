@@ -72,9 +72,9 @@ struct Accumulator {
     for (int c = 0; c < kLaneCols; ++c) (*this)(r, c) *= factor;
   }
 
-  /// x ← 2^(scale · x − reference) along a row: one FMA and one exp2 for each element.
-  __device__ void exponentiate_row(int r, float scale, float reference) {
-    for (int c = 0; c < kLaneCols; ++c) (*this)(r, c) = fast_exp2(fmaf((*this)(r, c), scale, -reference));
+  /// x ← 2^(scale · x − shift) along a row: one FMA and one exp2 for each element.
+  __device__ void exponentiate_row(int r, float scale, float shift) {
+    for (int c = 0; c < kLaneCols; ++c) (*this)(r, c) = fast_exp2(fmaf((*this)(r, c), scale, -shift));
   }
 
   /// x ← 2^(scale · (x − maximum)). That is one instruction more, but the maximum gives exactly 1 however large it is.

@@ -13,12 +13,12 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 
 /// All that the gradient of one score needs to know about the rest of its row.
 struct alignas(8) RowStatistics {
-  float reference;  // LSE · log2(e)
-  float delta;      // D = Σ P ∘ dP, which is dO · O
+  float lse_log2;  // LSE · log2(e)
+  float delta;     // D = Σ P ∘ dP, which is dO · O
 
   /// P, already normalised. It is meaningless, and may be infinite, where the row does not see the key.
   [[nodiscard]] __device__ float probability(float score, float c) const {
-    return fast_exp2(fmaf(score, c, -reference));
+    return fast_exp2(fmaf(score, c, -lse_log2));
   }
   [[nodiscard]] __device__ float score_gradient(float p, float dp) const { return p * (dp - delta); }
 };

@@ -21,14 +21,14 @@ __device__ float row_delta(const BackwardHead<T>& head, int row) {
 
 /// P is made again as e^(score − LSE), so an error of x in LSE is a factor of e^x in P. From 2²⁰ on, the steps of a
 /// float are 1/8 or more. The gradients would be wrong, so they are made NaN.
-__device__ inline float reference_from(float lse) {
+__device__ inline float lse_log2_from(float lse) {
   return fabsf(lse) < 0x1p20F || lse == -kInfinity ? lse * std::numbers::log2e_v<float> : kNotANumber;
 }
 
 /// A tensorized softmax sums P after rounding it, so its LSE is a little off. Over many keys that averages out. For a
 /// row that sees only a few, this returns the correction: log₂ of the sum of the P that the backward pass would make.
 template <int kLanes, class T>
-__device__ float correction_of(const BackwardHead<T>& head, int row, float c, float reference) {
+__device__ float correction_of(const BackwardHead<T>& head, int row, float c, float lse_log2) {
   constexpr int kFewKeys = 16;
   Range keys = head.mask.keys_of(row);
   if (row >= head.q.rows || keys.end - keys.start > kFewKeys) keys = {};
@@ -40,7 +40,7 @@ __device__ float correction_of(const BackwardHead<T>& head, int row, float c, fl
       add_dot(score, load_floats<kChunkElements>(head.q(row, col)), load_floats<kChunkElements>(head.k(key, col)));
     }
     score = sum_across<kLanes>(score);
-    if (key < keys.end) sum += RowStatistics{reference}.probability(score, c);
+    if (key < keys.end) sum += RowStatistics{lse_log2}.probability(score, c);
   }
   return keys.empty() ? 0 : fast_log2(sum);
 }
@@ -56,8 +56,8 @@ __device__ void write_statistics(const BackwardArguments<T>& args) {
   const BackwardHead<T> head = args.backward_head(block.head);
   const int row = block.first_row + thread_index() / kStatisticsLanes;
   const float lse = row < head.q.rows ? load(head.lse + row) : 0;
-  RowStatistics statistics{reference_from(lse), row_delta<kStatisticsLanes>(head, row)};
-  statistics.reference += correction_of<kStatisticsLanes>(head, row, args.c, statistics.reference);
+  RowStatistics statistics{lse_log2_from(lse), row_delta<kStatisticsLanes>(head, row)};
+  statistics.lse_log2 += correction_of<kStatisticsLanes>(head, row, args.c, statistics.lse_log2);
   if (thread_index() % kStatisticsLanes == 0) store(head.statistics + row, statistics);
 }
 

@@ -33,8 +33,8 @@ inline constexpr bool kIsForSm75 = false;
 template <class Tiles>
 inline constexpr bool kIsForSm75<ForSm75<Tiles>> = true;
 
-/// A stage's tile sizes, best first. Each row has a kWidth, to which narrower heads are filled with zeros, and a
-/// kSharedBytes.
+/// A stage's tile sizes, best first. Each row has a kSharedBytes and a kHeadDim. A smaller head dimension is padded
+/// with zeros.
 template <class... Rows>
 struct TileTable {
   /// Calls run<T, Tiles>() with the problem's element type and the first row that is wide enough and fits the card.
@@ -52,7 +52,7 @@ struct TileTable {
       return false;  // sm_75 has only fp16, so the other types are not compiled
     } else {
       if (kIsForSm75<Row> && call.device.sm != 75) return false;
-      if (call.problem.q.shape.dim > Row::kWidth || Row::kSharedBytes > call.device.shared_bytes) return false;
+      if (call.problem.q.shape.dim > Row::kHeadDim || Row::kSharedBytes > call.device.shared_bytes) return false;
       run.template operator()<T, Row>();
       return true;
     }

@@ -26,14 +26,14 @@ __device__ void multiply_block(Accumulator<kRows, kCols>& c, int col, const Frag
   for (int strip = c.kStrips - 1; strip >= 0; --strip) mma(c.fragment[strip][col / 8 + 1], a[strip], {b[2], b[3]});
 }
 
-/// S = Q Kᵀ for the kRows rows of q_tile from `first_row` on: [kRows × kWidth] · [kWidth × kKeys].
+/// S = Q Kᵀ for the kRows rows of q_tile from `first_row` on: [kRows × kHeadDim] · [kHeadDim × kKeys].
 /// The tensor cores take B column by column, and a column of Kᵀ is a row of K, so nothing is transposed.
-template <int kRows, class T, int kBlockRows, int kKeys, int kWidth>
-__device__ Accumulator<kRows, kKeys> q_times_kt(SwizzledTile<T, kBlockRows, kWidth> q_tile, int first_row,
-                                                SwizzledTile<T, kKeys, kWidth> k_tile) {
+template <int kRows, class T, int kBlockRows, int kKeys, int kHeadDim>
+__device__ Accumulator<kRows, kKeys> q_times_kt(SwizzledTile<T, kBlockRows, kHeadDim> q_tile, int first_row,
+                                                SwizzledTile<T, kKeys, kHeadDim> k_tile) {
   Accumulator<kRows, kKeys> s{};
 #pragma unroll
-  for (int col = 0; col < kWidth; col += 16) {
+  for (int col = 0; col < kHeadDim; col += 16) {
     FragmentA<T> q[kRows / 16];
     for (int strip = 0; strip < s.kStrips; ++strip) {
       q[strip] = ldmatrix(q_tile.in_block(first_row + 16 * strip, col, down_first()));
@@ -48,9 +48,9 @@ __device__ Accumulator<kRows, kKeys> q_times_kt(SwizzledTile<T, kBlockRows, kWid
 
 /// O += P V: [kRows × kKeys] · [kKeys × kCols]. V lies row by row, so ldmatrix transposes it on the way.
 /// An O that is narrower than V takes the columns from `first_col` on.
-template <class T, int kRows, int kCols, int kKeys, int kWidth>
+template <class T, int kRows, int kCols, int kKeys, int kHeadDim>
 __device__ void accumulate_pv(Accumulator<kRows, kCols>& o, const Operand<T, kRows, kKeys>& p,
-                              SwizzledTile<T, kKeys, kWidth> v_tile, int first_col = 0) {
+                              SwizzledTile<T, kKeys, kHeadDim> v_tile, int first_col = 0) {
 #pragma unroll
   for (int key = 0; key < kKeys; key += 16) {
     FragmentA<T> a[kRows / 16];

@@ -10,11 +10,11 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage1 {
 
 /// The block fills `tile` with the rows of `matrix` from `first_row` on, and with zeros outside the matrix.
-template <class T, int kTileRows, int kWidth>
-__device__ void copy(InputTile<T, kTileRows, kWidth> tile, const Matrix<const T>& matrix, int first_row,
+template <class T, int kTileRows, int kHeadDim>
+__device__ void copy(InputTile<T, kTileRows, kHeadDim> tile, const Matrix<const T>& matrix, int first_row,
                      bool negate = false) {
-  for (int i = thread_index() * kChunkElements; i < kTileRows * kWidth; i += kThreads * kChunkElements) {
-    const int row = i / kWidth, col = i % kWidth;
+  for (int i = thread_index() * kChunkElements; i < kTileRows * kHeadDim; i += kThreads * kChunkElements) {
+    const int row = i / kHeadDim, col = i % kHeadDim;
     Chunk<T> chunk{};
     if (matrix.contains(first_row + row, col)) chunk = load_as<Chunk<T>>(matrix(first_row + row, col));
     for (Packed<T>& pair : chunk.reg) pair = negate ? negated(pair) : pair;

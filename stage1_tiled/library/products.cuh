@@ -5,12 +5,12 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage1 {
 
-/// This thread's part of S = Q Kᵀ: [kRows × kWidth] · [kWidth × kKeys].
+/// This thread's part of S = Q Kᵀ: [kRows × kHeadDim] · [kHeadDim × kKeys].
 template <class Tiles, class QTile, class KTile>
 __device__ typename Tiles::Scores q_times_kt(QTile q_tile, KTile k_tile) {
   typename Tiles::Scores s{};
 #pragma unroll 1
-  for (int col = 0; col < Tiles::kWidth; col += kChunkElements) {
+  for (int col = 0; col < Tiles::kHeadDim; col += kChunkElements) {
     Floats<kChunkElements> q[kThreadRows];
     for (int r = 0; r < kThreadRows; ++r) q[r] = load_floats<kChunkElements>(q_tile(row_of(r), col));
     for (int c = 0; c < Tiles::kThreadKeys; ++c) {
@@ -29,7 +29,7 @@ __device__ void share(typename Tiles::ProbabilityTile p_tile, const typename Til
   }
 }
 
-/// This thread's part of O += P V: [kRows × kKeys] · [kKeys × kWidth].
+/// This thread's part of O += P V: [kRows × kKeys] · [kKeys × kHeadDim].
 template <class Tiles, class VTile>
 __device__ void accumulate_pv(typename Tiles::Output& o, typename Tiles::ProbabilityTile p_tile, VTile v_tile) {
   constexpr int kKeysAtOnce = 4;  // one 16-byte read of P

@@ -35,15 +35,15 @@ struct PaddedTile {
 };
 
 /// For Q, K and V: eight lanes can read 16 bytes from eight rows at once.
-template <class T, int kTileRows, int kWidth>
-using InputTile = PaddedTile<T, kTileRows, kWidth, kChunkElements>;
+template <class T, int kTileRows, int kHeadDim>
+using InputTile = PaddedTile<T, kTileRows, kHeadDim, kChunkElements>;
 
-template <int kHeadWidth, int kKeysPerTile>
+template <int kDim, int kKeysPerTile>
 struct ThreadTiles {
-  static constexpr int kWidth = kHeadWidth;
+  static constexpr int kHeadDim = kDim;
   static constexpr int kKeys = kKeysPerTile;
   static constexpr int kThreadKeys = kKeys / kSide;
-  static constexpr int kThreadRuns = kWidth / (kSide * kRun);
+  static constexpr int kThreadRuns = kHeadDim / (kSide * kRun);
 
   struct Scores {
     float at[kThreadRows][kThreadKeys];
@@ -57,18 +57,18 @@ struct ThreadTiles {
 
   template <class T>
   struct InSharedMemory {
-    InputTile<T, kRows, kWidth> q{shared_memory()};
-    InputTile<T, kKeys, kWidth> k{q.address + q.kBytes};
-    InputTile<T, kKeys, kWidth> v{k.address + k.kBytes};
+    InputTile<T, kRows, kHeadDim> q{shared_memory()};
+    InputTile<T, kKeys, kHeadDim> k{q.address + q.kBytes};
+    InputTile<T, kKeys, kHeadDim> v{k.address + k.kBytes};
     ProbabilityTile p{v.address + v.kBytes};
   };
-  static constexpr int kSharedBytes = InputTile<Half, kRows + 2 * kKeys, kWidth>::kBytes + ProbabilityTile::kBytes;
+  static constexpr int kSharedBytes = InputTile<Half, kRows + 2 * kKeys, kHeadDim>::kBytes + ProbabilityTile::kBytes;
 };
 
 // More keys mean more uses of each element of Q that a thread reads, so take as many as the card has room for.
 // clang-format off
 using TileSizes = TileTable<
-    //          width  keys
+    //            dim  keys
     ThreadTiles<  64,   64>,   // 47 KiB
     ThreadTiles< 128,   64>,   // 71 KiB
     ThreadTiles< 128,   32>,   // 46 KiB, for sm_75

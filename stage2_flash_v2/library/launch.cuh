@@ -12,7 +12,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 // need registers too, and it takes half as many keys.
 // clang-format off
 using TileSizes = TileTable<
-    //                width  warp rows  keys
+    //                  dim  warp rows  keys
     ForSm75<WarpTiles<  64,     32,      64>>,  // 32 KiB
     ForSm75<WarpTiles< 128,     32,      32>>,  // 48 KiB
     ForSm75<WarpTiles< 256,     16,      32>>,  // 64 KiB

@@ -28,7 +28,7 @@ std::string rounding_trace();
 std::string double_buffer();
 std::string schedules();
 std::string ping_pong();
-std::string references();
+std::string shifts();
 std::string backward_step();
 
 }  // namespace flashladder::diagrams

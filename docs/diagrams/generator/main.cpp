@@ -48,7 +48,7 @@ std::map<fs::path, std::string> generate(const fs::path& root) {
           {folder / "swizzle.svg", swizzle()},
           {folder / "double-buffer.svg", double_buffer()},
           {folder / "schedules.svg", schedules()},
-          {folder / "references.svg", references()},
+          {folder / "shifts.svg", shifts()},
           {folder / "repurposed-mma.svg", repurposed_mma()},
           {folder / "rings.svg", rings()},
           {folder / "ping-pong.svg", ping_pong()}};

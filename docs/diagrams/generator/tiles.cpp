@@ -51,7 +51,7 @@ using Stage1Tiles = stage1::ThreadTiles<128, 64>;
 
 std::string tiling() {
   constexpr int kTiles = 6, kShown = 3, kRows = stage1::kRows, kKeys = Stage1Tiles::kKeys;
-  const View<const void> input{.shape = {1, 1, kTiles * kRows, Stage1Tiles::kWidth}, .strides = Strides{}};
+  const View<const void> input{.shape = {1, 1, kTiles * kRows, Stage1Tiles::kHeadDim}, .strides = Strides{}};
   const Arguments<Half> args(
       {.q = input, .k = input, .v = input, .o = {.shape = input.shape, .strides = Strides{}}, .mask = Mask::causal});
 
@@ -91,7 +91,7 @@ std::string thread_tiles() {
   using namespace stage1;
   constexpr int kLine = 2, kShown = kLine * kSide + 5, kDot = 4;
   constexpr Point kS{30, 62}, kO{318, 62};
-  constexpr Size kSSize{Stage1Tiles::kKeys * kDot, kRows * kDot}, kOSize{Stage1Tiles::kWidth * kDot, kRows * kDot};
+  constexpr Size kSSize{Stage1Tiles::kKeys * kDot, kRows * kDot}, kOSize{Stage1Tiles::kHeadDim * kDot, kRows * kDot};
 
   Svg svg({860, 366}, "What one thread of stage 1 holds of S and of O");
   svg.box(kS, kSSize, {});
@@ -119,7 +119,7 @@ std::string thread_tiles() {
       svg.text({kO.x - 16, kO.y + row_of(r) * kDot + 2}, sentence(row_of(r)), kSmall);
   });
   svg.text({kS.x + kSSize.width / 2, 26}, sentence("S: ", kRows, " rows × ", Stage1Tiles::kKeys, " keys"), kHeading);
-  svg.text({kO.x + kOSize.width / 2, 26}, sentence("O: ", kRows, " rows × ", Stage1Tiles::kWidth, " columns"),
+  svg.text({kO.x + kOSize.width / 2, 26}, sentence("O: ", kRows, " rows × ", Stage1Tiles::kHeadDim, " columns"),
            kHeading);
   svg.legend({30, 334},
              {{kOrange, sentence("thread ", kShown)},
@@ -139,7 +139,7 @@ std::string rings() {
   svg.box({310, 46}, {220, 238}, {});
   const auto ring = [&]<class Ring>(int y, std::string_view name, int rows, std::string_view rest) {
     svg.grid({326, y}, 1, Ring::kSlots, {188 / Ring::kSlots, 62}, [&](int /*row*/, int slot) {
-      return Cell{kGreen, sentence(name, " slot ", slot, '\n', rows, " × ", Tiles::kWidth, rest)};
+      return Cell{kGreen, sentence(name, " slot ", slot, '\n', rows, " × ", Tiles::kHeadDim, rest)};
     });
   };
   ring.operator()<Tiles::QRing>(58, "Q", Tiles::kRows, "");

@@ -133,8 +133,8 @@ std::string ping_pong() {
   return svg.finish();
 }
 
-std::string references() {
-  Svg svg({860, 290}, "Where each kind of reference keeps a row's largest P, within the range of fp16");
+std::string shifts() {
+  Svg svg({860, 290}, "Where each kind of shift keeps a row's largest P, within the range of fp16");
   const auto x_of = [](int exponent) { return kOrigin + 16 * (exponent + 26); };
   const auto range = [&](int y, int low, int high, const Cell& cell) {
     svg.box({x_of(low), y}, {x_of(high) - x_of(low), 28}, cell, kSmall);

@@ -11,18 +11,18 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage1 {
 
 /// The forward pass's tiles, with two that the block keeps and two that it walks along, 32 rows at a time.
 /// That is 39 or 63 KiB, and fits every card.
-template <int kHeadWidth>
-struct BackwardTiles : ThreadTiles<kHeadWidth, 32> {
+template <int kDim>
+struct BackwardTiles : ThreadTiles<kDim, 32> {
   static constexpr int kStep = BackwardTiles::kKeys;
   using SharedScores = typename BackwardTiles::ProbabilityTile;
 
   template <class T>
   struct InSharedMemory {
-    InputTile<T, kRows, kHeadWidth> kept_a{shared_memory()}, kept_b{kept_a.address + kept_a.kBytes};
-    InputTile<T, kStep, kHeadWidth> step_a{kept_b.address + kept_b.kBytes}, step_b{step_a.address + step_a.kBytes};
+    InputTile<T, kRows, kDim> kept_a{shared_memory()}, kept_b{kept_a.address + kept_a.kBytes};
+    InputTile<T, kStep, kDim> step_a{kept_b.address + kept_b.kBytes}, step_b{step_a.address + step_a.kBytes};
     SharedScores scores{step_b.address + step_b.kBytes};
   };
-  static constexpr int kSharedBytes = InputTile<Half, 2 * (kRows + kStep), kHeadWidth>::kBytes + SharedScores::kBytes;
+  static constexpr int kSharedBytes = InputTile<Half, 2 * (kRows + kStep), kDim>::kBytes + SharedScores::kBytes;
 };
 
 /// Writes factor · x to the block's rows of a gradient.

@@ -10,24 +10,24 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
 /// Four warps, with as many rows as leave registers for dQ, S and dP. The tiles take 48 or 64 KiB, and fit every card.
-template <int kHeadWidth>
+template <int kDim>
 struct DqTiles {
-  static constexpr int kWidth = kHeadWidth;
-  static constexpr int kWarpRows = kWidth == 64 ? 32 : 16;
+  static constexpr int kHeadDim = kDim;
+  static constexpr int kWarpRows = kHeadDim == 64 ? 32 : 16;
   static constexpr int kKeys = 64;
   static constexpr int kThreads = 4 * kWarpSize;
   static constexpr int kRows = 4 * kWarpRows;
-  static constexpr int kSharedBytes = 2 * (kRows + kKeys) * kWidth * sizeof(Half);
+  static constexpr int kSharedBytes = 2 * (kRows + kKeys) * kHeadDim * sizeof(Half);
 
   template <class T>
   struct InSharedMemory {
-    SwizzledTile<T, kRows, kWidth> q{shared_memory()}, d_o{q.address + q.kBytes};
-    SwizzledTile<T, kKeys, kWidth> k{d_o.address + d_o.kBytes}, v{k.address + k.kBytes};
+    SwizzledTile<T, kRows, kHeadDim> q{shared_memory()}, d_o{q.address + q.kBytes};
+    SwizzledTile<T, kKeys, kHeadDim> k{d_o.address + d_o.kBytes}, v{k.address + k.kBytes};
   };
 };
 
 template <class T, class Tiles, class Dropout>
-__global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters<T, Tiles::kWidth> in) {
+__global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters<T, Tiles::kHeadDim> in) {
   const BackwardArguments<T>& args = in.args;
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   BackwardHead<T> head = args.backward_head(block.head);
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(do_tile, head.d_o, block.first_row);
   prefetch<Tiles::kThreads>(v_tile, head.v, 0);
-  Accumulator<Tiles::kWarpRows, Tiles::kWidth> dq{};
+  Accumulator<Tiles::kWarpRows, Tiles::kHeadDim> dq{};
   RowStatistics rows[Tiles::kWarpRows / 8];
   for (int r = 0; r < dq.kLaneRows; ++r) rows[r] = statistics_of(head, first_row + dq.row(r));
   wait_for_prefetches();

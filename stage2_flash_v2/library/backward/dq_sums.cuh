@@ -8,26 +8,26 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 struct Parameters {
   BackwardArguments<T> args;
   DropoutRate dropout;
 
-  /// A [padded rows × kWidth] matrix for each head, or null in the deterministic mode. It is stored as a warp holds it,
-  /// fragment by fragment and register by register, so that the 32 floats of one instruction are neighbours.
+  /// A [padded rows × kHeadDim] matrix for each head, or null in the deterministic mode. It is stored as a warp holds
+  /// it, fragment by fragment and register by register, so that the 32 floats of one instruction are neighbours.
   float* dq_sums;
 
   /// Calls visit(the sum's address, the element) for all that this lane holds of x, whose corner is at `corner`.
   template <int kRows, int kCols>
   __device__ void for_each_sum(int head, Place corner, Accumulator<kRows, kCols>& x, auto visit) const {
     float* const first =
-        dq_sums + (int64_t{head} * padded_rows(args.dq.rows) + corner.row) * kWidth + corner.col * 16 + lane_index();
+        dq_sums + (int64_t{head} * padded_rows(args.dq.rows) + corner.row) * kHeadDim + corner.col * 16 + lane_index();
 #pragma unroll
     for (int strip = 0; strip < x.kStrips; ++strip) {
       if (corner.row + 16 * strip >= args.dq.rows) break;
 #pragma unroll
       for (int i = 0; i < kCols / 2; ++i) {
-        visit(first + 16 * strip * kWidth + i * kWarpSize, x.fragment[strip][i / 4][i % 4]);
+        visit(first + 16 * strip * kHeadDim + i * kWarpSize, x.fragment[strip][i / 4][i % 4]);
       }
     }
   }
@@ -36,9 +36,9 @@ struct Parameters {
 /// Adds this warp's patch of dS K to the sums: [kPatchRows × kKeys] · [kKeys × kPatchCols].
 /// dSᵀ and K both lie key by key, so ldmatrix transposes both.
 template <class Tiles, class T, class InSharedMemory>
-__device__ void add_ds_times_k(const Parameters<T, Tiles::kWidth>& in, const InSharedMemory& shared, int warp, int head,
-                               int tile) {
-  constexpr int kPatchesAcross = Tiles::kWidth / Tiles::kPatchCols;
+__device__ void add_ds_times_k(const Parameters<T, Tiles::kHeadDim>& in, const InSharedMemory& shared, int warp,
+                               int head, int tile) {
+  constexpr int kPatchesAcross = Tiles::kHeadDim / Tiles::kPatchCols;
   const Place patch{warp / kPatchesAcross * Tiles::kPatchRows, warp % kPatchesAcross * Tiles::kPatchCols};
   Accumulator<Tiles::kPatchRows, Tiles::kPatchCols> dq{};
 #pragma unroll
@@ -60,20 +60,20 @@ __device__ void add_ds_times_k(const Parameters<T, Tiles::kWidth>& in, const InS
 constexpr int kSumRows = 64;
 constexpr int kSumThreads = kSumRows / 16 * kWarpSize;
 
-template <class T, int kWidth>
-__global__ void clear_sums_kernel(const Parameters<T, kWidth> in) {
+template <class T, int kHeadDim>
+__global__ void clear_sums_kernel(const Parameters<T, kHeadDim> in) {
   const RowTile block = in.args.row_tile_of_block(kSumRows);
   const int first_row = block.first_row + 16 * warp_index();
-  Accumulator<16, kWidth> zeros{};
+  Accumulator<16, kHeadDim> zeros{};
   in.for_each_sum(block.head, {first_row, 0}, zeros, [](float* sum, float x) { store(sum, x); });
 }
 
 /// dQ = scale · sums, rounded to T.
-template <class T, int kWidth>
-__global__ void round_sums_kernel(const Parameters<T, kWidth> in) {
+template <class T, int kHeadDim>
+__global__ void round_sums_kernel(const Parameters<T, kHeadDim> in) {
   const RowTile block = in.args.row_tile_of_block(kSumRows);
   const int first_row = block.first_row + 16 * warp_index();
-  Accumulator<16, kWidth> dq{};
+  Accumulator<16, kHeadDim> dq{};
   in.for_each_sum(block.head, {first_row, 0}, dq, [](const float* sum, float& x) { x = load(sum); });
   store_gradient(in.args.backward_head(block.head).dq, first_row, dq, in.args.factor);
 }

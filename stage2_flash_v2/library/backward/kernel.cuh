@@ -16,7 +16,7 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
 template <class T, class Tiles, class Dropout>
-__global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Parameters<T, Tiles::kWidth> in) {
+__global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Parameters<T, Tiles::kHeadDim> in) {
   const BackwardArguments<T>& args = in.args;
   KeyTile<T> block = args.key_tile_of_block();
   const TileRange row_tiles = block.visit_rows(args.search, Tiles::kRows);

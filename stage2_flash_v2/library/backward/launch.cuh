@@ -10,7 +10,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 // where they fit, because every block reads all of Q and dO and adds to all of dQ.
 // clang-format off
 using BackwardTileSizes = TileTable<
-    //        width  pairs  pair keys  rows
+    //          dim  pairs  pair keys  rows
     PairTiles<  64,    2,      64,      32>,   //  65 KiB
     PairTiles<  64,    2,      32,      32>,   //  49 KiB, for sm_75
     PairTiles< 128,    4,      32,      64>,   // 161 KiB
@@ -22,23 +22,23 @@ using SmallestTiles = TileTable<PairTiles<64, 2, 32, 32>, PairTiles<128, 2, 32, 
 template <class Dropout>
 void launch_backward_with(const BackwardCall& call) {
   const auto run = [&]<class T, class Tiles>() {
-    constexpr int kWidth = Tiles::kWidth;
+    constexpr int kHeadDim = Tiles::kHeadDim;
     const BackwardArguments<T> args(call, Tiles::kKeys);
     const DropoutRate dropout(call.problem.dropout);
     const Grid key_grid{args.all_key_tiles(), Tiles::kThreads, Tiles::kSharedBytes};
     launch_statistics(call, args);
 
     if (call.backward.deterministic) {
-      using Dq = DqTiles<kWidth>;
+      using Dq = DqTiles<kHeadDim>;
       launch_unless_empty(call, backward_kernel<T, Tiles, Dropout>, key_grid, {args, dropout, nullptr});
       launch_unless_empty(call, dq_kernel<T, Dq, Dropout>, {args.row_tiles(Dq::kRows), Dq::kThreads, Dq::kSharedBytes},
                           {args, dropout, nullptr});
     } else {
       float* const sums = static_cast<float*>(call.workspace) + shared_workspace_bytes(call.problem) / sizeof(float);
       const Grid sum_grid{args.row_tiles(kSumRows), kSumThreads};
-      launch_unless_empty(call, clear_sums_kernel<T, kWidth>, sum_grid, {args, dropout, sums});
+      launch_unless_empty(call, clear_sums_kernel<T, kHeadDim>, sum_grid, {args, dropout, sums});
       launch_unless_empty(call, backward_kernel<T, Tiles, Dropout>, key_grid, {args, dropout, sums});
-      launch_unless_empty(call, round_sums_kernel<T, kWidth>, sum_grid, {args, dropout, sums});
+      launch_unless_empty(call, round_sums_kernel<T, kHeadDim>, sum_grid, {args, dropout, sums});
     }
   };
   const bool tiny = std::min(call.problem.q.shape.seq, call.problem.k.shape.seq) <= 32;

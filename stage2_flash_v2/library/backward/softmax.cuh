@@ -19,8 +19,8 @@ template <int kKeys, int kRows>
 __device__ void exponentiate(Accumulator<kKeys, kRows>& s, Shared<RowStatistics> statistics, float scale) {
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
-    const float reference = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2].reference - kLiftLog2;
-    for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -reference));
+    const float lse_log2 = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2].lse_log2 - kLiftLog2;
+    for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -lse_log2));
   }
 }
 

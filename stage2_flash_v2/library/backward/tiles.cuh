@@ -8,16 +8,16 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
 /// What one step reads of the query rows.
-template <class T, int kRows, int kWidth>
+template <class T, int kRows, int kHeadDim>
 struct RowBuffer {
-  SwizzledTile<T, kRows, kWidth> q, d_o;
+  SwizzledTile<T, kRows, kHeadDim> q, d_o;
   Shared<RowStatistics> statistics;
 };
 
 /// A block whose pairs of warps split the keys between them and share the tiles of Q and dO.
-template <int kHeadWidth, int kPairsOfWarps, int kKeysPerPair, int kRowsPerTile>
+template <int kDim, int kPairsOfWarps, int kKeysPerPair, int kRowsPerTile>
 struct PairTiles {
-  static constexpr int kWidth = kHeadWidth;
+  static constexpr int kHeadDim = kDim;
   static constexpr int kPairs = kPairsOfWarps;
   static constexpr int kPairKeys = kKeysPerPair;
   static constexpr int kRows = kRowsPerTile;
@@ -25,23 +25,23 @@ struct PairTiles {
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kKeys = kPairs * kPairKeys;
 
-  // For dQ the warps regroup, and each takes a patch of the [kRows × kWidth] result.
+  // For dQ the warps regroup, and each takes a patch of the [kRows × kHeadDim] result.
   static constexpr int kPatchRows = std::min(kRows, 32);
-  static constexpr int kPatchCols = kRows * kWidth / kWarps / kPatchRows;
+  static constexpr int kPatchCols = kRows * kHeadDim / kWarps / kPatchRows;
 
   /// P passes within a pair in 16 bits, so dS is rounded twice. That shows only in a gradient of very few elements,
   /// and the smallest tiles, which such problems use, have room to pass P in fp32.
-  static constexpr bool kPassesFloats = kKeys * kRows * kWidth <= 64 * 32 * 64;
+  static constexpr bool kPassesFloats = kKeys * kRows * kHeadDim <= 64 * 32 * 64;
 
-  using Gradient = Accumulator<kPairKeys, kWidth>;
+  using Gradient = Accumulator<kPairKeys, kHeadDim>;
 
   // Even and odd tiles of rows have their own buffers and their own columns of dSᵀ, so one barrier a tile is enough.
   __device__ static int ds_col(int tile) { return (tile & 1) * kRows; }
 
   template <class T>
   struct InSharedMemory {
-    using Rows = SwizzledTile<T, kRows, kWidth>;
-    using Keys = SwizzledTile<T, kKeys, kWidth>;
+    using Rows = SwizzledTile<T, kRows, kHeadDim>;
+    using Keys = SwizzledTile<T, kKeys, kHeadDim>;
     using ScoreGradients = SwizzledTile<T, kKeys, std::max(2 * kRows, 64)>;
     static constexpr int kTileBytes = 2 * Keys::kBytes + ScoreGradients::kBytes + 4 * Rows::kBytes;
     static constexpr int kFloatsStart = kTileBytes + 2 * kRows * sizeof(RowStatistics);
@@ -51,7 +51,7 @@ struct PairTiles {
     ScoreGradients ds{v.address + Keys::kBytes};
     Shared<FragmentC> floats{k.address + kFloatsStart};
 
-    [[nodiscard]] __device__ RowBuffer<T, kRows, kWidth> rows(int tile) const {
+    [[nodiscard]] __device__ RowBuffer<T, kRows, kHeadDim> rows(int tile) const {
       const int parity = tile & 1;
       const uint32_t q = ds.address + ScoreGradients::kBytes + parity * 2 * Rows::kBytes;
       return {{q}, {q + Rows::kBytes}, Shared<RowStatistics>{k.address + kTileBytes} + parity * kRows};
@@ -61,8 +61,8 @@ struct PairTiles {
       InSharedMemory<Half>::kFloatsStart + (kPassesFloats ? kKeys * kRows * sizeof(float) : 0);
 };
 
-template <int kThreads, class T, int kRows, int kWidth>
-__device__ void prefetch_rows(RowBuffer<T, kRows, kWidth> buffer, const BackwardHead<T>& head, int first_row) {
+template <int kThreads, class T, int kRows, int kHeadDim>
+__device__ void prefetch_rows(RowBuffer<T, kRows, kHeadDim> buffer, const BackwardHead<T>& head, int first_row) {
   prefetch<kThreads>(buffer.q, head.q, first_row);
   prefetch<kThreads>(buffer.d_o, head.d_o, first_row);
   const int row = 2 * thread_index();  // 16 bytes are the statistics of two rows

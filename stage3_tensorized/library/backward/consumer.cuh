@@ -15,13 +15,13 @@ using tlp::start_accumulate_pv, tlp::wait_for;
 
 template <class T, class Tiles>
 class Consumer {
-  static constexpr int kWidth = Tiles::kWidth;
+  static constexpr int kHeadDim = Tiles::kHeadDim;
   using Gradient = typename Tiles::Gradient;
-  using Keys = std::conditional_t<kWidth == 64, KeysInRegisters<T>, KeysInSharedMemory<T>>;
+  using Keys = std::conditional_t<kHeadDim == 64, KeysInRegisters<T>, KeysInSharedMemory<T>>;
 
  public:
   /// `warp` counts the warps of both consumers.
-  __device__ Consumer(const Parameters<T, kWidth>& in, int warp) : in_(in), at_{warp} {}
+  __device__ Consumer(const Parameters<T, kHeadDim>& in, int warp) : in_(in), at_{warp} {}
 
   __device__ void run() {
     for (uint32_t jobs = 0;; ++jobs) {
@@ -59,7 +59,9 @@ class Consumer {
   template <bool kAfterAnother>
   __device__ void step(Gradient& dk, Gradient& dv, const Keys& k, const Keys& v) {
     const auto notes = rings_.notes(at_.n);
-    at_.warp = redux_max(at_.warp);  // no change, but it keeps the descriptors of K and V out of the registers
+    // This changes no value. It stops the compiler from computing the descriptors of K and V before the loop, where
+    // they would take too many registers.
+    at_.warp = redux_max(at_.warp);
     rings_.rows.wait(at_.n);
     const Step now = load(notes.step);
     int strip = kNoStrip;
@@ -68,7 +70,7 @@ class Consumer {
       const auto q = rings_.rows[at_.n].q(row), d_o = rings_.rows[at_.n].d_o(row);
       const bool with_dq = kAfterAnother && row + kRowsAtOnce == Tiles::kRows;
       Scores s, dp = start_of_dp(notes.minus_delta + row / 2);
-      const References references = read_references(notes.reference + row);
+      const LseOfColumns lse_log2 = read_lse(notes.lse_log2 + row);
       k.start_times_transposed(s, q, at_.warp, false);    // Sᵀ = K Qᵀ
       v.start_times_transposed(dp, d_o, at_.warp, true);  // dPᵀ − D = V dOᵀ − D
       if (kAfterAnother && row == 0) dq_.send_off(at_);
@@ -76,7 +78,7 @@ class Consumer {
 
       wait_for<1>(s);
       if (any_lane(now.needs_mask != 0)) mask(s, notes.seen + row, at_.warp * kWarpRows, in_.args.c);
-      exponentiate(s, references, in_.args.c);
+      exponentiate(s, lse_log2, in_.args.c);
       auto p = to_operand<T>(s);
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
 
@@ -103,7 +105,7 @@ class Consumer {
   /// Keys that no row sees may hold NaN, so they are set to zero.
   __device__ void clear_outside(Range seen) const {
     for (int key = at_.warp * kWarpRows, col = lane_index() * kChunkElements; key < (at_.warp + 1) * kWarpRows; ++key) {
-      if (seen.contains(key) || col >= kWidth) continue;
+      if (seen.contains(key) || col >= kHeadDim) continue;
       store(rings_.k[at_.keys](key, col), Chunk<T>{});
       store(rings_.v[at_.keys](key, col), Chunk<T>{});
     }
@@ -111,7 +113,7 @@ class Consumer {
     barrier_sync(1 + at_.consumer(), kWarpgroupThreads);  // and those of the other warps
   }
 
-  const Parameters<T, kWidth>& in_;
+  const Parameters<T, kHeadDim>& in_;
   const typename Tiles::Rings rings_{};
   Cursor at_;
   DqProduct<T, Tiles> dq_{in_.dq};

@@ -25,7 +25,7 @@ struct Cursor {
 template <class T, class Tiles>
 class DqProduct {
  public:
-  __device__ explicit DqProduct(Sums<Tiles::kWidth> sums) : sums_(sums) {}
+  __device__ explicit DqProduct(Sums<Tiles::kHeadDim> sums) : sums_(sums) {}
 
   /// Puts this warp's 16 keys of dSᵀ where both consumers can read them.
   __device__ void share(Cursor at, const Operand<T, kWarpRows, kRowsAtOnce>& ds, int first_row) const {
@@ -83,19 +83,20 @@ class DqProduct {
   /// Where this warp's 16 rows of a step's dQ belong, or kNoStrip past the last row.
   [[nodiscard]] __device__ int strip_of(Cursor at, const Step& step) const {
     const int strip = corner(at).row / kWarpRows + at.warp % kWarpgroupWarps;
-    return redux_max(strip < step.strips ? step.first_strip + strip
-                                         : kNoStrip);  // uniform(), without shared memory's queue
+    // All lanes have the same value, and redux_max() tells the compiler so. A shuffle would do that too, but it queues
+    // behind the accesses to shared memory.
+    return redux_max(strip < step.strips ? step.first_strip + strip : kNoStrip);
   }
 
   [[nodiscard]] __device__ Outbox outbox(Cursor at) const { return Outbox(rings_.outbox(at.warp)); }
 
  private:
-  /// This consumer's half of a step's dQ is 64 × 64: at width 64 half of the rows, and at 128 half of the columns.
+  /// This consumer's half of a step's dQ is 64 × 64: at dim 64 half of the rows, and at dim 128 half of the columns.
   [[nodiscard]] __device__ Place corner(Cursor at) const {
-    return Tiles::kWidth == 64 ? Place{64 * at.consumer(), 0} : Place{0, 64 * at.consumer()};
+    return Tiles::kHeadDim == 64 ? Place{64 * at.consumer(), 0} : Place{0, 64 * at.consumer()};
   }
 
-  const Sums<Tiles::kWidth> sums_;
+  const Sums<Tiles::kHeadDim> sums_;
   const typename Tiles::Rings rings_{};
   int outbox_strip_ = kNoStrip;
 };

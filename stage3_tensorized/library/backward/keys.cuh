@@ -7,7 +7,7 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-/// At width 128 there are no registers to spare.
+/// At dim 128 there are no registers to spare.
 template <class T>
 class KeysInSharedMemory {
  public:
@@ -23,7 +23,7 @@ class KeysInSharedMemory {
   SwizzledTile<T, kKeys, 128> tile_;
 };
 
-/// At width 64 they take 16 registers, and halve what these products read from shared memory.
+/// At dim 64 they take 16 registers, and halve what these products read from shared memory.
 template <class T>
 class KeysInRegisters {
  public:

@@ -38,16 +38,16 @@ struct Plan {
 
 template <class T, class Tiles>
 void launch_with(const BackwardCall& call) {
-  constexpr int kWidth = Tiles::kWidth;
+  constexpr int kHeadDim = Tiles::kHeadDim;
   const Problem& problem = call.problem;
   const BackwardArguments<T> args(call, kKeys);
   const Plan plan(problem, call.device);
   float* const counter = static_cast<float*>(call.workspace) + shared_workspace_bytes(problem) / sizeof(float);
-  const Sums<kWidth> dq{counter + kCounterBytes / sizeof(float)};
-  const Sums<kWidth> dk{dq.data + plan.dq_bytes / sizeof(float)}, dv{dk.data + plan.dk_bytes / sizeof(float)};
+  const Sums<kHeadDim> dq{counter + kCounterBytes / sizeof(float)};
+  const Sums<kHeadDim> dk{dq.data + plan.dq_bytes / sizeof(float)}, dv{dk.data + plan.dk_bytes / sizeof(float)};
 
   const int64_t row_strips = args.row_tiles(kWarpRows);
-  launch_unless_empty(call, prepare_kernel<T, kWidth>, {row_strips, kStatisticsThreads}, {args, dq});
+  launch_unless_empty(call, prepare_kernel<T, kHeadDim>, {row_strips, kStatisticsThreads}, {args, dq});
   launch_row_search(call, args.search);
 
   const tlp::Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys),
@@ -61,11 +61,11 @@ void launch_with(const BackwardCall& call) {
                       {map(problem.q, Tiles::kRows), map(call.backward.d_o, Tiles::kRows), map(problem.k, kKeys),
                        map(problem.v, kKeys), args, schedule, plan.parts, dq, dk, dv});
 
-  launch_rounding<T, kWidth>(call, {dq, args.dq, args.factor, args.heads, 1, row_strips});
+  launch_rounding<T, kHeadDim>(call, {dq, args.dq, args.factor, args.heads, 1, row_strips});
   if (plan.parts == 1) return;
   const int64_t key_strips = int64_t{args.all_kv_heads} * ceil_div(args.dk.rows, kWarpRows);
-  launch_rounding<T, kWidth>(call, {dk, args.dk, args.factor, args.kv_heads, plan.parts, key_strips});
-  launch_rounding<T, kWidth>(call, {dv, args.dv, 1 / kLiftOf<T>, args.kv_heads, plan.parts, key_strips});
+  launch_rounding<T, kHeadDim>(call, {dk, args.dk, args.factor, args.kv_heads, plan.parts, key_strips});
+  launch_rounding<T, kHeadDim>(call, {dv, args.dv, 1 / kLiftOf<T>, args.kv_heads, plan.parts, key_strips});
 }
 
 }  // namespace

@@ -21,22 +21,22 @@ class Outbox {
 
   /// Adds the patch to dQ's sums, after a fence_async_proxy(). TMA does that in the background, which is faster than
   /// atomic additions from the registers.
-  template <int kWidth>
-  __device__ void send(Sums<kWidth> sums, int strip, int first_col) const {
+  template <int kHeadDim>
+  __device__ void send(Sums<kHeadDim> sums, int strip, int first_col) const {
     sync_warp();  // every lane has passed its fence
     if (strip != kNoStrip && elect_one()) tma_reduce_add(sums.start(strip, first_col), {address_}, kOutboxBytes);
   }
 
   /// Writes factor · x to 16 rows of a gradient. The elements change lanes here, so that each lane writes 16 bytes.
-  template <class T, int kWidth>
-  __device__ void write(const Matrix<T>& to, int first_row, Accumulator<kWarpRows, kWidth> x, float factor) const {
-    constexpr int kLanesPerRow = kWidth / kChunkElements;
-    const SwizzledTile<T, kWarpRows, kWidth> tile{address_};
+  template <class T, int kHeadDim>
+  __device__ void write(const Matrix<T>& to, int first_row, Accumulator<kWarpRows, kHeadDim> x, float factor) const {
+    constexpr int kLanesPerRow = kHeadDim / kChunkElements;
+    const SwizzledTile<T, kWarpRows, kHeadDim> tile{address_};
     for (int r = 0; r < x.kLaneRows; ++r) x.scale_row(r, factor);
     const auto rounded = to_operand<T>(x);
     wait_until_empty();
 #pragma unroll
-    for (int col = 0; col < kWidth; col += 16)
+    for (int col = 0; col < kHeadDim; col += 16)
       stmatrix(tile.in_block(0, col, down_first()), rounded.fragment[0][col / 16]);
     sync_warp();  // other lanes read them
 
@@ -59,9 +59,10 @@ class Outbox {
 };
 
 /// Writes a warp's 16 keys of dK and dV: finished, or as one of several parts.
-template <class T, int kWidth>
-__device__ void store_gradients(const Parameters<T, kWidth>& in, const Job& job, int warp, Outbox outbox,
-                                const Accumulator<kWarpRows, kWidth>& dk, const Accumulator<kWarpRows, kWidth>& dv) {
+template <class T, int kHeadDim>
+__device__ void store_gradients(const Parameters<T, kHeadDim>& in, const Job& job, int warp, Outbox outbox,
+                                const Accumulator<kWarpRows, kHeadDim>& dk,
+                                const Accumulator<kWarpRows, kHeadDim>& dv) {
   const BackwardArguments<T>& args = in.args;
   const int first_key = job.first_key + warp * kWarpRows, seq_k = args.dk.rows;
   if (in.parts == 1) {
@@ -71,7 +72,7 @@ __device__ void store_gradients(const Parameters<T, kWidth>& in, const Job& job,
   } else if (first_key < seq_k) {
     const int strip = (job.part * args.all_kv_heads + job.kv_head) * ceil_div(seq_k, kWarpRows) + first_key / kWarpRows;
 #pragma unroll
-    for (int col = 0; col < kWidth; col += 8) {
+    for (int col = 0; col < kHeadDim; col += 8) {
       store(in.dk(strip, col), dk.fragment[0][col / 8]);
       store(in.dv(strip, col), dv.fragment[0][col / 8]);
     }

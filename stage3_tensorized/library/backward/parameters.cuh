@@ -7,13 +7,13 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 struct Parameters {
   TensorMap q_map, do_map, k_map, v_map;
   BackwardArguments<T> args;
   tlp::Schedule schedule;
   int parts;  // the blocks that share the steps of each tile of keys
-  Sums<kWidth> dq, dk, dv;
+  Sums<kHeadDim> dq, dk, dv;
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

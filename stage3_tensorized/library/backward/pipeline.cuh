@@ -9,8 +9,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
+/// Finds the query rows that see one tile of keys, and takes this job's part of them.
 template <class Tiles, class T>
-__device__ Job plan(const Parameters<T, Tiles::kWidth>& in, tlp::Position position) {
+__device__ Job plan(const Parameters<T, Tiles::kHeadDim>& in, tlp::Position position) {
   const BackwardArguments<T>& args = in.args;
   const int kv_head = position.head / in.parts, part = position.head % in.parts, batch = kv_head / args.kv_heads;
   const int first_key = (ceil_div(args.dk.rows, kKeys) - 1 - position.in_head) * kKeys;  // the first keys take longest
@@ -20,19 +21,20 @@ __device__ Job plan(const Parameters<T, Tiles::kWidth>& in, tlp::Position positi
 
   const int per_head = row_tiles.end - row_tiles.start, steps = args.group * per_head;
   const int per_part = ceil_div(steps, in.parts), first = part * per_part;
-  return {kv_head,
-          batch,
-          first_key,
-          part,
-          seeing.keys,
-          min(per_part, steps - first),
-          kv_head % args.kv_heads * args.group + first / per_head,
-          row_tiles.start + first % per_head,
-          row_tiles};
+  return {.kv_head = kv_head,
+          .batch = batch,
+          .first_key = first_key,
+          .part = part,
+          .keys = seeing.keys,
+          .steps = min(per_part, steps - first),
+          .first_head = kv_head % args.kv_heads * args.group + first / per_head,
+          .first_tile = row_tiles.start + first % per_head,
+          .row_tiles = row_tiles};
 }
 
+/// The planner.
 template <class Tiles, class T>
-__device__ void post_jobs(const Parameters<T, Tiles::kWidth>& in) {
+__device__ void post_jobs(const Parameters<T, Tiles::kHeadDim>& in) {
   const auto jobs = typename Tiles::Rings{}.jobs;
   uint32_t n = 0;
   for (int i = in.schedule.first(); in.schedule.has(i); i = in.schedule.next(i)) {
@@ -55,9 +57,10 @@ __device__ void for_each_job(auto work) {
   }
 }
 
+/// The producer: K and V once for each job, and Q and dO for each step.
 template <class Tiles, class T>
-__device__ void produce(const Parameters<T, Tiles::kWidth>& in) {
-  constexpr int kWidth = Tiles::kWidth;
+__device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
+  constexpr int kHeadDim = Tiles::kHeadDim;
   const typename Tiles::Rings rings{};
   uint32_t keys = 0, n = 0;
   for_each_job<Tiles>([&](const Job& job) {
@@ -67,21 +70,24 @@ __device__ void produce(const Parameters<T, Tiles::kWidth>& in) {
       sync_warp();  // no lane may still be waiting when the slot is released again
       if (elect_one()) {
         const MBarrier landed = rings.rows.expect(n, Tiles::Rows::kBytes);
-        tlp::start_loading<kWidth>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
-        tlp::start_loading<kWidth>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows, landed);
+        tlp::start_loading<kHeadDim>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
+        tlp::start_loading<kHeadDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows,
+                                     landed);
       }
       n = Tiles::after(n);
       if (!first) return;
 
       // K and V come after the first rows, because their slots are the last to become free.
       const int kv_head = job.kv_head - job.batch * in.args.kv_heads;
-      tlp::load_tile<kWidth>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
-      tlp::load_tile<kWidth>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
+      tlp::load_tile<kHeadDim>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
+      tlp::load_tile<kHeadDim>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
       first = false;
     });
   });
 }
 
+/// The note writers fill in each step's RowNotes. They read global memory before they wait for the slot, so the two
+/// waits overlap.
 template <class Tiles, class T>
 __device__ void write_notes(const BackwardArguments<T>& args) {
   constexpr int kRows = Tiles::kRows, kWriters = kNoteWriters * kWarpSize, kLaneRows = kRows / kWriters;
@@ -105,9 +111,10 @@ __device__ void write_notes(const BackwardArguments<T>& args) {
       if (me == 0) store(notes.step, Step{first_strip, ceil_div(rows_left, kWarpRows), needs_mask});
       for (int i = 0; i < kLaneRows; ++i) {
         // A row that sees no key has −inf, and its masked scores would then give −inf + inf.
-        const float reference = mine[i].reference == -kInfinity ? 0 : mine[i].reference;
+        const float lse_log2 = mine[i].lse_log2 == -kInfinity ? 0 : mine[i].lse_log2;
         const int row = me + i * kWriters;
-        store(notes.reference + row, reference - kLiftLog2Of<T>);
+        store(notes.lse_log2 + row, lse_log2 - kLiftLog2Of<T>);
+        // Rows 0 and 1 are stored as −D₀ −D₁ −D₀ −D₁, so that one load fills a whole fragment of dPᵀ.
         const Shared<float> delta = Shared<float>{notes.minus_delta.address} + (row / 2 * 4 + row % 2);
         store(delta, -mine[i].delta);
         store(delta + 2, -mine[i].delta);
@@ -126,7 +133,7 @@ __device__ void write_notes(const BackwardArguments<T>& args) {
 
 template <class T, class Tiles>
 __global__ void __launch_bounds__(kThreads, 1)
-    backward_kernel(const __grid_constant__ Parameters<T, Tiles::kWidth> in) {
+    backward_kernel(const __grid_constant__ Parameters<T, Tiles::kHeadDim> in) {
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = kConsumers * kWarpgroupWarps;

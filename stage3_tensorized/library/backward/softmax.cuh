@@ -11,15 +11,16 @@ __device__ Vector<Number, 2> read_pair(Shared<Number> numbers, int c) {
   return load_as<Vector<Number, 2>>(numbers + Scores::first_col() + Scores::col_step(c));
 }
 
-struct References {
+/// LSE · log2(e), for the query rows that are this lane's columns.
+struct LseOfColumns {
   Vector<float, 2> pair[Scores::kLaneCols / 2];
 };
 
-__device__ inline References read_references(Shared<float> from) {
-  References references;
+__device__ inline LseOfColumns read_lse(Shared<float> from) {
+  LseOfColumns lse_log2;
 #pragma unroll
-  for (int c = 0; c < Scores::kLaneCols; c += 2) references.pair[c / 2] = read_pair(from, c);
-  return references;
+  for (int c = 0; c < Scores::kLaneCols; c += 2) lse_log2.pair[c / 2] = read_pair(from, c);
+  return lse_log2;
 }
 
 /// Where the row does not see the key, makes scale · Sᵀ −inf. This warp's keys start at `first_key` of the block's.
@@ -34,11 +35,11 @@ __device__ inline void mask(Scores& s, Shared<SeenKeys> seen, int first_key, flo
   }
 }
 
-/// Turns Sᵀ into the lifted Pᵀ. LSE is known, so there is no maximum to find and nothing to rescale.
-__device__ inline void exponentiate(Scores& s, const References& references, float scale) {
+/// Turns Sᵀ into Pᵀ, times its lift. LSE is known, so there is no maximum to find and nothing to rescale.
+__device__ inline void exponentiate(Scores& s, const LseOfColumns& lse_log2, float scale) {
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
-    for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -references.pair[c / 2][c % 2]));
+    for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -lse_log2.pair[c / 2][c % 2]));
   }
 }
 

@@ -9,13 +9,13 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 /// A matrix of floats in the workspace, in strips of 16 rows. A strip is stored as a warp holds it, fragment by
 /// fragment, so that one instruction moves 512 neighbouring bytes.
-template <int kWidth>
+template <int kHeadDim>
 struct Sums {
   float* data;
 
   /// Where the fragments from column `col` on start.
   [[nodiscard]] __device__ float* start(int64_t strip, int col) const {
-    return data + (strip * kWidth + col) * kWarpRows;
+    return data + (strip * kHeadDim + col) * kWarpRows;
   }
 
   /// This lane's part of the first of them.
@@ -23,25 +23,25 @@ struct Sums {
 };
 
 /// Before the main kernel: the statistics of each row, and zeros in its sums of dQ. A block takes one strip.
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 struct Preparation {
   BackwardArguments<T> args;
-  Sums<kWidth> dq;
+  Sums<kHeadDim> dq;
 };
 
-template <class T, int kWidth>
-__global__ void prepare_kernel(const Preparation<T, kWidth> in) {
+template <class T, int kHeadDim>
+__global__ void prepare_kernel(const Preparation<T, kHeadDim> in) {
   static_assert(kStatisticsRows == kWarpRows);
   const int warp = warp_index();
-  for (int col = 8 * warp; col < kWidth; col += 8 * kStatisticsThreads / kWarpSize)
+  for (int col = 8 * warp; col < kHeadDim; col += 8 * kStatisticsThreads / kWarpSize)
     store(in.dq(blockIdx.x, col), FragmentC{});
   write_statistics(in.args);
 }
 
 /// After the main kernel: gradient = factor · the sum of `parts` matrices, in their order, rounded to T.
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 struct Rounding {
-  Sums<kWidth> sums;  // [parts, batch × heads, strips]
+  Sums<kHeadDim> sums;  // [parts, batch × heads, strips]
   Tensor<T> gradient;
   float factor;
   int heads, parts;
@@ -51,12 +51,13 @@ struct Rounding {
 constexpr int kRoundingWarps = 4;
 
 /// A warp takes 64 columns of one strip. The last strips go first, while they are still in L2.
-template <class T, int kWidth>
-__global__ void round_kernel(const Rounding<T, kWidth> in) {
+template <class T, int kHeadDim>
+__global__ void round_kernel(const Rounding<T, kHeadDim> in) {
   const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(),
-                strip = in.strips - 1 - patch / (kWidth / 64);
+                strip = in.strips - 1 - patch / (kHeadDim / 64);
   if (strip < 0) return;
-  const int first_col = static_cast<int>(patch % (kWidth / 64)) * 64, per_head = ceil_div(in.gradient.rows, kWarpRows);
+  const int first_col = static_cast<int>(patch % (kHeadDim / 64)) * 64,
+            per_head = ceil_div(in.gradient.rows, kWarpRows);
 
   Accumulator<kWarpRows, 64> total{};
   for (int part = 0; part < in.parts; ++part) {
@@ -73,10 +74,10 @@ __global__ void round_kernel(const Rounding<T, kWidth> in) {
   store_gradient(to, static_cast<int>(strip % per_head) * kWarpRows, total, in.factor);
 }
 
-template <class T, int kWidth>
-void launch_rounding(const Call& call, const Rounding<T, kWidth>& in) {
-  const int64_t blocks = (in.strips * (kWidth / 64) + kRoundingWarps - 1) / kRoundingWarps;
-  launch_unless_empty(call, round_kernel<T, kWidth>, {blocks, kRoundingWarps * kWarpSize}, in);
+template <class T, int kHeadDim>
+void launch_rounding(const Call& call, const Rounding<T, kHeadDim>& in) {
+  const int64_t blocks = (in.strips * (kHeadDim / 64) + kRoundingWarps - 1) / kRoundingWarps;
+  launch_unless_empty(call, round_kernel<T, kHeadDim>, {blocks, kRoundingWarps * kWarpSize}, in);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

@@ -16,7 +16,8 @@ constexpr int kProducerRegisters = 24, kConsumerRegisters = 240;
 constexpr int kNoteWriters = 2;                               // warps
 constexpr int kOutboxBytes = kWarpRows * 64 * sizeof(float);  // of each consumer warp: see outbox.cuh
 
-// bf16 has the range of a float, and needs no lift.
+// In fp16, P is kept kLift times too large (see backward_arguments.cuh). bf16 has the range of a float, and needs no
+// lift.
 template <class T>
 constexpr float kLiftOf = std::is_same_v<T, Half> ? kLift : 1;
 template <class T>
@@ -25,12 +26,13 @@ constexpr float kLiftLog2Of = std::is_same_v<T, Half> ? kLiftLog2 : 0;
 constexpr int kRowsAtOnce = 64;
 using Scores = Accumulator<kWarpRows, kRowsAtOnce>;  // transposed: a row is a key
 
-/// A tile of keys. A step is one tile of query rows from one of the query heads that attend to them.
+/// A block's work on one tile of keys. Each step of a job is one tile of query rows, from one of the query heads that
+/// attend to these keys.
 struct alignas(16) Job {
   int kv_head;  // counted across the batch
   int batch;
   int first_key;
-  int part;    // if several blocks share the steps
+  int part;    // which of the blocks that share the tile's steps; usually there is only one
   Range keys;  // those of the tile that some row sees
   int steps;
   int first_head, first_tile;  // of the first step; the head is counted within the batch entry
@@ -51,8 +53,8 @@ struct alignas(16) Job {
 
 /// What a consumer needs to know about a step.
 struct alignas(16) Step {
-  int first_strip;  // of its rows in dQ's sums
-  int strips;       // that exist
+  int first_strip;  // where its rows start in dQ's sums, in strips of 16 rows
+  int strips;       // from there to the end of the head
   int needs_mask;
 };
 
@@ -61,27 +63,27 @@ struct SeenKeys {
   uint8_t start, end;
 };
 
-/// The numbers that come with a step's rows.
+/// What the softmax needs to know about each query row of a step. It lies in shared memory, beside Q and dO.
 template <int kRows>
 struct RowNotes {
   static constexpr int kBytes = sizeof(Step) + kRows * (3 * sizeof(float) + sizeof(SeenKeys));
 
   uint32_t address;
   Shared<Step> step{address};
-  Shared<float> reference{(step + 1).address};
-  Shared<FragmentC> minus_delta{(reference + kRows).address};  // of two rows, twice: as a lane holds them in dPᵀ
+  Shared<float> lse_log2{(step + 1).address};
+  Shared<FragmentC> minus_delta{(lse_log2 + kRows).address};  // of two rows, twice: as a lane holds them in dPᵀ
   Shared<SeenKeys> seen{(minus_delta + kRows / 2).address};
 };
 
 /// A step has as many rows as give each consumer 64 × 64 elements of dQ.
-template <class T, int kHeadWidth>
+template <class T, int kDim>
 struct BackwardTiles {
-  static constexpr int kWidth = kHeadWidth;
-  static constexpr int kRows = 8192 / kWidth;  // of a step
+  static constexpr int kHeadDim = kDim;
+  static constexpr int kRows = 8192 / kHeadDim;  // of a step
 
-  using Gradient = Accumulator<kWarpRows, kWidth>;
-  using KeysTile = SwizzledTile<T, kKeys, kWidth>;
-  using RowsTile = SwizzledTile<T, kRows, kWidth>;
+  using Gradient = Accumulator<kWarpRows, kHeadDim>;
+  using KeysTile = SwizzledTile<T, kKeys, kHeadDim>;
+  using RowsTile = SwizzledTile<T, kRows, kHeadDim>;
 
   struct Rows {
     static constexpr int kBytes = 2 * RowsTile::kBytes;
@@ -90,18 +92,18 @@ struct BackwardTiles {
     [[nodiscard]] __device__ RowsTile whole_d_o() const { return {address + RowsTile::kBytes}; }
 
     /// kRowsAtOnce rows. A tile with more than that has one panel, so a part of it is a tile too.
-    using Part = SwizzledTile<T, kRowsAtOnce, kWidth>;
+    using Part = SwizzledTile<T, kRowsAtOnce, kHeadDim>;
     [[nodiscard]] __device__ Part q(int first_row) const { return {address + first_row * Part::kRowBytes}; }
     [[nodiscard]] __device__ Part d_o(int first_row) const {
       return {whole_d_o().address + first_row * Part::kRowBytes};
     }
   };
 
-  using KRing = Ring<KeysTile, kWidth == 64 ? 2 : 1>;
+  using KRing = Ring<KeysTile, kHeadDim == 64 ? 2 : 1>;
   using VRing = Ring<KeysTile, 1>;
-  using RowRing = Ring<Rows, kWidth == 64 ? 2 : 3, true>;
+  using RowRing = Ring<Rows, kHeadDim == 64 ? 2 : 3, true>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
-  using Jobs = tlp::JobRing<Job, 1, kWidth == 64 ? 4 : 2>;
+  using Jobs = tlp::JobRing<Job, 1, kHeadDim == 64 ? 4 : 2>;
 
   static constexpr int kTileBytes = KRing::kTileBytes + VRing::kTileBytes + RowRing::kTileBytes + DsRing::kTileBytes +
                                     kConsumers * kWarpgroupWarps * kOutboxBytes + Jobs::kTileBytes;

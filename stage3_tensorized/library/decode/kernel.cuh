@@ -22,7 +22,7 @@ class PartialSoftmax {
   ///
   /// The tensor cores truncate as they add, and over a million keys that error would grow. So each tile's P V starts
   /// from zero, and joins O in the FMA that rescales O.
-  __device__ void add(Accumulator<kWarpRows, Tiles::kKeys>& s, SwizzledTile<T, Tiles::kKeys, Tiles::kWidth> v_tile) {
+  __device__ void add(Accumulator<kWarpRows, Tiles::kKeys>& s, SwizzledTile<T, Tiles::kKeys, Tiles::kHeadDim> v_tile) {
     float shrink[2];
     for (int r = 0; r < 2; ++r) {
       const float maximum = fmaxf(rows_[r].maximum, s.row_max(r));
@@ -67,14 +67,14 @@ class PartialSoftmax {
 };
 
 /// Starts gathering the rows from `first_row` on, out of the query heads that attend to one head of K and V.
-template <class T, int kRows, int kWidth>
-__device__ void prefetch_queries(SwizzledTile<T, kRows, kWidth> tile, const Parameters<T>& in, int batch, int kv_head,
+template <class T, int kRows, int kHeadDim>
+__device__ void prefetch_queries(SwizzledTile<T, kRows, kHeadDim> tile, const Parameters<T>& in, int batch, int kv_head,
                                  int first_row) {
   const Tensor<const T>& q = in.args.q;
-  for (int i = thread_index() * kChunkElements; i < kRows * kWidth; i += kThreads * kChunkElements) {
-    const int row = first_row + i / kWidth, col = i % kWidth;
+  for (int i = thread_index() * kChunkElements; i < kRows * kHeadDim; i += kThreads * kChunkElements) {
+    const int row = first_row + i / kHeadDim, col = i % kHeadDim;
     const T* const from = q(batch, kv_head * in.args.group + row / q.rows)(row % q.rows, col);
-    cp_async(tile(i / kWidth, col), from, row < in.rows && col < q.cols);
+    cp_async(tile(i / kHeadDim, col), from, row < in.rows && col < q.cols);
   }
 }
 
@@ -88,7 +88,10 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
   const int block = static_cast<int>(blockIdx.x), row_tiles = ceil_div(in.rows, Tiles::kRows);
   const int share = block / row_tiles, block_row = block % row_tiles * Tiles::kRows;
   const int warp = warp_index(), warp_row = warp / Tiles::kWarpsAcross * kWarpRows;
-  if (args.mask.has_key_ranges()) wait_for_previous_kernel();  // without them, finding the share reads no memory
+
+  // This kernel may start before the previous one has ended, and must wait for it before it reads global memory.
+  // Without key ranges, finding the share reads none.
+  if (args.mask.has_key_ranges()) wait_for_previous_kernel();
 
   for (Pieces<kKeys> piece(in.line, share); !piece.done(); piece.next()) {
     const int origin = piece.keys.some.start;

@@ -25,7 +25,7 @@ struct Parameters {
   Workspace workspace;
   int rows;    // for one head of K and V: the queries of its first query head, then those of the second, ...
   int stages;  // the tiles that a block has on their way: 1 to 3
-  int lanes;   // that share the merging of one result: a power of two
+  int lanes;   // how many lanes merge one result together: a power of two
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode

@@ -13,12 +13,13 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode {
 
+/// All that is needed to lay out the line and to cut it.
 struct Line {
   KeyMask mask;
   int batch, kv_heads, seq_q;
   int shares;
 
-  /// In tiles, given those of one head from each batch entry.
+  /// The tiles in each share. `tiles` is the sum, over the batch, of the tiles in one head.
   [[nodiscard]] __device__ int64_t share_length(int64_t tiles) const {
     return (tiles * kv_heads + shares - 1) / shares;
   }
@@ -30,8 +31,11 @@ __device__ int tiles_of(const Visible& keys) {
   return max(1, ceil_div(keys.some.end - keys.some.start, kKeys));
 }
 
-/// A piece leaves its result in a slot whose number is its share plus its head, counted across the batch. No two pieces
-/// have the same slot, and those of one head are neighbours. These are the slots of a head that starts at `first_tile`.
+/// The slots in the workspace that hold the results of one head, which starts at `first_tile` of the line.
+///
+/// A piece's slot is its share plus its head, with the heads counted across the batch. In the picture above, head 0 has
+/// slot 0, and head 1 has slots 1 and 2. From one piece to the next, the share or the head goes up, so no two pieces
+/// have the same slot.
 __device__ inline Range slots_of(int head, int64_t first_tile, int tiles, int64_t share_length) {
   return {head + static_cast<int>(first_tile / share_length),
           head + static_cast<int>((first_tile + tiles - 1) / share_length) + 1};
@@ -70,14 +74,14 @@ class Pieces {
     start_at(0);
   }
 
-  /// For a piece that starts its head.
+  /// The slots of this piece's head. Only the first piece of a head may ask.
   [[nodiscard]] __device__ Range slots_of_head(int head) const {
     return slots_of(head, position_, tiles_of<kKeys>(keys), length_);
   }
 
   int batch = 0, kv_head = 0;
-  Visible keys{};  // of the batch entry's queries. Its tiles start at the first of these keys.
-  Range tiles{};
+  Visible keys{};  // what the queries of this batch entry see
+  Range tiles{};   // of this piece. Tile 0 starts at the first visible key.
 
  private:
   /// Lane i gives the tiles in one head of batch entry first + i.
@@ -86,6 +90,8 @@ class Pieces {
     return mine < line_.batch ? tiles_of<kKeys>(line_.mask.of_batch(mine).keys_of_all_rows()) : 0;
   }
 
+  /// Finds the head in which this tile of the line lies. The warp looks at 32 batch entries at a time, one in each
+  /// lane, and passes those that end before the tile.
   __device__ void go_to(int64_t tile) {
     for (;; batch += kWarpSize) {
       const int mine = tiles_of_lane(batch);
@@ -101,6 +107,7 @@ class Pieces {
     start_at(static_cast<int>(tile - int64_t{kv_head} * tiles_of<kKeys>(keys)));
   }
 
+  /// The piece runs from this tile of its head to the end of the head or of the share, whichever comes first.
   __device__ void start_at(int tile) {
     tiles = {tile, static_cast<int>(min(tile + end_ - position_, int64_t{tiles_of<kKeys>(keys)}))};
   }

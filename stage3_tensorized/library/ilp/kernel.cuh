@@ -26,7 +26,7 @@ constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 /// Where S and O take 192 registers, the rows' key ranges follow the tiles in shared memory, or the loop would spill.
 template <class Tiles>
 constexpr int kMaskBytes =
-    Tiles::kWarpRows * (Tiles::kKeys + Tiles::kWidth) / kWarpSize >= 192 ? Tiles::kRows * sizeof(Range) : 0;
+    Tiles::kWarpRows * (Tiles::kKeys + Tiles::kHeadDim) / kWarpSize >= 192 ? Tiles::kRows * sizeof(Range) : 0;
 
 template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {

@@ -8,7 +8,7 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 
 // The sizes are stage 2's, for the same reasons, so that the gain over it is the softmax's.
-//                       width  warp rows  keys
+//                         dim  warp rows  keys
 using Tiles64 = WarpTiles<64, 32, 128>;
 using Tiles128 = WarpTiles<128, 32, 64>;
 using Sm75Tiles64 = ForSm75<WarpTiles<64, 32, 64>>;

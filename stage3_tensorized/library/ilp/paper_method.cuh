@@ -19,7 +19,7 @@ class PaperSoftmax {
 
  public:
   __device__ explicit PaperSoftmax(float scale) : scale_(scale) {
-    for (int r = 0; r < kLaneRows; ++r) lane_maximum_[r] = reference_[r] = kNoMaximum;
+    for (int r = 0; r < kLaneRows; ++r) lane_maximum_[r] = shift_[r] = kNoMaximum;
   }
 
   __device__ auto update(Scores& s, Output& o, bool masked) {
@@ -43,18 +43,18 @@ class PaperSoftmax {
 
   __device__ RowTotals<Tiles::kWarpRows> finish() {
     for (float& sum : sum_) sum = sum_across<kQuad>(sum);
-    return totals_of(1, reference_, sum_);
+    return totals_of(1, shift_, sum_);
   }
 
  private:
-  /// Moves each row to its new reference m and returns P = 2^(c·S − m).
+  /// Moves each row to its new shift m and returns P = 2^(c·S − m).
   template <class Where>
   __device__ auto exponentiate(Scores& s, Output& o, const float (&m)[kLaneRows]) {
     exponentiate_split<Where>(s, scale_, m);
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float factor = fast_exp2(reference_[r] - m[r]);  // above 1 if a row has just left the surrogate
-      reference_[r] = m[r];
+      const float factor = fast_exp2(shift_[r] - m[r]);  // above 1 if a row has just left the surrogate
+      shift_[r] = m[r];
       o.scale_row(r, factor);
       sum_[r] = sum_[r] * factor + s.lane_sum(r);
     }
@@ -63,7 +63,7 @@ class PaperSoftmax {
 
   float scale_;
   float lane_maximum_[kLaneRows];  // of the scaled scores that this lane has seen in each row
-  float reference_[kLaneRows];
+  float shift_[kLaneRows];
   float sum_[kLaneRows] = {};
 };
 

@@ -25,18 +25,18 @@ class PublishedSoftmax {
   }
 
   __device__ auto update(Scores& s, typename Tiles::Output& o, bool /*masked*/) {
-    float reference[kLaneRows], shrink[kLaneRows];
+    float shift[kLaneRows], shrink[kLaneRows];
 #pragma unroll
     for (int r = 0; r < kLaneRows; r += 2) {  // a lane has two rows of each strip
       const float largest = fmaxf(s.tree_max(r), s.tree_max(r + 1));
       const float surrogate = surrogate_maximum(fmaxf(maximum_[r], largest) + kOffset);
       shrink[r] = shrink[r + 1] = fast_exp2(scale_ * (maximum_[r] - surrogate));
-      reference[r] = reference[r + 1] = scale_ * surrogate;
+      shift[r] = shift[r + 1] = scale_ * surrogate;
       maximum_[r] = maximum_[r + 1] = surrogate;
     }
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) o.scale_row(r, shrink[r]);
-    exponentiate_split<Split>(s, scale_, reference);
+    exponentiate_split<Split>(s, scale_, shift);
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) sum_[r] = sum_[r] * shrink[r] + s.lane_sum(r);
     return to_operand<T>(s);
@@ -56,7 +56,7 @@ class PublishedSoftmax {
 template <class Split64, class Split128, int kOffset = 0>
 struct Published {
   template <class T, class Tiles>
-  using Softmax = PublishedSoftmax<T, Tiles, std::conditional_t<Tiles::kWidth == 64, Split64, Split128>, kOffset>;
+  using Softmax = PublishedSoftmax<T, Tiles, std::conditional_t<Tiles::kHeadDim == 64, Split64, Split128>, kOffset>;
 
   static void launch(const Call& call) { launch_at_paper_sizes<Softmax>(call); }
 };

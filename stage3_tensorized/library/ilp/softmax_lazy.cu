@@ -1,6 +1,6 @@
 // stage3/ilp: the row sum on the tensor cores, and O rescaled only when it must be.
 //
-// The softmax is the same for any reference m, as long as P = 2^(c·S − m) fits its type. So m stays where it is until
+// The softmax is the same for any shift m, as long as P = 2^(c·S − m) fits its type. So m stays where it is until
 // some score of the warp is 8 above it (the lazy rescale of FlashAttention-4). Most tiles then need no shuffle, no
 // rescale of O and, with the sum on the tensor cores, one addition for each row.
 #include "launch.cuh"
@@ -22,12 +22,12 @@ class LazySoftmax {
 
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
     // The bound is too high only for a row whose scores are all negative, and a needless rescale does no harm.
-    float reference[kLaneRows];
+    float shift[kLaneRows];
     bool outgrown = false;
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      reference[r] = scale_ * maximum_[r];
-      outgrown |= scale_ * s.lane_bound(r) > reference[r] + kHeadroom || fabsf(reference[r]) > kLarge;
+      shift[r] = scale_ * maximum_[r];
+      outgrown |= scale_ * s.lane_bound(r) > shift[r] + kHeadroom || fabsf(shift[r]) > kLarge;
     }
     outgrown = any_lane(outgrown);
     tally_rescale(outgrown);
@@ -40,16 +40,16 @@ class LazySoftmax {
         o.scale_row(r, shrink);
         sum_[r] *= shrink;
 
-        reference[r] = scale_ * maximum;
-        if (any_lane(fabsf(reference[r]) > kLarge)) {  // such scores come here at every tile, and subtract first
+        shift[r] = scale_ * maximum;
+        if (any_lane(fabsf(shift[r]) > kLarge)) {  // such scores come here at every tile, and subtract first
           for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= maximum;
-          reference[r] = 0;
+          shift[r] = 0;
         }
       }
     }
 
 #pragma unroll
-    for (int r = 0; r < kLaneRows; ++r) s.exponentiate_row(r, scale_, reference[r]);
+    for (int r = 0; r < kLaneRows; ++r) s.exponentiate_row(r, scale_, shift[r]);
     const auto p = to_operand<T>(s);
     Accumulator<Tiles::kWarpRows, 8> sums{};
     tensor_row_sum(sums, p);

@@ -9,17 +9,17 @@ template <class T, class Tiles>
 class SharedMaximumSoftmax {
  public:
   __device__ explicit SharedMaximumSoftmax(float scale) : scale_(scale) {
-    for (float& m : reference_) m = kNoMaximum;
+    for (float& m : shift_) m = kNoMaximum;
   }
 
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
 #pragma unroll
     for (int strip = 0; strip < s.kStrips; ++strip) {
-      const float maximum = fmaxf(reference_[2 * strip], scale_ * strip_maximum(s, strip));
-      const float shrink = fast_exp2(reference_[2 * strip] - maximum);
+      const float maximum = fmaxf(shift_[2 * strip], scale_ * strip_maximum(s, strip));
+      const float shrink = fast_exp2(shift_[2 * strip] - maximum);
 #pragma unroll
       for (int r = 2 * strip; r < 2 * strip + 2; ++r) {
-        reference_[r] = maximum;
+        shift_[r] = maximum;
         o.scale_row(r, shrink);
         s.exponentiate_row(r, scale_, maximum);
         sum_[r] = sum_[r] * shrink + s.lane_sum(r);
@@ -30,12 +30,12 @@ class SharedMaximumSoftmax {
 
   __device__ RowTotals<Tiles::kWarpRows> finish() {
     for (float& sum : sum_) sum = sum_across<kQuad>(sum);
-    return totals_of(1, reference_, sum_);
+    return totals_of(1, shift_, sum_);
   }
 
  private:
   float scale_;
-  float reference_[Tiles::Scores::kLaneRows];
+  float shift_[Tiles::Scores::kLaneRows];
   float sum_[Tiles::Scores::kLaneRows] = {};
 };
 

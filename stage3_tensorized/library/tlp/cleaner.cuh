@@ -36,7 +36,7 @@ __device__ void clean_values(const Arguments<T>& args) {
     if (!needs_cleaning(args, job, Tiles::kKeys)) continue;
 
     rings.raw_v.wait(cleaned);
-    clear_rows(rings.v[n - 1], job.keys_in_last_tile(Tiles::kKeys), 0, Tiles::kValueWidth);
+    clear_rows(rings.v[n - 1], job.keys_in_last_tile(Tiles::kKeys), 0, Tiles::kValueDim);
     rings.v.publish(n - 1);
     rings.raw_v.release(cleaned++);
   }

@@ -7,13 +7,13 @@
 #include "fp8/descales.cuh"
 #include "fp8/long_sum.cuh"
 #include "parameters.cuh"
+#include "ping_pong.cuh"
 #include "products.cuh"
 #include "ptx/stamp.cuh"
 #include "ptx/tally.cuh"
 #include "redo.cuh"
 #include "softmax.cuh"
 #include "tile/mask.cuh"
-#include "turns.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
@@ -27,7 +27,11 @@ class Consumer {
  public:
   /// `warp` counts the warps of all consumers.
   __device__ Consumer(const Parameters<T>& in, int warp)
-      : in_(in), args_(in.args), consumer_(warp / kWarpgroupWarps), warp_(warp % kWarpgroupWarps), turn_(consumer_) {}
+      : in_(in),
+        args_(in.args),
+        consumer_(warp / kWarpgroupWarps),
+        warp_(warp % kWarpgroupWarps),
+        ping_pong_(consumer_) {}
 
   __device__ void run() {
     for (;; ++jobs_) {
@@ -37,7 +41,7 @@ class Consumer {
       work(now);
       rings_.jobs.release(jobs_);
     }
-    turn_.finish();
+    ping_pong_.finish();
   }
 
  private:
@@ -60,7 +64,7 @@ class Consumer {
       if (scales.scores.negate_q) negate_q();
       for (int tile = 0; tile < mine.start; ++tile) {  // tiles that only other consumers' rows see
         skip_tile();
-        turn_.skip();
+        ping_pong_.skip_turn();
       }
       if (!mine.empty()) attend(o, softmax, mine, (now.keys.all.start - now.loaded.start) / Tiles::kKeys);
       rings_.q.release(q_count_);
@@ -72,7 +76,7 @@ class Consumer {
                  scales.output);
 
     for (int tile = mine.end, end = uniform(done.loaded_tiles(Tiles::kKeys)); tile < end; ++tile) {
-      if (tile > 0) turn_.skip();
+      if (tile > 0) ping_pong_.skip_turn();
       skip_tile();
     }
   }
@@ -101,19 +105,19 @@ class Consumer {
       stamp(Phase::wait, tile);
       ++n_;
       k_ring.wait(n_);
-      turn_.wait();
+      ping_pong_.wait_for_turn();
 
       stamp(Phase::q_times_kt, tile);
       start_q_times_kt(s, q_tile, offset, k_ring[n_]);  // S = Q Kᵀ, [64 × kKeys]
       const bool emptied = kIsFp8<T> && long_sum.collect(o, tile);
       start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], emptied);  // O += P V, for the previous tile
-      turn_.pass();
+      ping_pong_.pass_turn();
       wait_for<1>(s);
       k_ring.release(n_);
 
       stamp(Phase::softmax, tile);
       if (!usual.contains(tile)) {                      // one branch for both, which is faster
-        const bool row_may_start = tile < usual.start;  // and so has no reference yet
+        const bool row_may_start = tile < usual.start;  // and so has no shift yet
         if (row_may_start || tile >= key_tiles.unmasked.end) mask().apply(s, tile * Tiles::kKeys);
         if constexpr (kCanOverflow) {
           if (row_may_start || looks_first_) softmax.look_first(s);
@@ -173,14 +177,14 @@ class Consumer {
 
   __device__ void negate_q() {
     negate_rows(rings_.q[q_count_], place() * kWarpgroupRows + warp_ * kWarpRows, kWarpRows);
-    fence_async_proxy();     // wgmma reads these stores,
-    turn_.sync_warpgroup();  // and those of the other warps
+    fence_async_proxy();          // wgmma reads these stores,
+    ping_pong_.sync_warpgroup();  // and those of the other warps
   }
 
   const Parameters<T>& in_;
   const Arguments<T>& args_;
   const int consumer_, warp_;
-  const Turns<Tiles::kConsumers> turn_;
+  const PingPong<Tiles::kConsumers> ping_pong_;
   const typename Tiles::Rings rings_{};
   uint32_t jobs_ = 0;         // the current job
   uint32_t q_count_ = 0;      // the current tile of the Q ring

@@ -1,4 +1,4 @@
-// From a row's scores to the exponents of its P. A first reading can take this file to say: scale = c, reference = m.
+// From a row's scores to the exponents of its P. A first reading can take this file to say: scale = c, shift = m.
 //
 // Stage 2 computes c·(s − maximum), which takes two instructions. One FMA can do c·s − m, for m = c·maximum. But m is
 // rounded and the FMA's product is not, so the largest P is off by that rounding error. For scores of 10⁹ the error
@@ -10,9 +10,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-/// P = 2^(scale · s − reference)
+/// P = 2^(scale · s − shift)
 struct Exponent {
-  float scale, reference;
+  float scale, shift;
 
   /// For a row whose largest score so far is `maximum`. That score gets P = 2^peak.
   ///
@@ -24,11 +24,11 @@ struct Exponent {
     return {scale, fmaf(scale, maximum, static_cast<float>(-peak))};
   }
 
-  __device__ float operator()(float score) const { return fmaf(score, scale, -reference); }
+  __device__ float operator()(float score) const { return fmaf(score, scale, -shift); }
 
-  /// The reference as a scaled score: LSE = offset + ln Σ P.
+  /// The shift as a scaled score: LSE = offset + ln Σ P.
   [[nodiscard]] __device__ float offset(float c) const {
-    return reference * (smaller(kOne + bits_of(c) - bits_of(scale), kPower) * kLn2);  // times c / scale
+    return shift * (smaller(kOne + bits_of(c) - bits_of(scale), kPower) * kLn2);  // times c / scale
   }
 
  private:

@@ -16,7 +16,7 @@ __device__ void write_ones(typename Tiles::VTile tile) {
   constexpr Packed<T> kOnes = packed_ones<T>();
   constexpr int kChunks = 8 * Tiles::kKeys * sizeof(T) / sizeof(Chunk<T>);
   if (const int i = thread_index(); i < kChunks) {
-    const Place at = kIsFp8<T> ? Place{Tiles::kValueWidth + i % 8, i / 8 * 16} : Place{i, Tiles::kValueWidth};
+    const Place at = kIsFp8<T> ? Place{Tiles::kValueDim + i % 8, i / 8 * 16} : Place{i, Tiles::kValueDim};
     store(tile(at.row, at.col), Chunk<T>{kOnes, kOnes, kOnes, kOnes});
   }
 }

@@ -16,10 +16,10 @@ View<Data> columns_of(View<Data> tensor, int first_col, int cols) {
 
 template <class T, class Tiles, class Softmax>
 void launch_with(const Call& call) {
-  for (int col = 0; col < call.problem.v.shape.dim; col += Tiles::kValueWidth) {  // once, but for wide FP8 heads
+  for (int col = 0; col < call.problem.v.shape.dim; col += Tiles::kValueDim) {  // once, but for wide FP8 heads
     Problem problem = call.problem;
-    problem.v = columns_of(problem.v, col, Tiles::kValueWidth);
-    problem.o = columns_of(problem.o, col, Tiles::kValueWidth);
+    problem.v = columns_of(problem.v, col, Tiles::kValueDim);
+    problem.o = columns_of(problem.o, col, Tiles::kValueDim);
 
     const Arguments<T> args(problem);
     const Schedule schedule(args.all_heads, ceil_div(args.q.rows, Tiles::kRows), problem.mask != Mask::none,
@@ -47,14 +47,14 @@ void launch_attention(const Call& call) {
   Types::select(call, [&]<class T>() {
     using Sizes = TileSizes<T>;
     const auto with = [&]<class Tiles>(Tiles) {
-      launch_with<T, Tiles, Softmax<Maximum<T, Tiles::kKeys>, Sum<T, Tiles::kValueWidth>>>(call);
+      launch_with<T, Tiles, Softmax<Maximum<T, Tiles::kKeys>, Sum<T, Tiles::kValueDim>>>(call);
     };
     const int64_t dim = call.problem.q.shape.dim;
-    if (dim <= Sizes::Narrow::kWidth) {
+    if (dim <= Sizes::Narrow::kHeadDim) {
       is_small(call, Sizes::NarrowSmall::kRows) ? with(typename Sizes::NarrowSmall{}) : with(typename Sizes::Narrow{});
-    } else if (dim <= Sizes::Between::kWidth && (kIsFp8<T> || !is_small(call, 2 * Sizes::Medium::kRows))) {
+    } else if (dim <= Sizes::Between::kHeadDim && (kIsFp8<T> || !is_small(call, 2 * Sizes::Medium::kRows))) {
       with(typename Sizes::Between{});
-    } else if (dim <= Sizes::Medium::kWidth) {
+    } else if (dim <= Sizes::Medium::kHeadDim) {
       call.problem.k.shape.seq <= 512 ? with(typename Sizes::MediumShort{}) : with(typename Sizes::Medium{});
     } else {
       with(typename Sizes::Wide{});

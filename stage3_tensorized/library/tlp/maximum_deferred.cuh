@@ -1,6 +1,6 @@
 // The row maximum, off the critical path.
 //
-// The softmax is the same for any reference m, as long as P = 2^(c·S − m) fits its type. So take m from the first tile,
+// The softmax is the same for any shift m, as long as P = 2^(c·S − m) fits its type. So take m from the first tile,
 // exponentiate later tiles at once, and look at the results afterwards. They are floats and reach 2^127, far past the
 // type of P. If one is too large, one multiplication moves the row to a higher m.
 //
@@ -29,11 +29,11 @@ class DeferredMaximum {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       exponent_[r] = Exponent::of(scale_, fmaxf(kNoMaximum, s.row_max(r)), kPeak<T>);
-      s.exponentiate_row(r, exponent_[r].scale, exponent_[r].reference);
+      s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
     }
   }
 
-  /// Raises the reference just so far that P stays under the ceiling. O is in flight, so move() does the rest.
+  /// Raises the shift just so far that P stays under the ceiling. O is in flight, so move() does the rest.
   __device__ void look_first(const Scores& s) {
     if (!any_lane(fmaxf(exponent_[0](s.lane_bound(0)), exponent_[1](s.lane_bound(1))) > kCeiling)) return;
 #pragma unroll
@@ -46,7 +46,7 @@ class DeferredMaximum {
   __device__ void exponentiate(Scores& s) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      s.exponentiate_row(r, exponent_[r].scale, exponent_[r].reference);
+      s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
       largest_[r] = s.lane_bound(r);
     }
     outgrown_ = any_lane(fmaxf(largest_[0], largest_[1]) > kLargestP);
@@ -61,13 +61,13 @@ class DeferredMaximum {
     return outgrown_;
   }
 
-  /// Raises the reference until the row's largest P is back at 2^kPeak. Beside a P near the ceiling the earlier tiles
-  /// weigh nothing, and they are dropped, because look_first() may have left them on another reference.
+  /// Raises the shift until the row's largest P is back at 2^kPeak. Beside a P near the ceiling the earlier tiles
+  /// weigh nothing, and they are dropped, because look_first() may have left them on another shift.
   __device__ Factors move(int r) {
     const float largest = max_across<kQuad>(largest_[r]);
-    const float old_reference = exponent_[r].reference;
-    exponent_[r].reference += fmaxf(fast_log2(largest) - kPeak<T>, 0);
-    const float factor = fast_exp2(old_reference - exponent_[r].reference);
+    const float old_shift = exponent_[r].shift;
+    exponent_[r].shift += fmaxf(fast_log2(largest) - kPeak<T>, 0);
+    const float factor = fast_exp2(old_shift - exponent_[r].shift);
     return {largest > two_to_the(kCeiling - 2) ? 0 : factor, factor};
   }
 

@@ -20,16 +20,16 @@ class OnlineMaximum {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       const float maximum = fmaxf(maximum_[r], s.row_max(r));
-      const auto [scale, reference] = Exponent::of(scale_, maximum, kPeak<T>);
-      shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak<T>) - reference);  // the old reference, rounded as it was
+      const auto [scale, shift] = Exponent::of(scale_, maximum, kPeak<T>);
+      shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak<T>) - shift);  // the old shift, rounded as it was
       maximum_[r] = maximum;
-      s.exponentiate_row(r, scale, reference);
+      s.exponentiate_row(r, scale, shift);
     }
   }
 
   [[nodiscard]] __device__ bool must_move() const { return true; }
 
-  /// P was computed against the new reference, and only the earlier tiles have to follow.
+  /// P was computed against the new shift, and only the earlier tiles have to follow.
   __device__ Factors move(int r) { return {shrink_[r], 1}; }
 
   [[nodiscard]] __device__ float offset(int r) const {

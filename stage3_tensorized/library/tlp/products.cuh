@@ -18,13 +18,13 @@ __device__ Descriptor<T> describe(SwizzledTile<T, kRows, kCols> tile, int row, i
 }
 
 /// Starts S = Q Kᵀ, or S += Q Kᵀ, for the 64 rows of q_tile from `first_row` on, with both operands in shared memory.
-template <class T, int kRows, int kKeys, int kWidth>
-__device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<T, kRows, kWidth> q_tile, int first_row,
-                                 SwizzledTile<T, kKeys, kWidth> k_tile, bool accumulate = false) {
+template <class T, int kRows, int kKeys, int kHeadDim>
+__device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<T, kRows, kHeadDim> q_tile,
+                                 int first_row, SwizzledTile<T, kKeys, kHeadDim> k_tile, bool accumulate = false) {
   const Descriptor<T> q = describe(q_tile, first_row, 0);
   wgmma_fence();
 #pragma unroll
-  for (int col = 0; col < kWidth; col += kDepth<T>) {
+  for (int col = 0; col < kHeadDim; col += kDepth<T>) {
     wgmma_a_bt<kKeys>(s.fragment[0], q.advanced(q_tile.plain_offset(0, col)), describe(k_tile, 0, col),
                       accumulate || col > 0);
   }

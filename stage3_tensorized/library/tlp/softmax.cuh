@@ -1,6 +1,6 @@
 // The softmax of the Hopper schedule. O is in flight while S is exponentiated, so it comes in separate steps.
 //
-// A variant makes two choices, a file each: how it finds the reference m that keeps P = 2^(c·S − m) in range
+// A variant makes two choices, a file each: how it finds the shift m that keeps P = 2^(c·S − m) in range
 // (maximum_*.cuh), and where it sums the rows (sum_*.cuh).
 #pragma once
 
@@ -14,7 +14,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 template <class T>
 constexpr int kPeak = kIsFp8<T> ? 7 : 0;
 
-/// What moves a row to its new reference.
+/// What moves a row to its new shift.
 struct Factors {
   float earlier;  // for what was summed over the earlier tiles
   float latest;   // for the P of the latest tile
@@ -48,7 +48,7 @@ class Softmax {
 
   [[nodiscard]] __device__ bool must_move() const { return maximum_.must_move(); }
 
-  /// If so, this brings O, the sums and P to one reference. `long_sum` is a part of O that FP8 keeps aside.
+  /// If so, this brings O, the sums and P to one shift. `long_sum` is a part of O that FP8 keeps aside.
   __device__ void rescale(Scores& p, Output& o, auto& long_sum) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {

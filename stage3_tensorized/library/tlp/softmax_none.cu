@@ -18,9 +18,9 @@ struct NoMaximum {
   [[nodiscard]] __device__ float offset(int /*r*/) const { return 0; }
 };
 
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 struct NoSum {
-  using Output = Accumulator<kWarpRows, kWidth>;
+  using Output = Accumulator<kWarpRows, kHeadDim>;
   static constexpr bool kSeparate = false;
 
   __device__ void add(const auto& /*p*/) {}

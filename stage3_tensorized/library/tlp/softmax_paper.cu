@@ -6,8 +6,8 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, int kWidth>
-struct SeparateTensorSum : TensorSum<T, kWidth> {
+template <class T, int kHeadDim>
+struct SeparateTensorSum : TensorSum<T, kHeadDim> {
   static constexpr bool kSeparate = true;
 };
 

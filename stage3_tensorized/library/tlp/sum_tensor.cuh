@@ -9,10 +9,10 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 class TensorSum {
  public:
-  using Output = Accumulator<kWarpRows, kWidth + 8>;
+  using Output = Accumulator<kWarpRows, kHeadDim + 8>;
   static constexpr bool kSeparate = false;
 
   __device__ void next_tile() {}

@@ -5,10 +5,10 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, int kWidth>
+template <class T, int kHeadDim>
 class VectorSum {
  public:
-  using Output = Accumulator<kWarpRows, kWidth>;
+  using Output = Accumulator<kWarpRows, kHeadDim>;
   static constexpr bool kSeparate = false;
 
   __device__ void next_tile() {

@@ -36,16 +36,16 @@ struct alignas(16) Job {
 };
 
 /// A block of one producer warpgroup and kConsumers consumer warpgroups, which split the query rows between them.
-template <class T, int kHeadWidth, int kConsumerWarpgroups, int kKeysPerTile, int kQSlots, int kKvSlots>
+template <class T, int kDim, int kConsumerWarpgroups, int kKeysPerTile, int kQSlots, int kKvSlots>
 struct WarpgroupTiles {
-  static constexpr int kWidth = kHeadWidth;
+  static constexpr int kHeadDim = kDim;
   static constexpr int kConsumers = kConsumerWarpgroups;
   static constexpr int kKeys = kKeysPerTile;
   static constexpr int kRows = kConsumers * kWarpgroupRows;
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 
   /// The columns of V and O in one launch. In FP8 a thread holds O twice, so wide heads take two launches.
-  static constexpr int kValueWidth = kIsFp8<T> && kWidth > 128 ? 128 : kWidth;
+  static constexpr int kValueDim = kIsFp8<T> && kHeadDim > 128 ? 128 : kHeadDim;
 
   // The producer needs few registers, and the consumers share the rest of what the block was given, in steps of 8.
   static constexpr int kLaunchRegisters = 65'536 / kThreads / 8 * 8;
@@ -57,13 +57,13 @@ struct WarpgroupTiles {
 
   /// V with the ones of the row sum: a further panel in 16 bits, and in FP8, where V is transposed, 8 further rows.
   using VTile =
-      std::conditional_t<kIsFp8<T>, SwizzledTile<T, kValueWidth + 8, kKeys>, SwizzledTile<T, kKeys, kValueWidth + 64>>;
+      std::conditional_t<kIsFp8<T>, SwizzledTile<T, kValueDim + 8, kKeys>, SwizzledTile<T, kKeys, kValueDim + 64>>;
 
-  using QRing = Ring<SwizzledTile<T, kRows, kWidth>, kQSlots>;
-  using KRing = Ring<SwizzledTile<T, kKeys, kWidth>, kKvSlots>;
+  using QRing = Ring<SwizzledTile<T, kRows, kHeadDim>, kQSlots>;
+  using KRing = Ring<SwizzledTile<T, kKeys, kHeadDim>, kKvSlots>;
   using VRing = Ring<VTile, kKvSlots>;
   /// V on its way to VRing. In 16 bits it has only barriers: see cleaner.cuh.
-  using RawVRing = Ring<SwizzledTile<T, kIsFp8<T> ? kKeys : 0, kValueWidth>, kIsFp8<T> ? 2 : 1>;
+  using RawVRing = Ring<SwizzledTile<T, kIsFp8<T> ? kKeys : 0, kValueDim>, kIsFp8<T> ? 2 : 1>;
 
   using Jobs = JobRing<Job, kConsumers, 4>;
 
@@ -88,7 +88,7 @@ struct WarpgroupTiles {
 // clang-format off
 template <class T>
 struct TileSizes {
-  //                                    width  consumers  keys  Q slots  K and V slots
+  //                                      dim  consumers  keys  Q slots  K and V slots
   using Narrow      = WarpgroupTiles<T,      64,     4,      64,     2,        4>;  // 160 KiB
   using NarrowSmall = WarpgroupTiles<T,      64,     2,     128,     2,        2>;  // 128 KiB
   using Between     = WarpgroupTiles<T,      96,     3,      96,     2,        2>;  // 216 KiB

@@ -37,7 +37,7 @@ class LongSum {
   }
 
  private:
-  Accumulator<kWarpRows, Tiles::kValueWidth> total_{};
+  Accumulator<kWarpRows, Tiles::kValueDim> total_{};
   float factor_[kLaneRows] = {1, 1};
 };
 

@@ -49,14 +49,14 @@ __device__ void transpose_values(const Arguments<E4M3>& args, int transposer) {
     for (int tile = 0; tile < job.loaded_tiles(Tiles::kKeys); ++tile, ++n) {
       rings.raw_v.wait(n);
       if (tile + 1 == job.loaded_tiles(Tiles::kKeys) && needs_cleaning(args, job, Tiles::kKeys)) {
-        for (int col = 16 * transposer; col < Tiles::kValueWidth; col += 16 * kTransposers) {
+        for (int col = 16 * transposer; col < Tiles::kValueDim; col += 16 * kTransposers) {
           clear_rows(rings.raw_v[n], job.keys_in_last_tile(Tiles::kKeys), col, col + 16);
         }
         sync_warp();  // other lanes read the zeros
       }
       rings.v.wait_for_room(n);
 #pragma unroll 1
-      for (int col = 16 * transposer; col < Tiles::kValueWidth; col += 16 * kTransposers) {
+      for (int col = 16 * transposer; col < Tiles::kValueDim; col += 16 * kTransposers) {
         transpose_columns(rings.raw_v[n], rings.v[n], col);
       }
       rings.v.publish(n);

@@ -13,28 +13,28 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <int kConsumers>
-class Turns {
+class PingPong {
  public:
-  __device__ explicit Turns(int consumer) : consumer_(consumer) {
-    if (consumer_ == 1) pass();  // consumer 0 goes first
+  __device__ explicit PingPong(int consumer) : consumer_(consumer) {
+    if (consumer_ == 1) pass_turn();  // consumer 0 goes first
   }
 
-  __device__ void wait() const {
+  __device__ void wait_for_turn() const {
     if constexpr (kConsumers == 2) barrier_sync(barrier_of(consumer_), kBoth);
   }
 
-  __device__ void pass() const {
+  __device__ void pass_turn() const {
     if constexpr (kConsumers == 2) barrier_arrive(barrier_of(1 - consumer_), kBoth);
   }
 
-  __device__ void skip() const {
-    wait();
-    pass();
+  __device__ void skip_turn() const {
+    wait_for_turn();
+    pass_turn();
   }
 
   /// Takes the turn that is left over at the end, so that no barrier stays half full.
   __device__ void finish() const {
-    if (consumer_ == 0) wait();
+    if (consumer_ == 0) wait_for_turn();
   }
 
   /// Waits for the other warps of this consumer, on a barrier that the turns do not use.
