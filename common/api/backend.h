@@ -41,8 +41,7 @@ struct Kernel {
 struct BackwardPass {
   int stage = 0;
   std::string_view name;
-  bool hopper_only =
-      false;  // it has no dropout and no deterministic mode, and leaves what it cannot do to the row above
+  bool hopper_only = false;  // for dropout or the deterministic mode, the row above runs in its place
   void (*launch)(const BackwardCall&) = nullptr;
   std::size_t (*workspace)(const BackwardProblem&) = nullptr;
   void (*launch_with_dropout)(const BackwardCall&) = nullptr;

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 
 namespace flashladder::harness {
@@ -74,19 +74,6 @@ double visible_scores(const Workload& w) {
   return keys * static_cast<double>(w.has_key_ranges() ? w.heads : w.batch * w.heads);
 }
 
-Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v) {
-  return {.q = std::move(q),
-          .k = std::move(k),
-          .v = std::move(v),
-          .scale = w.scale,
-          .mask = w.mask,
-          .window = w.window,
-          .key_start = w.key_start,
-          .key_end = w.key_end,
-          .dropout_p = w.dropout_p,
-          .dropout_seed = kDropoutSeed};
-}
-
 }  // namespace
 
 Problem Workload::problem() const {
@@ -147,6 +134,19 @@ std::string Workload::text() const {
   if (scale) text += sentence(", scale ", *scale);
   if (pass != Pass::forward) text += pass == Pass::backward ? ", backward pass" : ", deterministic backward pass";
   return text;
+}
+
+Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v) {
+  return {.q = std::move(q),
+          .k = std::move(k),
+          .v = std::move(v),
+          .scale = w.scale,
+          .mask = w.mask,
+          .window = w.window,
+          .key_start = w.key_start,
+          .key_end = w.key_end,
+          .dropout_p = w.dropout_p,
+          .dropout_seed = kDropoutSeed};
 }
 
 Workload workload_of(const Inputs& inputs) {

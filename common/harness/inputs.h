@@ -59,6 +59,7 @@ struct Workload {
   [[nodiscard]] std::string text() const;
 };
 
+Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v);
 Workload workload_of(const Inputs& inputs);
 
 /// Independent standard normal values, the same for a seed on every machine.

@@ -48,6 +48,7 @@ struct Ladder {
 
   [[nodiscard]] bool failed() const;
   [[nodiscard]] std::vector<std::string> warnings() const;  ///< about the timing
+  [[nodiscard]] double tflops(const Rung& rung) const { return workload.flops() / rung.timing.value().median / 1e12; }
   [[nodiscard]] double peak_bytes(const Rung& rung) const {
     return workload.tensor_bytes() + static_cast<double>(rung.workspace_bytes);
   }

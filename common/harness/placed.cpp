@@ -4,7 +4,7 @@
 #include <limits>
 #include <span>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 
 namespace flashladder::harness {

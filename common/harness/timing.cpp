@@ -6,7 +6,7 @@
 #include <numeric>
 #include <random>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 
 namespace flashladder::harness {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 
 namespace flashladder::harness {
 

@@ -115,7 +115,7 @@ void exponentiate(const Inputs& in, std::span<double> scores, Row& row) {
 Answer attend(const Inputs& inputs, double budget) {
   const Shape& shape = inputs.q.shape;
   const std::int64_t count = affordable_rows(inputs, budget);
-  Answer answer{std::vector<std::vector<Row>>(shape.batch * shape.heads), count, count < shape.seq, inputs.q.dtype};
+  Answer answer{std::vector<std::vector<Row>>(shape.batch * shape.heads), count, inputs.q.dtype};
 
   std::vector<std::span<Row>> tasks;
   for (std::int64_t head = 0; head < std::ssize(answer.heads); ++head) {

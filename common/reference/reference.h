@@ -33,9 +33,8 @@ struct Row {
 
 struct Answer {
   std::vector<std::vector<Row>> heads;  ///< [batch · heads][rows_per_head]
-  std::int64_t rows_per_head = 0;
-  bool sampled = false;       ///< rows_per_head is less than seq_q
-  DType dtype = DType::fp16;  ///< of the inputs
+  std::int64_t rows_per_head = 0;       ///< less than seq_q if the rows are a sample
+  DType dtype = DType::fp16;            ///< of the inputs
 };
 
 /// The limit on rows · seq_k · dim, over all heads, beyond which rows are sampled: about two seconds of one core.

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include "experiment.h"
-#include "harness/cli/result_tables.h"
 
 namespace flashladder::paper {
 namespace {
@@ -43,7 +42,6 @@ std::optional<Speedup> speedup_in(const Ladder& cell, const std::string& kernel,
 }
 
 std::string effects_of(const Ladder& cell) {
-  constexpr auto kLeft = cli::Table::Align::left;
   cli::Table table({{"the effect of", kLeft}, {"speedup"}, {"", kLeft}, {"kernel", kLeft}, {"over", kLeft}});
   bool any = false;
   for (const auto& [what, with, without] : kEffects) {
@@ -55,14 +53,12 @@ std::string effects_of(const Ladder& cell) {
 }
 
 std::string table_of(const Ladder& cell) {
-  constexpr auto kLeft = cli::Table::Align::left;
   cli::Table table({{"kernel", kLeft}, {"error"}, {"TFLOP/s"}, {"spread"}, {"speedup"}, {"", kLeft}, {"over", kLeft}});
   for (const Rung& rung : cell.rungs) {
     if (!rung.timing) continue;
     std::vector<std::string> row{rung.name + (rung.exact ? "" : " *"),
                                  fmt::format("{:.1e}", rung.verdict.value().relative_error),
-                                 cli::number_text(cell.workload.flops() / rung.timing->median / 1e12),
-                                 fmt::format("{:.1f}%", 100 * rung.timing->spread())};
+                                 cli::number_text(cell.tflops(rung)), cli::percent_text(rung.timing->spread())};
     const std::string baseline = rung.name.starts_with("stage3/tlp") ? "stage3/tlp-vector" : kControl;
     if (const std::optional<Speedup> speedup = speedup_in(cell, rung.name, baseline)) {
       row.insert(row.end(), {cli::speedup_text(speedup), cli::margin_text(speedup), baseline});
@@ -91,7 +87,7 @@ Findings ablation(const Bench& bench) {
   text +=
       "* not exact. After a colon stands the part of S that the tensor cores scale, in place of the artifact's.\n"
       ":offset has the artifact's part, and adds -75 to the shared maximum, as its build for Figure 11 does.\n";
-  return {text + exceptions_text(cells), {{"cells", records}}, std::ranges::any_of(cells, &Ladder::failed)};
+  return {text + cli::cell_notes(cells), {{"cells", records}}, std::ranges::any_of(cells, &Ladder::failed)};
 }
 
 }  // namespace flashladder::paper

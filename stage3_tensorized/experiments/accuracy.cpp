@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "experiment.h"
-#include "harness/cli/table.h"
 #include "harness/hard_inputs.h"
 #include "harness/open.h"
 #include "harness/trial.h"
@@ -87,7 +86,7 @@ class Errors {
         row.push_back(fmt::format("{:.1e}{}", *rung.verdict.*measure_, rung.failed() ? " FAILED" : ""));
         if (rung.name == kFallsBack) {
           fallbacks = fallback_share(bench_.machine, trial);
-          row.push_back(fmt::format("{:.1f}%", 100 * fallbacks.get<double>()));
+          row.push_back(cli::percent_text(fallbacks));
         }
       }
       records.emplace_back(cli::check_record(rung))["fallback_share"] = fallbacks;
@@ -102,7 +101,7 @@ class Errors {
 
  private:
   [[nodiscard]] std::vector<cli::Table::Column> columns(const char* heading) const {
-    std::vector<cli::Table::Column> all{{heading, cli::Table::Align::left}};
+    std::vector<cli::Table::Column> all{{heading, kLeft}};
     for (const Rung& rung : rungs_) {
       if (rung.left_out()) continue;
       all.push_back({rung.name.substr(rung.name.find('/') + 1) + (rung.exact ? "" : " *")});
@@ -141,7 +140,7 @@ Findings accuracy(const Bench& bench) {
                       "Here: {}, with N(0, σ²) added to 0.1% of Q, K and V.\n{}\n{}\n"
                       "Relative L2 error on inputs that are hard for a shared maximum or for TF32:\n\n{}\n"
                       "* not exact. fallback: the share of tiles at which ilp-paper gave up the shared maximum.\n{}",
-                      bench.accuracy.text(), smaller, rmse.text(), relative.text(), exceptions_text(cells)),
+                      bench.accuracy.text(), smaller, rmse.text(), relative.text(), cli::cell_notes(cells)),
           {{"problem", cli::problem_record(cells.front())}, {"outliers", outliers}, {"inputs", inputs}},
           std::ranges::any_of(cells, &Ladder::failed)};
 }

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "experiment.h"
-#include "harness/cli/table.h"
 
 namespace flashladder::paper {
 namespace {
@@ -53,7 +52,7 @@ Findings ceilings(const Bench& bench) {
   gpu.copy(memory.get(), random.bits.data(), bench.load_bytes);
 
   Json rates;
-  cli::Table table({{"sustained", cli::Table::Align::left}, {"rate"}, {"", cli::Table::Align::left}, {"spread"}});
+  cli::Table table({{"sustained", kLeft}, {"rate"}, {"", kLeft}, {"spread"}});
   for (const Ceiling& ceiling : kCeilings) {
     rates[ceiling.key] = nullptr;
     if (!can_run(ceiling, bench)) continue;
@@ -64,8 +63,8 @@ Findings ceilings(const Bench& bench) {
     };
     const Timing time = time_contenders(gpu, {&load, 1}, [](int) {}).front();
     rates[ceiling.key] = work / time.median;
-    table.add({ceiling.what, cli::number_text(work / time.median / 1e12), ceiling.unit,
-               fmt::format("{:.1f}%", 100 * time.spread())});
+    table.add(
+        {ceiling.what, cli::number_text(work / time.median / 1e12), ceiling.unit, cli::percent_text(time.spread())});
   }
   return {table.text() + scaling_text(rates), rates};
 }

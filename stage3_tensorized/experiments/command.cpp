@@ -1,6 +1,5 @@
 // ./run paper: which experiments run, and on what.
 #include <algorithm>
-#include <filesystem>
 #include <iostream>
 
 #include "base/refuse.h"
@@ -93,11 +92,11 @@ int run_experiments(const cli::Options& options, const Bench& bench, std::ostrea
     failed |= findings.failed;
     daggers |= findings.text.find("†") != std::string::npos;
 
-    // Saved after each experiment, so that Ctrl-C loses only the last. A pipe cannot be rewritten.
+    // Saved after each experiment, so that Ctrl-C loses only the last. A stream cannot be rewritten.
     const bool last = &experiment == &chosen.back();
     results[experiment.name] = findings.record;
     results["complete"] = last;
-    if (!options.json.empty() && (last || !std::filesystem::is_other(options.json))) {
+    if (!options.json.empty() && (last || !files::is_stream(options.json))) {
       files::write_atomically(options.json, cli::document("paper", bench.machine, results));
     }
   }

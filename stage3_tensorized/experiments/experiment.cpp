@@ -2,10 +2,7 @@
 #include "experiment.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
-
-#include <fmt/format.h>
 
 namespace flashladder::paper {
 
@@ -37,24 +34,6 @@ Json record_of(const Bench& bench, const Ladder& cell) {
   Json record = cli::cell_record(cell);
   if (bench.artifact) record["problem"]["input"] = "uniform";
   return record;
-}
-
-std::string exceptions_text(std::span<const Ladder> cells) {
-  std::string text;
-  std::set<std::string> reasons;
-  for (const Ladder& cell : cells) {
-    for (const std::string& warning : cell.warnings()) {
-      text += fmt::format("Warning at {}: {}.\n", cell.workload.text(), warning);
-    }
-    for (const Rung& rung : cell.rungs) {
-      if (rung.failed()) {
-        text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);
-      } else if (rung.left_out() && reasons.insert(rung.skipped).second) {
-        text += fmt::format("Left out: {}.\n", rung.skipped);
-      }
-    }
-  }
-  return text;
 }
 
 }  // namespace flashladder::paper

@@ -9,11 +9,12 @@
 #include "apparatus.h"
 #include "harness/cli/json.h"
 #include "harness/cli/options.h"
+#include "harness/cli/result_tables.h"
 #include "harness/ladder.h"
 
 namespace flashladder::paper {
 
-using cli::Json;
+using cli::Json, cli::kLeft;
 
 /// Where the experiments run, and on which problems.
 struct Bench {
@@ -57,8 +58,5 @@ harness::Ladder measure(const Bench& bench, const harness::Workload& workload, s
 
 /// The record of what measure() returned.
 Json record_of(const Bench& bench, const harness::Ladder& cell);
-
-/// A line for each warning, for each kernel that failed, and for each that was left out.
-std::string exceptions_text(std::span<const harness::Ladder> cells);
 
 }  // namespace flashladder::paper

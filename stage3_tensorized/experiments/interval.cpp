@@ -8,9 +8,8 @@
 
 #include <fmt/format.h>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "experiment.h"
-#include "harness/cli/table.h"
 #include "harness/trial.h"
 #include "stamps.h"
 
@@ -62,8 +61,6 @@ Json timeline_record(const std::vector<Span>& spans) {
   return record;
 }
 
-std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
-
 /// What the paper reports for the kernel that this one stands for.
 std::string in_the_paper(const std::string& kernel, DType dtype) {
   if (kernel == "stage2") return "29.8%† on an A100";
@@ -103,9 +100,9 @@ Json count_cycles(const Bench& bench, Ladder& cell, cli::Table& table) {
     const Reading reading = read(stamped[i]);
     const double bare = cycles_without_softmax(bench, problem, name), interval = 1 - bare / reading.cycles_per_tile;
     const double seconds = timings[2 * i + 1].median, cost = seconds / timings[2 * i].median - 1;
-    table.add({name, fmt::format("{:.0f}", reading.cycles_per_tile), fmt::format("{:.0f}", bare), percent(interval),
-               percent(reading.softmax_share), fmt::format("{:+.1f}%", 100 * cost),
-               in_the_paper(name, cell.workload.dtype)});
+    table.add({name, fmt::format("{:.0f}", reading.cycles_per_tile), fmt::format("{:.0f}", bare),
+               cli::percent_text(interval), cli::percent_text(reading.softmax_share),
+               fmt::format("{:+.1f}%", 100 * cost), in_the_paper(name, cell.workload.dtype)});
     record["kernels"][rungs[i] - cell.rungs.data()].update({{"instrumented_seconds", seconds},
                                                             {"instrumentation_cost", cost},
                                                             {"cycles_per_tile", reading.cycles_per_tile},
@@ -120,7 +117,6 @@ Json count_cycles(const Bench& bench, Ladder& cell, cli::Table& table) {
 }  // namespace
 
 Findings interval(const Bench& bench) {
-  constexpr auto kLeft = cli::Table::Align::left;
   std::string text;
   std::vector<Ladder> cells;
   Json records = Json::array();
@@ -142,7 +138,7 @@ Findings interval(const Bench& bench) {
       "interval: the share of the cycles that the softmax adds. The paper's† counts the vector work itself.\n"
       "in softmax: the share of its time that a warp is there, during which other warps may use the tensor core.\n"
       "cost: how much longer the instrumented kernel takes than the normal one.\n";
-  return {text + exceptions_text(cells), {{"cells", records}}, std::ranges::any_of(cells, &Ladder::failed)};
+  return {text + cli::cell_notes(cells), {{"cells", records}}, std::ranges::any_of(cells, &Ladder::failed)};
 }
 
 }  // namespace flashladder::paper

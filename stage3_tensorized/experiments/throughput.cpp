@@ -6,9 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "experiment.h"
-#include "harness/cli/table.h"
 
 namespace flashladder::paper {
 namespace {
@@ -66,7 +65,6 @@ Findings throughput(const Bench& bench) {
     cell_records.push_back(record_of(bench, cells.back()));
   }
 
-  constexpr auto kLeft = cli::Table::Align::left;
   cli::Table table(
       {{"kernel", kLeft}, {"over", kLeft}, {"type", kLeft}, {"dim"}, {"mean"}, {"worst"}, {"best"}, {"method", kLeft}});
   for (const Pair& pair : kPairs) {
@@ -89,7 +87,7 @@ Findings throughput(const Bench& bench) {
   return {
       "The paper (Figure 8): on average 1.05× to 1.17× FlashAttention-2 on Ampere and FlashAttention-3 on an H100.\n"
       "This card: speedups over the paper grid, causal and not. The mean is geometric.\n\n" +
-          table.text() + exceptions_text(cells),
+          table.text() + cli::cell_notes(cells),
       {{"cells", cell_records}, {"comparisons", comparisons}},
       std::ranges::any_of(cells, &Ladder::failed)};
 }

@@ -108,7 +108,7 @@ TEST_F(Read, NamesBf16ForValuesThatUnderflowFp16) {
 TEST_F(Read, NamesTheOtherLayoutWhenThereAreMoreHeadsThanTokens) {
   EXPECT_EQ(
       read_inputs(fixture("tokens_first.npz")).notes,
-      Notes{"q is [1, 32, 4, 8], which was read as 32 heads of only 4 tokens; if it has 32 tokens, use --layout bshd"});
+      Notes{"k is [1, 32, 2, 8], which was read as 32 heads of only 2 tokens; if it has 32 tokens, use --layout bshd"});
   EXPECT_EQ(read_inputs(fixture("tokens_first.npz"), {Layout::bshd}).notes, Notes{});
 }
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "reference/tensor.h"
 
 namespace flashladder::test {

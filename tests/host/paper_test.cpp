@@ -1,12 +1,9 @@
 // The paper's experiments, on a pretend Ampere card whose times and cycles are known.
 #include <deque>
-#include <filesystem>
-#include <fstream>
 #include <regex>
 #include <sstream>
 
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include "experiments/experiment.h"
 #include "host/broken_kernels.h"
@@ -54,7 +51,6 @@ class Paper : public testing::Test {
     }
     add("stage3/ilp:none:stamped", stamped<100>);
   }
-  void TearDown() override { std::filesystem::remove(path_); }
 
   void add(const std::string& name, void (*launch)(const Call&)) {
     kernels.push_back({.name = names_.emplace_back(name), .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch});
@@ -74,9 +70,12 @@ class Paper : public testing::Test {
     const paper::Bench bench{gpu,   {.fma = load, .mma_fp16 = load}, 1024,    {small, large}, {large},
                              large, [](const std::string&) {},       artifact};
     std::ostringstream out;
-    EXPECT_EQ(paper::run_experiments({.experiments = {experiment}, .json = path_}, bench, out), exit_code);
+    testing::internal::CaptureStdout();  // into a file, which must then hold one document and not one for each
+                                         // experiment
+    const int status = paper::run_experiments({.experiments = {experiment}, .json = "/dev/stdout"}, bench, out);
+    const Json results = Json::parse(testing::internal::GetCapturedStdout());
     text = out.str();
-    const Json results = Json::parse(std::ifstream(path_));
+    EXPECT_EQ(status, exit_code);
     EXPECT_EQ(results.at("command"), "paper");
     EXPECT_EQ(results.at("complete"), true);
     return experiment == "all" ? results : results.at(experiment);
@@ -88,7 +87,6 @@ class Paper : public testing::Test {
 
  private:
   std::deque<std::string> names_;
-  const std::string path_ = std::filesystem::temp_directory_path() / ("flashladder_paper_" + std::to_string(getpid()));
 };
 
 TEST_F(Paper, ThroughputIsAGeometricMeanOverTheBaseline) {

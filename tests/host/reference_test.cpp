@@ -143,8 +143,8 @@ TEST(Reference, IdealRoundsTheOutput) {
 TEST(Reference, SampledRowsAreRowsOfTheFullAnswer) {
   const Inputs in = normal_inputs({.heads = 2, .seq_q = 300, .seq_k = 50, .mask = Mask::causal_top_left});
   const reference::Answer full = attend(in), sampled = attend(in, 2 * 50 * 64 * 20);
-  EXPECT_FALSE(full.sampled);
-  EXPECT_TRUE(sampled.sampled);
+  EXPECT_EQ(full.rows_per_head, in.q.shape.seq);
+  EXPECT_EQ(sampled.rows_per_head, 20);
   ASSERT_EQ(sampled.heads.at(1).size(), 20U);
   for (const Row& row : sampled.heads.at(1)) EXPECT_NEAR(row.exact[5], full.heads[1][row.index.row].exact[5], kTight);
 }

@@ -86,6 +86,12 @@ TEST_F(Sweep, ChecksEveryCellBeforeItTimesIt) {
   EXPECT_EQ(std::ranges::count(read(csv), '\n'), 1 + 2 * 3);
 }
 
+TEST_F(Sweep, WritesOnlyOnceToAFileThatTheShellOpened) {
+  testing::internal::CaptureStdout();
+  run({.kernels = {"good"}, .json = "/dev/stdout"});
+  EXPECT_EQ(cli::Json::parse(testing::internal::GetCapturedStdout()).at("cells").size(), 3U);
+}
+
 TEST_F(Sweep, KeepsTheFinishedCellsAfterCtrlC) {
   std::string on_disk;
   time_of = [&](std::int64_t seq) {

@@ -2,7 +2,7 @@
 #include <iostream>
 #include <utility>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/cli/options.h"
 #include "harness/cli/request.h"
@@ -43,7 +43,6 @@ int run_list(const Options& options) {
   if (!options.json.empty()) files::write_atomically(options.json, list_json(backend.list()));
   if (options.json == "-") return kSuccess;
 
-  constexpr auto kLeft = Table::Align::left;
   Table table({{"kernel", kLeft}, {"exact", kLeft}, {"types", kLeft}, {"dim up to"}, {"available", kLeft}});
   for (const Kernel& kernel : backend.kernels) {
     std::string dtypes;

@@ -10,6 +10,7 @@
 #include "harness/cli/spelling.h"
 #include "harness/cli/sweep.h"
 #include "harness/files/bytes.h"
+#include "harness/timing.h"
 
 namespace flashladder::cli {
 namespace {
@@ -114,7 +115,7 @@ void add_force(CLI::App& command, Options& options) {
   command.add_flag("--force", options.force, "Run on the emulator even if that will take minutes");
 }
 
-void add_time_limit(CLI::App& command, Options& options, int usual_seconds) {
+void add_time_limit(CLI::App& command, Options& options, double usual_seconds) {
   const auto help =
       sentence("Time a problem until its speedups are within 2%, for at most this long; by default ", usual_seconds);
   add_value(command, "--time-limit", "SECONDS", help.c_str(), [&](const std::string& text) {
@@ -214,7 +215,7 @@ void add_paper_flags(CLI::App& paper, Options& options) {
     }
   });
   add_machine_flags(paper, options);
-  add_time_limit(paper, options, 2);
+  add_time_limit(paper, options, harness::kGridTimeLimit);
   add_json(paper, options);
 }
 
@@ -235,7 +236,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
       ->type_name("FILE.cu");
   add_step_flags(steps, options, switches);
   add_machine_flags(steps, options);
-  add_time_limit(steps, options, 15);
+  add_time_limit(steps, options, harness::kTimeLimit);
   add_json(steps, options);
   add_csv(steps, options);
 
@@ -254,7 +255,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
   CLI::App& ladder = add("ladder", run_ladder, "Check and time the library's kernels, and print the speedups");
   add_comparison_flags(ladder, options, switches);
   add_csv(ladder, options);
-  add_time_limit(ladder, options, 15);
+  add_time_limit(ladder, options, harness::kTimeLimit);
   ladder.add_flag("--backward", switches.backward, "Check and time the backward pass instead");
   ladder.add_flag("--deterministic", switches.deterministic, "With --backward: give the same bits on every run");
 
@@ -266,7 +267,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
   add_kernels(sweep, options, "By default stage2 and stage3; in fp8, stage3");
   add_dtype(sweep, options, "The element type; by default fp16");
   add_machine_flags(sweep, options);
-  add_time_limit(sweep, options, 2);
+  add_time_limit(sweep, options, harness::kGridTimeLimit);
   add_json(sweep, options);
   add_csv(sweep, options);
   add_path(sweep, "--baseline", options.baseline, "An earlier sweep's JSON from the same card: name what got slower");

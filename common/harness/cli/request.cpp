@@ -9,7 +9,7 @@
 
 #include <unistd.h>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/table.h"
@@ -78,7 +78,7 @@ std::vector<Rung> accepted_rungs(const Options& options, const Machine& machine,
   const bool from_file = !options.input.empty(), measures = options.output.empty();
   if (as_gpu(machine) == nullptr && !options.force) refuse_if_slow(machine.backend(), workload, rungs, from_file);
   refuse_if_tensors_do_not_fit(machine, workload);
-  if (measures && workload.useful_scores() == 0) refuse(options.input, " has no queries, or no keys that a query sees");
+  if (measures && workload.useful_scores() == 0) refuse("no query sees a key in ", workload.text());
   return rungs;
 }
 
@@ -130,19 +130,13 @@ Request request_from_file(const Options& options, const Machine& machine, std::v
 
   files::Inputs read = headers.read();
   notes = std::move(read.notes);
-  workload.key_start = read.key_start;
-  workload.key_end = read.key_end;
-  Request request{.inputs = {.q = std::move(read.q),
-                             .k = std::move(read.k),
-                             .v = std::move(read.v),
-                             .scale = options.scale,
-                             .mask = options.mask,
-                             .window = options.window,
-                             .key_start = std::move(read.key_start),
-                             .key_end = std::move(read.key_end)},
+  workload.key_start = std::move(read.key_start);
+  workload.key_end = std::move(read.key_end);
+  Request request{.inputs = inputs_of(workload, std::move(read.q), std::move(read.k), std::move(read.v)),
                   .rungs = accepted_rungs(options, machine, workload),  // key ranges can change the choice
                   .arrangement = read.arrangement};
   require_kernels(machine.backend(), workload, request.rungs);
+  if (workload.useful_scores() == 0) notes.emplace_back("no query sees a key, so o is 0");
   if (workload.dtype == DType::fp8) quantize_with_notes(machine, request.inputs, notes);
   return request;
 }

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/cli/commit.h"
 #include "harness/cli/json.h"
@@ -66,12 +66,11 @@ Json counts_record(const Rung& rung) {
 }
 
 Json ladder_record(const Rung& rung, const Ladder& ladder) {
-  const Workload& workload = ladder.workload;
   Json record = check_record(rung);
   record.update({{"seconds", or_null(rung.timing, &Timing::median)},
                  {"seconds_min", or_null(rung.timing, &Timing::fastest)},
                  {"seconds_max", or_null(rung.timing, &Timing::slowest)},
-                 {"tflops", rung.timing ? Json(workload.flops() / rung.timing->median / 1e12) : Json()},
+                 {"tflops", rung.timing ? Json(ladder.tflops(rung)) : Json()},
                  {"speedup_over_previous", or_null(rung.over_previous, &Speedup::value)},
                  {"speedup_over_stage0", or_null(rung.over_stage0, &Speedup::value)}});
   record.update(counts_record(rung));
@@ -257,14 +256,13 @@ std::string sweep_csv(const Machine& machine, std::span<const Ladder> cells) {
 }
 
 Baseline read_baseline(const std::string& path, const Machine& machine, std::span<const Workload> grid) {
-  try {
-    const files::InputFile file(path);
-    return baseline_in(Json::parse(file.start(file.size())), machine.backend().device().name, grid);
-  } catch (const Error& error) {
-    files::refuse_file(path, error.what());
-  } catch (const Json::exception&) {
-    files::refuse_file(path, "is not the JSON of a sweep");
-  }
+  return files::naming_file(path, [&] {
+    try {
+      return baseline_in(Json::parse(files::InputFile(path).start(UINT64_MAX)), machine.backend().device().name, grid);
+    } catch (const Json::exception&) {
+      refuse("is not the JSON of a sweep");
+    }
+  });
 }
 
 }  // namespace flashladder::cli

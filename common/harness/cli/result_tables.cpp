@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -14,7 +15,6 @@ namespace {
 
 using namespace harness;
 
-constexpr auto kLeft = Table::Align::left;
 constexpr int kBarWidth = 14;
 
 std::string label_of(const Rung& rung) {
@@ -106,8 +106,8 @@ Cells time_cells(const Ladder& ladder, const Rung& rung) {
     if (other.timing) fastest = std::min(fastest, other.timing->median);
   }
   const Timing& time = rung.timing.value();
-  return {duration_text(time.median), fmt::format("{:.1f}%", 100 * time.spread()),
-          number_text(ladder.workload.flops() / time.median / 1e12), bar(fastest / time.median, kBarWidth)};
+  return {duration_text(time.median), percent_text(time.spread()), number_text(ladder.tflops(rung)),
+          bar(fastest / time.median, kBarWidth)};
 }
 
 std::string timing_table(const Ladder& ladder) {
@@ -158,7 +158,7 @@ std::string resources_table(const Ladder& ladder, const std::vector<Anatomy>& an
     for (const Resources& launch : anatomies[i].launches) {
       table.add({std::exchange(label, ""), std::to_string(launch.threads), std::to_string(launch.registers),
                  bytes_text(launch.local_bytes), bytes_text(launch.shared_bytes),
-                 std::to_string(launch.blocks_per_multiprocessor), fmt::format("{:.0f}%", 100 * launch.occupancy)});
+                 std::to_string(launch.blocks_per_multiprocessor), percent_text(launch.occupancy, 0)});
     }
   }
   return table.text();
@@ -190,6 +190,24 @@ std::string footnotes(const Ladder& ladder) {
       text += fmt::format("† {}: {}.\n", rung.name, rung.verdict->remark);
   }
   return text + timing_notes(ladder);
+}
+
+std::string cell_notes(std::span<const Ladder> cells) {
+  std::string text;
+  std::set<std::string> reasons;
+  for (const Ladder& cell : cells) {
+    for (const std::string& warning : cell.warnings()) {
+      text += fmt::format("Warning at {}: {}.\n", cell.workload.text(), warning);
+    }
+    for (const Rung& rung : cell.rungs) {
+      if (rung.failed()) {
+        text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);
+      } else if (rung.left_out() && reasons.insert(rung.skipped).second) {
+        text += fmt::format("Left out: {}.\n", rung.skipped);
+      }
+    }
+  }
+  return text;
 }
 
 }  // namespace flashladder::cli

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -52,5 +53,8 @@ std::string resources_table(const harness::Ladder& ladder, const std::vector<Ana
 
 /// What failed, what was left out, what is not exact, how much was checked, and how the timing went.
 std::string footnotes(const harness::Ladder& ladder);
+
+/// For a grid of problems: a line for each warning, for each kernel that failed, and for each that was left out.
+std::string cell_notes(std::span<const harness::Ladder> cells);
 
 }  // namespace flashladder::cli

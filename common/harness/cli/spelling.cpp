@@ -1,12 +1,13 @@
 #include "harness/cli/spelling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <map>
 #include <sstream>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/files/bytes.h"
 
@@ -75,12 +76,16 @@ Window window_from(const std::string& text) {
   if (std::ranges::count(text, ',') != 1) {
     refuse(excerpt(text), " is not LEFT,RIGHT; for a causal window of 1024 keys, write 1023,0");
   }
-  const std::string left = text.substr(0, text.find(',')), right = text.substr(left.size() + 1);
-  if (right.size() == 3 && (right.starts_with('0') || text == "8,192" || text == "16,384" || text == "32,768")) {
+  const std::string left = text.substr(0, text.find(',')), right = without_prefix(text.substr(left.size() + 1), " ");
+  const auto side = [](const std::string& keys) { return keys == "-1" ? -1 : count_from(keys, 0); };
+  const Window window{side(left), side(right)};
+
+  // The comma may be a thousands separator, as in 4,000, or in a power of two or one less, such as 8,192 and 8,191.
+  const auto joined = static_cast<std::uint64_t>(1000 * window.left + window.right);
+  if (right.size() == 3 && window.left > 0 && (right.starts_with('0') || std::has_single_bit(joined + joined % 2))) {
     refuse(excerpt(text), " looks like one number; write LEFT,RIGHT, such as 1023,0");
   }
-  const auto side = [](const std::string& keys) { return keys == "-1" ? -1 : count_from(keys, 0); };
-  return {side(left), side(right)};
+  return window;
 }
 
 std::string arch_from(const std::string& text) {

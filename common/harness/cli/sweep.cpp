@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <iostream>
 #include <utility>
 
 #include <fmt/format.h>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/request.h"
@@ -46,20 +45,20 @@ class Interrupt {
   void (*before_)(int);
 };
 
-/// A pipe cannot be rewritten, so it is written only `at_end`.
+/// A stream cannot be rewritten, so it is written only `at_end`.
 void save(const Options& options, const Gpu& gpu, std::span<const Ladder> cells, std::size_t planned, bool at_end) {
   const auto due = [&](const std::string& path) {
-    return !path.empty() && !cells.empty() && at_end == std::filesystem::is_other(path);
+    return !path.empty() && !cells.empty() && at_end == files::is_stream(path);
   };
   if (due(options.json)) files::write_atomically(options.json, sweep_json(gpu, cells, planned));
   if (due(options.csv)) files::write_atomically(options.csv, sweep_csv(gpu, cells));
 }
 
 std::string rates_table(std::span<const Ladder> cells) {
-  std::vector<Table::Column> columns{{"dim"}, {"mask", Table::Align::left}, {"seq"}};
+  std::vector<Table::Column> columns{{"dim"}, {"mask", kLeft}, {"seq"}};
   for (const Rung& rung : cells.front().rungs) {
     columns.insert(columns.end(), {{rung.name + (rung.exact ? "" : " *")}, {"spread"}});
-    if (&rung != &cells.front().rungs.front()) columns.insert(columns.end(), {{"vs left"}, {"", Table::Align::left}});
+    if (&rung != &cells.front().rungs.front()) columns.insert(columns.end(), {{"vs left"}, {"", kLeft}});
   }
   Table table(std::move(columns));
   for (const Ladder& cell : cells) {
@@ -67,10 +66,8 @@ std::string rates_table(std::span<const Ladder> cells) {
     std::vector<std::string> row{std::to_string(w.dim), w.mask == Mask::none ? "none" : "causal",
                                  std::to_string(w.seq_q)};
     for (const Rung& rung : cell.rungs) {
-      row.push_back(rung.timing     ? number_text(w.flops() / rung.timing->median / 1e12)
-                    : rung.failed() ? "FAILED"
-                                    : "no room");
-      row.push_back(rung.timing ? fmt::format("{:.1f}%", 100 * rung.timing->spread()) : "");
+      row.push_back(rung.timing ? number_text(cell.tflops(rung)) : rung.failed() ? "FAILED" : "no room");
+      row.push_back(rung.timing ? percent_text(rung.timing->spread()) : "");
       if (&rung == &cell.rungs.front()) continue;
       row.insert(row.end(), {speedup_text(rung.over_previous), margin_text(rung.over_previous)});
     }
@@ -84,16 +81,7 @@ std::string notes(std::span<const Ladder> cells) {
                                  cells.front().checked_rows);
   if (!std::ranges::all_of(cells.front().rungs, &Rung::exact)) text += "* not exact.\n";
   if (cells.front().rungs.size() > 1) text += kMarginLegend;
-  for (const Ladder& cell : cells) {
-    for (const std::string& warning : cell.warnings()) {
-      text += fmt::format("Warning at {}: {}.\n", cell.workload.text(), warning);
-    }
-    for (const Rung& rung : cell.rungs) {
-      if (rung.failed())
-        text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);
-    }
-  }
-  return text;
+  return text + cell_notes(cells);
 }
 
 /// Names what got slower, and returns whether anything did.

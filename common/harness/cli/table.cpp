@@ -49,6 +49,8 @@ std::string number_text(double value) {
   return fmt::format("{:.{}f}", value, std::max(0, 2 - magnitude));
 }
 
+std::string percent_text(double share, int decimals) { return fmt::format("{:.{}f}%", 100 * share, decimals); }
+
 std::string bytes_text(double bytes) {
   if (bytes < 1024) return bytes == 0 ? "0" : fmt::format("{:.0f} B", bytes);
   constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};

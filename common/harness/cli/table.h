@@ -29,8 +29,11 @@ class Table {
   std::vector<Row> rows_;
 };
 
+constexpr auto kLeft = Table::Align::left;
+
 /// Three significant digits, without an exponent: 0.0123, 12.3, 1230.
 std::string number_text(double value);
+std::string percent_text(double share, int decimals = 1);
 std::string bytes_text(double bytes);
 std::string duration_text(double seconds);
 

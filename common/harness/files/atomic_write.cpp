@@ -48,12 +48,6 @@ std::FILE* own_stream(const fs::path& path) {
   return nullptr;
 }
 
-/// A pipe, a device, or a file descriptor such as /dev/fd/3.
-bool is_stream(const fs::path& path) {
-  std::error_code error;
-  return fs::is_other(path, error) || (fs::exists(path, error) && fs::equivalent(path.parent_path(), "/dev/fd", error));
-}
-
 std::optional<std::string> dash_contents;  // set while a DashIsStdout exists
 
 bool put(std::FILE* file, std::string_view contents) {
@@ -107,8 +101,14 @@ DashIsStdout::~DashIsStdout() {
   dash_contents.reset();
 }
 
+bool is_stream(const fs::path& path) {
+  std::error_code error;
+  return own_stream(path) != nullptr || fs::is_other(path, error) ||
+         (fs::exists(path, error) && fs::equivalent(path.parent_path(), "/dev/fd", error));
+}
+
 void check_writable(const fs::path& path) {
-  if ((path == "-" && dash_contents) || own_stream(path) != nullptr || is_stream(path)) return;
+  if ((path == "-" && dash_contents) || is_stream(path)) return;
   const PendingFile trial(path, "");
 }
 

@@ -37,7 +37,10 @@ class DashIsStdout {
 /// Throws the Error that write_atomically() would for a missing folder, say, so that a command can fail early.
 void check_writable(const std::filesystem::path& path);
 
-/// Commits a PendingFile. A pipe, a device, or a file that the shell opened, such as /dev/stdout, is added to instead.
+/// A pipe, a device, or a file that the shell opened, such as /dev/stdout. It cannot be replaced, only added to.
+bool is_stream(const std::filesystem::path& path);
+
+/// Commits a PendingFile, or adds to a stream.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace flashladder::files

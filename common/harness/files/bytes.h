@@ -6,8 +6,11 @@
 #include <filesystem>
 #include <iosfwd>
 #include <memory>
+#include <new>
 #include <string>
 #include <string_view>
+
+#include <flashladder/attention.h>
 
 namespace flashladder::files {
 
@@ -47,5 +50,19 @@ std::string excerpt(std::string_view text);
 
 /// Throws "path: cause", on one line whatever the path holds.
 [[noreturn]] void refuse_file(const std::filesystem::path& path, std::string_view cause);
+
+/// Puts the file's name in front of whatever goes wrong in `work`.
+template <class Work>
+auto naming_file(const std::filesystem::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    refuse_file(path, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    refuse_file(path, "cannot be read: " + error.code().message());
+  } catch (const std::bad_alloc&) {
+    refuse_file(path, "does not fit in memory");
+  }
+}
 
 }  // namespace flashladder::files

@@ -88,7 +88,8 @@ TensorSet named_set(const Contents& contents, std::span<const std::string> names
 /// Whether the name is that of an argument which would change the result in another library.
 bool looks_like_a_setting(const std::string& name) {
   const std::string lower = lower_case(name);
-  constexpr std::array kWords = {"mask", "causal", "scal", "window", "bias", "alibi", "dropout", "softcap", "seqlen"};
+  constexpr std::array kWords = {"mask",    "causal",  "scal",   "window",    "bias",   "alibi",
+                                 "dropout", "softcap", "seqlen", "key_start", "key_end"};
   return std::ranges::any_of(kWords, [&](const char* word) { return lower.find(word) != std::string::npos; });
 }
 

@@ -1,7 +1,6 @@
 // From a file's tensors to a problem's inputs. Every header is checked before any element is read.
 #include <algorithm>
 #include <array>
-#include <new>
 #include <utility>
 
 #include "api/validate.h"
@@ -36,20 +35,6 @@ auto naming(std::string_view name, const Work& work) {
   }
 }
 
-/// Puts the file's name in front of whatever goes wrong in `work`.
-template <class Work>
-auto naming_file(const fs::path& path, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    refuse_file(path, error.what());
-  } catch (const fs::filesystem_error& error) {
-    refuse_file(path, sentence("cannot be read: ", error.code().message()));
-  } catch (const std::bad_alloc&) {
-    refuse_file(path, "does not fit in memory");
-  }
-}
-
 /// The library's own objection to the shapes, if it has one.
 std::optional<std::string> objection(const Arrays& arrays, Layout layout) {
   const Shape q = shape_of(arrays[0], layout), k = shape_of(arrays[1], layout), v = shape_of(arrays[2], layout);
@@ -76,10 +61,10 @@ void check_shapes(const Arrays& arrays, Layout layout, std::vector<std::string>&
     refuse(*cause, "; if the last axis holds all the heads, reshape to [batch, seq, heads, dim] and use --layout bshd");
   }
 
-  const Shape q_shape = shape_of(q, layout), k_shape = shape_of(k, layout);
-  if (other_fits && k_shape.heads > std::max({q_shape.seq, k_shape.seq, std::int64_t{1}})) {
-    notes.push_back(sentence("q is [", joined(q.extents), "], which was read as ", q_shape.heads, " heads of only ",
-                             q_shape.seq, " tokens; if it has ", q_shape.heads, " tokens, use ", other_flag));
+  const Shape read = shape_of(k, layout);
+  if (other_fits && read.heads > std::max<std::int64_t>(read.seq, 1)) {
+    notes.push_back(sentence("k is [", joined(k.extents), "], which was read as ", read.heads, " heads of only ",
+                             read.seq, " tokens; if it has ", read.heads, " tokens, use ", other_flag));
   }
 }
 

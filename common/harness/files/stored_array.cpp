@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "api/validate.h"
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/files/rounding_loss.h"
 

@@ -18,8 +18,8 @@
 namespace flashladder::steps {
 namespace {
 
-struct alignas(std::max_align_t) Farewell {
-  bool said = false, out_of_memory = false;
+struct alignas(std::max_align_t) ChildStatus {
+  bool finished = false, out_of_memory = false;
   Text error;
 };
 
@@ -28,24 +28,24 @@ void flush_output() {
   std::fflush(nullptr);
 }
 
-[[noreturn]] void be_the_child(Farewell& farewell, unsigned seconds, const std::function<void()>& work) {
+[[noreturn]] void run_as_child(ChildStatus& child_status, unsigned seconds, const std::function<void()>& work) {
   const rlimit no_core_file{};
   setrlimit(RLIMIT_CORE, &no_core_file);
   alarm(seconds);
   try {
     work();
   } catch (const std::exception& error) {
-    farewell.error = error.what();
-    farewell.out_of_memory = dynamic_cast<const harness::OutOfMemory*>(&error) != nullptr;
+    child_status.error = error.what();
+    child_status.out_of_memory = dynamic_cast<const harness::OutOfMemory*>(&error) != nullptr;
   } catch (...) {
-    farewell.error = "it threw an exception";
+    child_status.error = "it threw an exception";
   }
-  farewell.said = true;
+  child_status.finished = true;
   flush_output();
   _exit(0);
 }
 
-std::string cause_of_death(int status, unsigned seconds) {
+std::string why_it_stopped(int status, unsigned seconds) {
   if (WIFEXITED(status)) return sentence("it ended the program with exit(", WEXITSTATUS(status), ")");
   if (WTERMSIG(status) == SIGABRT) return "it crashed with abort(); if an assert has failed, its line is above";
   if (WTERMSIG(status) != SIGALRM) return sentence("it crashed: ", strsignal(WTERMSIG(status)));
@@ -55,22 +55,22 @@ std::string cause_of_death(int status, unsigned seconds) {
 }  // namespace
 
 Ending run_apart_on_bytes(std::span<std::byte> results, unsigned seconds, const std::function<void(void*)>& work) {
-  const std::size_t bytes = sizeof(Farewell) + results.size();
+  const std::size_t bytes = sizeof(ChildStatus) + results.size();
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   const auto unmap = [bytes](void* mapped) { munmap(mapped, bytes); };
-  const std::unique_ptr<Farewell, decltype(unmap)> farewell(new (memory) Farewell, unmap);
-  void* const copy = std::memcpy(static_cast<std::byte*>(memory) + sizeof(Farewell), results.data(), results.size());
+  const std::unique_ptr<ChildStatus, decltype(unmap)> child_status(new (memory) ChildStatus, unmap);
+  void* const copy = std::memcpy(static_cast<std::byte*>(memory) + sizeof(ChildStatus), results.data(), results.size());
 
   flush_output();  // or both processes would print what is waiting
   const pid_t child = fork();
-  if (child == 0) be_the_child(*farewell, seconds, [&] { work(copy); });
+  if (child == 0) run_as_child(*child_status, seconds, [&] { work(copy); });
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) < 0) refuse("could not start a process: ", std::strerror(errno));
 
   std::memcpy(results.data(), copy, results.size());
-  if (!farewell->said) return {cause_of_death(status, seconds)};
-  return {farewell->error.str(), farewell->out_of_memory};
+  if (!child_status->finished) return {why_it_stopped(status, seconds)};
+  return {child_status->error.str(), child_status->out_of_memory};
 }
 
 }  // namespace flashladder::steps

@@ -1,7 +1,7 @@
 #include "harness/steps/step.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstdint>
 #include <regex>
 
 #include "base/refuse.h"
@@ -13,19 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string text_of_file(const std::string& path) {
-  try {
-    const files::InputFile file(path);
-    const std::string text = file.start(file.size());
-    if (text.find('\0') != text.npos) refuse("is not text in UTF-8; save it as that");
-    return text;
-  } catch (const Error& error) {
-    files::refuse_file(path, error.what());
-  }
-}
-
 Step read_step(const std::string& path) {
-  const std::string text = text_of_file(path), first_line = text.substr(0, text.find('\n'));
+  const std::string text = files::naming_file(path, [&] { return files::InputFile(path).start(UINT64_MAX); });
+  if (text.find('\0') != text.npos) files::refuse_file(path, "is not text in UTF-8; save it as that");
+  const std::string first_line = text.substr(0, text.find('\n'));
   const auto find = [&](const char* pattern) {
     std::smatch match;
     return std::regex_search(first_line, match, std::regex(pattern)) ? match[1].str() : "";

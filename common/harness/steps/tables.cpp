@@ -31,14 +31,14 @@ std::string stored_time(const Json& run, const Step& step) {
 
 std::string overlap_text(const emulation::Counts& counts) {
   const std::int64_t reads = counts.overlapped_reads + counts.exposed_reads;
-  return reads == 0 ? "" : fmt::format("{:.0f}%", 100.0 * counts.overlapped_reads / reads);
+  return reads == 0 ? "" : percent_text(1.0 * counts.overlapped_reads / reads, 0);
 }
 
 }  // namespace
 
 std::string times_table(const Ladder& ladder) {
   std::vector<Table::Column> columns = time_columns();
-  columns.insert(columns.end(), {{"gain"}, {"", Table::Align::left}, {"over", Table::Align::left}});
+  columns.insert(columns.end(), {{"gain"}, {"", kLeft}, {"over", kLeft}});
   return checked_table(ladder, columns, [&](const Rung& rung) {
     Cells cells = time_cells(ladder, rung);
     if (const auto& gain = rung.over_previous)
