@@ -66,8 +66,16 @@ TEST_F(Tune, KeepsTheFastestOfThoseThatFit) {
                  {"mine", "Tiles<huge>", 16, 1 << 20, tiled<8, 70>}}),
             cli::kSuccess);
   EXPECT_EQ(kept(), R"({"gpu":"the test card","sm":80,"tiles":{"mine":["Tiles<32>"]}})");
-  expect_contains(report, {"1.00×  default\n", "1.11×\n", "1.25×  kept\n", "does not fit this card", "--reset"});
+  expect_contains(report,
+                  {"  default\n", "1.11×  ±0.5%\n", "1.25×  ±0.5%  kept\n", "does not fit this card", "--reset"});
   EXPECT_EQ(report.find("Tiles<64>"), report.rfind("Tiles<64>")) << "the default is timed once";
+}
+
+TEST_F(Tune, LeavesOutTilesThatFitOnlyWithoutWhatElseTheKernelKeeps) {
+  EXPECT_EQ(run({{"mine", "Tiles<full>", 16, broken_backend().device().shared_bytes, tiled<1 << 20, 70>}}),
+            cli::kSuccess);
+  EXPECT_EQ(kept(), kNothing);
+  expect_contains(report, {"1.00 MiB  does not fit this card"});
 }
 
 TEST_F(Tune, AGainWithinTheNoiseIsNotKept) {
@@ -75,7 +83,7 @@ TEST_F(Tune, AGainWithinTheNoiseIsNotKept) {
       run({{"mine", "Tiles<16>", 16, 16, tiled<16, 98>}, {"mine", "Tiles<32>", 16, 32, tiled<32, 70, Flaw::unsteady>}}),
       cli::kSuccess);
   EXPECT_EQ(kept(), kNothing);
-  expect_contains(report, {"1.02×\n", "1.43×\n", "the defaults stay"});
+  expect_contains(report, {"1.02×  ±0.5%\n", "% noise\n", "the defaults stay"});
 }
 
 TEST_F(Tune, AWrongTileIsNotKeptHoweverFast) {

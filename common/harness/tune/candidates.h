@@ -13,7 +13,7 @@ struct Candidate {
   std::string_view kernel;
   std::string_view tiles;  ///< a row for the kernel's TileTable, such as "WarpTiles<64, 16, 64>"
   int head_dim = 0;
-  int shared_bytes = 0;
+  int shared_bytes = 0;  ///< of the tiles alone
   void (*launch)(const Call&) = nullptr;
 };
 

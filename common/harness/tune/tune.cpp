@@ -5,8 +5,6 @@
 #include <iostream>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "base/refuse.h"
 #include "harness/cli/json.h"
 #include "harness/cli/request.h"
@@ -19,7 +17,7 @@ namespace flashladder::tune {
 namespace {
 
 using namespace harness;
-using cli::Table;
+using cli::kLeft, cli::Table;
 
 /// While it lives, the GPU's backend also has each candidate as a kernel, under the name that name_of() gives.
 class WithCandidates {
@@ -52,7 +50,6 @@ class WithCandidates {
 struct Entry {
   std::string_view tiles;
   int shared_bytes = 0;
-  bool is_default = false;
   Rung rung;  ///< left out if the tiles do not fit the card
 };
 
@@ -60,17 +57,20 @@ struct Entry {
 std::vector<Entry> entries_of(const Backend& backend, std::span<const Candidate> candidates, std::string_view kernel,
                               const Workload& problem) {
   const Footprint usual = backend.footprints(problem.problem(), kernel).at(0);
-  std::vector<Entry> entries{{"", usual.shared_bytes, true, rung_or_reason(backend, problem, kernel)}};
+  const int room = backend.device().shared_bytes;
+  std::vector<Entry> entries{{"", usual.shared_bytes, rung_or_reason(backend, problem, kernel)}};
   for (const Candidate& candidate : candidates) {
     if (candidate.kernel != kernel || candidate.head_dim != problem.dim) continue;
     Entry entry{candidate.tiles, candidate.shared_bytes};
-    if (candidate.shared_bytes <= backend.device().shared_bytes) {
-      entry.rung = rung_or_reason(backend, problem, WithCandidates::name_of(candidate));
-      const Footprint launch = backend.footprints(problem.problem(), entry.rung.runs).at(0);
+    if (entry.shared_bytes <= room) {  // or even a dry run is refused
+      const std::string name = WithCandidates::name_of(candidate);
+      const Footprint launch = backend.footprints(problem.problem(), name).at(0);
       if (launch.blocks == usual.blocks && launch.shared_bytes == usual.shared_bytes) {
         entries.front().tiles = candidate.tiles;
         continue;
       }
+      entry.shared_bytes = launch.shared_bytes;  // a kernel may keep more there than its tiles
+      if (entry.shared_bytes <= room) entry.rung = rung_or_reason(backend, problem, name);
     }
     entries.push_back(std::move(entry));
   }
@@ -78,11 +78,11 @@ std::vector<Entry> entries_of(const Backend& backend, std::span<const Candidate>
 }
 
 /// The timed problem has no mask and whole tiles. So each entry must also pass one with a mask, tails and zero fill.
-void race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries, const Progress& progress) {
+void race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries) {
   std::vector<Rung> rungs;
   rungs.reserve(entries.size());
   for (const Entry& entry : entries) rungs.push_back(entry.rung);
-  Ladder timed = check_and_time(gpu, normal_inputs(problem), std::move(rungs), progress, {.budget = 0});
+  Ladder timed = check_and_time(gpu, normal_inputs(problem), std::move(rungs), [](const auto&) {}, {.budget = 0});
 
   Trial awkward(
       gpu, normal_inputs(
@@ -95,7 +95,7 @@ void race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& e
   }
 }
 
-/// The fastest of the entries that beat the default by more than the noise, or null.
+/// The fastest of the entries that are clearly faster than the default, or null.
 const Entry* winner_of(std::span<const Entry> entries) {
   const std::optional<Timing>& usual = entries.front().rung.timing;
   const Entry* winner = nullptr;
@@ -108,14 +108,15 @@ const Entry* winner_of(std::span<const Entry> entries) {
 }
 
 std::string table_of(const Gpu& gpu, const Workload& problem, std::span<const Entry> entries) {
-  Table table({{"tiles", Table::Align::left},
+  Table table({{"tiles", kLeft},
                {"shared memory"},
                {"registers"},
                {"spilled"},
                {"occupancy"},
                {"TFLOP/s"},
                {"spread"},
-               {"vs default"}});
+               {"vs default"},
+               {"", kLeft}});
   const std::optional<Timing>& usual = entries.front().rung.timing;
   for (const Entry& entry : entries) {
     const Rung& rung = entry.rung;
@@ -124,13 +125,14 @@ std::string table_of(const Gpu& gpu, const Workload& problem, std::span<const En
       table.add(std::move(cells), rung.failed() ? "FAILED: " + rung.verdict->reason : "does not fit this card");
       continue;
     }
+    const bool is_default = &entry == &entries.front();
+    const auto speedup = usual && !is_default ? std::optional(speedup_of(*rung.timing, *usual)) : std::nullopt;
     const Resources used = gpu.resources_of(gpu.backend().footprints(problem.problem(), rung.runs).at(0));
-    cells.insert(cells.end(), {std::to_string(used.registers), cli::bytes_text(used.local_bytes),
-                               fmt::format("{:.0f}%", 100 * used.occupancy),
-                               cli::number_text(problem.flops() / rung.timing->median / 1e12),
-                               fmt::format("{:.1f}%", 100 * rung.timing->spread()),
-                               usual ? fmt::format("{:.2f}×", usual->median / rung.timing->median) : ""});
-    table.add(std::move(cells), entry.is_default ? "default" : &entry == winner_of(entries) ? "kept" : "");
+    cells.insert(cells.end(),
+                 {std::to_string(used.registers), cli::bytes_text(used.local_bytes),
+                  cli::percent_text(used.occupancy, 0), cli::number_text(problem.flops() / rung.timing->median / 1e12),
+                  cli::percent_text(rung.timing->spread()), cli::speedup_text(speedup), cli::margin_text(speedup)});
+    table.add(std::move(cells), is_default ? "default" : &entry == winner_of(entries) ? "kept" : "");
   }
   return table.text();
 }
@@ -155,7 +157,7 @@ int tune(Gpu& gpu, std::span<const Candidate> candidates, std::span<const Worklo
       const std::string title = sentence(kernel, ": ", problem.text());
       std::vector<Entry> entries = entries_of(gpu.backend(), candidates, kernel, problem);
       line.show(title);
-      race_entries(gpu, problem, entries, [](const std::string& /*step*/) {});
+      race_entries(gpu, problem, entries);
       line.erase();
       out << '\n' << title << '\n' << table_of(gpu, problem, entries) << std::flush;
       failed |= std::ranges::any_of(entries, [](const Entry& entry) { return entry.rung.failed(); });
@@ -167,7 +169,8 @@ int tune(Gpu& gpu, std::span<const Candidate> candidates, std::span<const Worklo
   files::write_atomically(file, cli::Json{{"gpu", card.name}, {"sm", card.sm}, {"tiles", winners}}.dump(2) + '\n');
   out << "\nThreadTiles<head dimension, keys>, WarpTiles<head dimension, rows of a warp, keys>.\n"
          "spilled: each thread's local memory, inside the main loop or outside it.\n"
-      << (winners.empty() ? "No tile beat the default by more than the noise, so the defaults stay.\n"
+      << cli::kMarginLegend
+      << (winners.empty() ? "No tile was clearly faster than the default, so the defaults stay.\n"
                           : "Later runs on this card use the tiles marked \"kept\", until ./run tune --reset.\n");
   return failed ? cli::kFailedCheck : cli::kSuccess;
 }
