@@ -33,12 +33,12 @@ function(flashladder_variant name)
   set(before "")
   if(name MATCHES ":stamped$")
     set(backend instrumented)
-    set(before "log_into_workspace(call);")
+    set(before "log_into_workspace(call); call.workspace = nullptr;")  # or tlp would take the log for its counter
   endif()
   file(CONFIGURE OUTPUT ${id}.cu @ONLY CONTENT [[
 #include "@arg_SOURCE@"
 namespace flashladder::paper {
-void @id@(const Call& call) { @before@ @arg_LAUNCH@(call); }
+void @id@(const Call& given) { Call call = given; @before@ @arg_LAUNCH@(call); }
 }
 ]])
   flashladder_apparatus_objects(${id} ${CMAKE_CURRENT_BINARY_DIR}/${id}.cu ${backend} ${arg_HOPPER_ONLY})
