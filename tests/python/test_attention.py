@@ -86,6 +86,7 @@ def test_unaligned_tensors_are_copied(device: str, view: Callable[[Tensor], Tens
         (lambda q, k, v: attention(q, k, v, scale=torch.nan), "finite"),
         (lambda q, k, v: attention(q, k, v, scale=torch.ones((), requires_grad=True)), "scale requires a gradient"),
         (lambda q, k, v: attention(q, k, v, kernel="stage9"), "unknown kernel.*stage0"),
+        (lambda q, k, v: attention(q, k, v, kernel=flashladder.kernels()[0]), "must be a name"),
     ],
 )
 def test_refusals_name_the_cause(device: str, call: Callable[..., object], words: str) -> None:

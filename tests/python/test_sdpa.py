@@ -114,6 +114,7 @@ def test_masks_that_are_expanded_or_have_one_column_or_none(device):
     for mask in (runs(device, 2, 1, 9).expand(2, 2, 9, 20), runs(device, 9)[:, 8:9]):
         assert_close(scaled_dot_product_attention(q, k, v, mask), exact(q, k, v, attn_mask=mask.cpu()))
     assert not scaled_dot_product_attention(*qkv(device, 9, 0), runs(device, 9)[:, :0]).any()
+    assert scaled_dot_product_attention(q[0, :0], k[0, :0], v[0, :0], runs(device, 0, 9)).shape == (0, 9, 32)
 
 
 def test_a_mask_and_is_causal_intersect(device):
@@ -156,7 +157,8 @@ class Masked(torch.nn.Module):
 @pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
 def test_a_trace_reads_and_checks_each_new_mask(device, trace):
     torch.compiler.reset()
-    tensors, example, mask = qkv(device, 9, 20), runs(device, 2, 1, 9), runs(device, 2, 1, 9)
+    tensors, mask = qkv(device, 9, 20), runs(device, 2, 2, 9)
+    example = runs(device, 2, 1, 9).expand_as(mask)  # its heads share one mask, and those of the next do not
     traced = trace(*tensors, example)
     traced(*tensors, example)
     assert_close(traced(*tensors, mask), exact(*tensors, attn_mask=mask.cpu()))

@@ -104,7 +104,9 @@ def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
         raise Error(f"quantize takes float16 or bfloat16, not {tensor.dtype}; convert the tensor")
     if _needs_gradient(tensor):
         raise Error("gradients are not supported in FP8; call this under torch.no_grad(), or detach the tensor")
-    return _operator.quantize(tensor)
+    run = _operator.quantizer if _operator.is_traced(tensor) else _operator.launch_quantizer
+    result, descale = run(tensor)
+    return result, descale
 
 
 def require_tensors(q: object, k: object, v: object) -> None:
@@ -142,6 +144,8 @@ def attend(
     if q.dtype not in (torch.float16, torch.bfloat16, FP8):
         name = " (fp32)" if q.dtype == torch.float32 else ""
         raise Error(f"{q.dtype}{name} is not supported; convert q, k and v, or the model, to float16 or bfloat16")
+    if not isinstance(kernel, str):
+        raise Error(f'kernel must be a name such as "stage3", not {kernel!r}')
     if scale is not None and type(scale) is not float:
         scale = _as_number("scale", scale)
 
@@ -158,10 +162,10 @@ def attend(
         from . import _transforms  # which imports the compiler, and that takes seconds
 
         o, lse = _transforms.attend(q, k, v, *options)
-    elif backward:
+    elif backward or _operator.is_traced(q) or not (type(k) is type(v) is Tensor):
         o, lse = _operator.operator(q, k, v, *options)
     else:
-        o, lse = _operator.run(q, k, v, options)
+        o, lse = _operator.launch(q, k, v, options)
     return o, lse
 
 

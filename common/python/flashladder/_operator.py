@@ -42,18 +42,6 @@ OPTIONS_SCHEMA = (
 )
 
 
-def run(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, Tensor | None]:
-    if is_traced(q) or not (type(k) is type(v) is Tensor):
-        o, lse = operator(q, k, v, *options)
-        return o, lse
-    return launch(q, k, v, options)
-
-
-def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
-    result: tuple[Tensor, Tensor] = quantizer(tensor) if is_traced(tensor) else launch_quantizer(tensor)
-    return result
-
-
 def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, Tensor | None]:
     if _is_on_another_gpu(q):
         with torch.cuda.device(q.device):

@@ -8,11 +8,13 @@ from torch import Tensor
 from ._attention import attend, require_tensors
 from ._masks import key_range_of
 from ._native import BOTTOM_RIGHT, NO_MASK, TOP_LEFT, Error
+from ._operator import is_traced
 
 if TYPE_CHECKING:
     from torch.nn.attention.bias import CausalBias  # which takes seconds to import
 
 OTHERWISE = "use PyTorch's own function"
+GAP = f'attn_mask has a row with a gap between its keys; {OTHERWISE}, or in Transformers attn_implementation="sdpa"'
 
 
 def scaled_dot_product_attention(
@@ -49,9 +51,10 @@ def scaled_dot_product_attention(
         rows = (1, *leading[:-1], 1, q[-2])
         if attn_mask.ndim > 2 and attn_mask.shape[-3] != 1:  # heads share a key range, so each becomes a batch entry
             rows = (*leading, q[-2])
-            key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], dim=1) for t in (key, value))
+            if enable_gqa:
+                key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], dim=1) for t in (key, value))
             query, key, value = (t.flatten(0, 1).unsqueeze(1) for t in (query, key, value))
-        start, end = key_range_of(attn_mask, f"attn_mask has a row with a gap between its keys; {OTHERWISE}")
+        start, end = key_range_of(attn_mask, GAP)
         key_range = start.expand(rows).flatten(0, -2), end.expand(rows).flatten(0, -2)
     return attend(query, key, value, mask, scale, kernel, dropout_p, key_range)[0].reshape(*leading, *q[-2:])
 
@@ -77,7 +80,7 @@ def _valid_mask(mask: Tensor, scores: tuple[int, ...], device: torch.device) -> 
         raise Error(f"query is on {device}, and attn_mask on {mask.device}")
     if mask.ndim > len(scores) or any(m != 1 and m != n for m, n in zip(mask.shape[::-1], scores[::-1], strict=False)):
         raise Error(f"attn_mask is {list(mask.shape)}, but must broadcast to {list(scores)}")
-    if mask.ndim > 2 and mask.stride(-3) == 0 and not torch._C._get_tracing_state():  # jit.trace would keep the answer
+    if mask.ndim > 2 and mask.stride(-3) == 0 and not is_traced(mask):  # a trace may later get a mask for each head
         mask = mask[..., :1, :, :]
     return mask.expand(*mask.shape[:-1], scores[-1])
 
