@@ -136,6 +136,15 @@ def test_packed_sequences_do_not_see_each_other(device, bounds):
         assert_alike(build(device, "llama")(ids, use_cache=use_cache, **packing).logits, apart)
 
 
+@pytest.mark.parametrize(
+    "bounds", [[[0, 5, 8]] * 2, [[2, 5, 12]] * 2, [[0, 7, 5, 12]] * 2, [[0]] * 2, [[0, 5, 12], [0, 7, 12]]], ids=str
+)
+def test_bounds_that_do_not_fit_the_tokens_are_refused(device, bounds):
+    q_bounds, k_bounds = torch.tensor(bounds, device=device)
+    with pytest.raises(Error, match="must be equal, and rise from 0 to the number of tokens"):
+        build(device, "llama")(tokens(device)[:1], cu_seq_lens_q=q_bounds, cu_seq_lens_k=k_bounds)
+
+
 def test_pixtral_keeps_two_images_apart(device):
     pixels, sizes = torch.randn(2, 3, 16, 16).to(device).half(), torch.tensor([[16, 16], [8, 12]])
     models = (build(device, "pixtral", name, image_size=16, patch_size=4) for name in BOTH)
@@ -150,14 +159,21 @@ def test_a_users_own_4d_mask(device, additive):
         assert_alike(*(build(device, "llama", name)(tokens(device), attention_mask=mask).logits for name in BOTH))
 
 
-def test_our_mask_reads_like_sdpas_and_cannot_be_changed(device):
+@pytest.fixture(params=[torch.no_grad, torch.inference_mode])
+def without_gradients(request):
+    with request.param():
+        yield
+
+
+def test_our_mask_reads_like_sdpas_and_cannot_be_changed(device, without_gradients):
     def mask_for(model):
         embeddings, padding = model.model.embed_tokens(tokens(device)), torch.tensor(LEFT, device=device)
         return transformers.masking_utils.create_causal_mask(model.config, embeddings, padding, past_key_values=None)
 
     model = build(device, "llama")
-    mask = mask_for(model)
-    assert mask.equal(mask_for(build(device, "llama", "sdpa")))
+    mask, stock = mask_for(model), mask_for(build(device, "llama", "sdpa"))
+    for read in (torch.clone, lambda m: m[1, :, 2:], lambda m: torch.zeros_like(stock).masked_fill_(m, True)):
+        assert read(mask).equal(read(stock))
     for change in (lambda: mask.fill_(True), lambda: mask.__setitem__(0, True)):
         with pytest.raises(Error, match="in place"):
             change()
@@ -165,6 +181,21 @@ def test_our_mask_reads_like_sdpas_and_cannot_be_changed(device):
     mask[0].fill_(True)
     with pytest.raises(Error, match="in place"):
         model(tokens(device), attention_mask=mask)
+
+
+def test_export_notices_a_changed_mask(cpu):
+    class Changing(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.llama = build(cpu, "llama", use_cache=False)
+
+        def forward(self, ids, padding):
+            embeddings = self.llama.model.embed_tokens(ids)
+            mask = transformers.masking_utils.create_causal_mask(self.llama.config, embeddings, padding, None)
+            return self.llama(ids, attention_mask=mask.fill_(True)).logits
+
+    with pytest.raises(Error, match="in place"):
+        torch.export.export(Changing(), (tokens(cpu), torch.tensor(LEFT)))
 
 
 def generated(model, **options):

@@ -119,10 +119,9 @@ def forward(
         raise Error(f"the model names a sliding window of {sliding_window} keys, but made no mask for it; {OTHERWISE}")
 
     dim, v_dim = query.shape[-1], value.shape[-1]
-    if dim != v_dim or dim % 8 != 0:  # columns of zeros change no score
+    if dim != v_dim or dim % 8 != 0:
         scaling = dim**-0.5 if scaling is None else scaling
-        width = (max(dim, v_dim) + 7) // 8 * 8
-        query, key, value = (functional.pad(t, (0, width - t.shape[-1])) for t in (query, key, value))
+        query, key, value = with_one_dim(query, key, value)
 
     # Only without a mask does is_causal count. A single query is then the newest token; several start at key 0.
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
@@ -143,6 +142,12 @@ def forward(
     return (o if o.shape[-1] == v_dim else o[..., :v_dim]).transpose(1, 2).contiguous(), None
 
 
+def with_one_dim(*tensors: Tensor) -> list[Tensor]:
+    """Pads them to the same multiple of 8. Columns of zeros change no score."""
+    dim = (max([t.shape[-1] for t in tensors]) + 7) // 8 * 8
+    return [functional.pad(t, (0, dim - t.shape[-1])) for t in tensors]
+
+
 def _as_boolean(mask: Tensor) -> Tensor:
     """Some models make a mask to add to the scores: 0 for a key that is seen, and the lowest number for the others."""
     if not mask.is_floating_point():
@@ -161,12 +166,17 @@ def _within_sequences(
     key_range: tuple[Tensor, Tensor] | None, q_bounds: Tensor | None, k_bounds: Tensor | None, q: Tensor, k: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Keeps each query to its own sequence. The bounds are FlashAttention's: where each starts, and the total."""
-    refusal = "cu_seq_lens_q and cu_seq_lens_k are supported only as a pair, for a batch of one row with no cached keys"
-    if q_bounds is None or k_bounds is None or q_bounds.shape != k_bounds.shape or q_bounds.ndim != 1:
+    tokens = q.shape[2]
+    if q.shape[0] != 1 or k.shape[2] != tokens:
+        raise Error("cu_seq_lens_q and cu_seq_lens_k are supported only for a batch of one row with no cached keys")
+    refusal = "cu_seq_lens_q and cu_seq_lens_k must be equal, and rise from 0 to the number of tokens in the layer"
+    if q_bounds is None or k_bounds is None or q_bounds.shape != k_bounds.shape:
         raise Error(refusal)
-    if q.shape[0] != 1 or q.shape[2] != k.shape[2]:
+    if q_bounds.ndim != 1 or q_bounds.shape[0] < 2:
         raise Error(refusal)
-    q_bounds, k_bounds = q_bounds.to(q.device), k_bounds.to(q.device)
-    sequence = torch.bucketize(torch.arange(q.shape[2], device=q.device), q_bounds[1:-1], right=True)
-    start, end = k_bounds[sequence], k_bounds[sequence + 1]
+    # A model may hand the bounds of its text to its vision tower too.
+    in_order = (q_bounds[0] == 0) & (q_bounds.diff() >= 0).all() & (q_bounds[-1] == tokens)
+    bounds = checked(q_bounds, in_order & (q_bounds == k_bounds), refusal).to(q.device)
+    sequence = torch.bucketize(torch.arange(tokens, device=q.device), bounds[1:-1], right=True)
+    start, end = bounds[sequence], bounds[sequence + 1]
     return (start, end) if key_range is None else (start.maximum(key_range[0]), end.minimum(key_range[1]))

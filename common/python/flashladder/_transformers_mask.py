@@ -60,7 +60,8 @@ def key_range_in(mask: Argument, keys: int) -> tuple[Tensor, Tensor] | None:
     """The ranges of a mask from make_mask(), and None for a mask that the model or the user made."""
     if not hasattr(mask, "key_start") or mask.shape[-1] != keys:
         return None
-    if not (torch.compiler.is_compiling() or mask.is_inference()) and mask._version > 0:  # changed through a view
+    has_version = not (torch.compiler.is_dynamo_compiling() or mask.is_inference())
+    if has_version and mask._version > 0:  # it was changed in place, perhaps through a view
         _refuse_change()
     return mask.key_start, mask.key_end
 
@@ -73,7 +74,8 @@ class RangeMask(Tensor):
 
     def __new__(cls, start: Tensor, end: Tensor, keys: int) -> "RangeMask":
         batch, queries = start.shape
-        return Tensor._make_wrapper_subclass(cls, (batch, 1, queries, keys), dtype=torch.bool, device=start.device)
+        with torch.inference_mode(False):  # an inference tensor has no _version, by which we notice a change
+            return Tensor._make_wrapper_subclass(cls, (batch, 1, queries, keys), dtype=torch.bool, device=start.device)
 
     def __init__(self, start: Tensor, end: Tensor, keys: int) -> None:
         self.key_start, self.key_end = start, end
@@ -93,7 +95,8 @@ class RangeMask(Tensor):
         _refuse_change()
 
     def _values(self) -> Tensor:
-        return mask_of(self.key_start, self.key_end, self.shape[-1])[:, None]
+        with torch.inference_mode(False):  # a view of the values shares our _version
+            return mask_of(self.key_start, self.key_end, self.shape[-1])[:, None]
 
     # With these two the mask can be an input of a compiled function, which it is in generate().
     def __tensor_flatten__(self) -> tuple[list[str], None]:
