@@ -179,9 +179,9 @@ class Referee {
   Tensor d_o_, sampled_d_o_;
 };
 
-Verdict check_causal(const std::array<HostArray, 4>& qkvo, std::optional<float> scale, std::int64_t window_left,
-                     const std::array<std::vector<float>, 3>& descales) {
-  Inputs inputs{tensor_from(qkvo[0]), tensor_from(qkvo[1]), tensor_from(qkvo[2]), scale, Mask::causal, {window_left}};
+Verdict check_causal(const std::array<HostArray, 4>& qkvo, std::optional<float> scale,
+                     const std::vector<std::int32_t>& key_start, const std::array<std::vector<float>, 3>& descales) {
+  Inputs inputs{tensor_from(qkvo[0]), tensor_from(qkvo[1]), tensor_from(qkvo[2]), scale, Mask::causal, {}, key_start};
   std::tie(inputs.q.descales, inputs.k.descales, inputs.v.descales) = std::tie(descales[0], descales[1], descales[2]);
   const Output output{tensor_from(qkvo[3])};
   return fits(output.o, inputs.q) ? check(output, reference::attend(inputs), Rule::exact) : misfit();
@@ -205,7 +205,7 @@ void bind_measuring(nb::module_& module) {
       .def("use_dropout_seed", &Referee::use_dropout_seed, "seed"_a.none())
       .def("verdict", &Referee::verdict)
       .def("record", &Referee::record);
-  module.def("check_causal", check_causal, "qkvo"_a, "scale"_a.none(), "window_left"_a, "descales"_a);
+  module.def("check_causal", check_causal, "qkvo"_a, "scale"_a.none(), "key_start"_a, "descales"_a);
   module.def("problem_text", [](nb::handle problem) { return workload_from(problem).text(); });
   module.def("describe_file", [](nb::handle problem) {
     const files::Inputs read = read_file(problem);

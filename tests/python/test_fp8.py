@@ -42,8 +42,8 @@ def test_kernels_meet_the_contract(hopper: str, kernel: str) -> None:
     o = attention(*tensors, causal=True, descale=descale, kernel=kernel)
     assert o.dtype == torch.bfloat16
     qkv, factors = [t.view(torch.uint8).cpu() for t in tensors], [t.flatten().tolist() for t in descale]
-    assert not _harness.check_causal([*qkv, o.cpu()], None, -1, factors).failed
-    assert _harness.check_causal([*qkv, o.cpu() * 1.15], None, -1, factors).failed
+    assert not _harness.check_causal([*qkv, o.cpu()], None, [], factors).failed
+    assert _harness.check_causal([*qkv, o.cpu() * 1.15], None, [], factors).failed
 
 
 def test_the_result_is_near_that_of_the_original_tensors(hopper: str) -> None:

@@ -17,17 +17,20 @@ safetensors = pytest.importorskip("safetensors.torch")
 TEXT = " ".join(str(i * i % 31) for i in range(150))
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("models") / "tiny"
-    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
-    config = transformers.LlamaConfig(vocab_size=32, num_hidden_layers=2, initializer_range=0.1, **sizes)
+def save_model(folder: Path, kind: str, **settings: object) -> Path:
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1} | settings
+    config = transformers.AutoConfig.for_model(kind, vocab_size=32, num_hidden_layers=2, initializer_range=0.1, **sizes)
     torch.manual_seed(0)
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(i): i for i in range(32)}, unk_token="31"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return save_model(tmp_path_factory.mktemp("models") / "tiny", "llama")
 
 
 def run(model: Path, device: str, *flags: object) -> int:
@@ -50,6 +53,27 @@ def test_reports_each_kernel_and_saves_a_layer(folder: Path, device: str, tmp_pa
 
     saved = safetensors.load_file(tmp_path / "tiny-layer1.safetensors")
     assert {name: t.shape[1:] for name, t in saved.items()} == {"q": (2, 150, 32), "k": (1, 150, 32), "v": (1, 150, 32)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "key_start"),
+    [
+        ("phimoe", {"sliding_window": 4, "num_local_experts": 2}, [0, 0, 0, 0, 1, 2, 3, 4]),  # only its mask tells
+        ("llama4_text", {"attention_chunk_size": 3, "num_local_experts": 2}, [0, 0, 0, 3, 3, 3, 6, 6]),
+        ("deepseek_v3", {"num_key_value_heads": 2}, []),  # v has a smaller dim than q and k
+    ],
+)
+def test_each_layer_is_checked_and_saved_as_the_model_has_it(cpu, tmp_path, kind, settings, key_start):
+    model = save_model(tmp_path / "tiny", kind, **settings)
+    assert run(model, cpu, "--kernel", "stage2", "--tokens", 8, "--save-layer", 0, "--save-to", tmp_path) == 0
+    saved = safetensors.load_file(tmp_path / "tiny-layer0.safetensors")
+    assert saved["k"].shape == saved["v"].shape
+    assert saved.get("key_start", torch.empty(0)).flatten().tolist() == key_start
+
+
+def test_a_model_that_is_not_causal_is_refused(cpu, tmp_path, capsys):
+    assert run(save_model(tmp_path, "bert"), cpu, "--kernel", "stage2") == 2
+    assert "not a causal language model" in capsys.readouterr().err
 
 
 def test_a_dash_prints_only_the_json(folder, cpu, capfd, monkeypatch):

@@ -39,8 +39,10 @@ class Referee:
         """JSON, as for one cell of a sweep."""
 
 def check_causal(
-    qkvo: Sequence[Tensor], scale: float | None, window_left: int, descales: Sequence[Sequence[float]]
-) -> Verdict: ...
+    qkvo: Sequence[Tensor], scale: float | None, key_start: Sequence[int], descales: Sequence[Sequence[float]]
+) -> Verdict:
+    """`key_start` is empty, or has each query's first key."""
+
 def problem_text(problem: Problem, /) -> str: ...
 def describe_file(problem: Problem, /) -> tuple[int, int, int, int, int, list[str]]:
     """The batch, heads, seq_q, seq_k and dim of the problem's file, and notes for the user."""

@@ -20,14 +20,17 @@ PROMPT_TOKENS = 64  # of the text, from which generation starts
 
 @dataclass(frozen=True)
 class Layer:
-    qkv: tuple[Tensor, Tensor, Tensor]
+    qkvo: list[Tensor]
     scale: float
-    window: int | None  # the keys that a query sees at most
-    o: Tensor
+    key_start: Tensor | None  # [1, seq], if the layer has a window or chunks
+
+    def tensors(self) -> list[Tensor]:
+        """q, k, v and O, as the harness takes them."""
+        return [t.contiguous().cpu() for t in _transformers.with_one_dim(*self.qkvo)]
 
     def verdict(self) -> _harness.Verdict:
-        tensors = [t.contiguous().cpu() for t in (*self.qkv, self.o)]
-        return _harness.check_causal(tensors, self.scale, (self.window or 0) - 1, [[]] * 3)
+        key_start = [] if self.key_start is None else self.key_start[0].tolist()
+        return _harness.check_causal(self.tensors(), self.scale, key_start, [[]] * 3)
 
 
 @dataclass(frozen=True)
@@ -121,11 +124,15 @@ class LanguageModel:
             partial(_transformers.forward, kernel=kernel.name) if kernel else sdpa_attention_forward
         )
 
-        def probe(module: torch.nn.Module, q: Tensor, k: Tensor, v: Tensor, *args: object, **options: float) -> object:
+        def probe(
+            module: torch.nn.Module, q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, **options: float
+        ) -> object:
+            if attention_mask is None and options.get("is_causal", getattr(module, "is_causal", True)) is False:
+                raise _native.Error(f"{self.model.name_or_path} is not a causal language model")
             qkv = q.to(self.dtype), k.to(self.dtype), v.to(self.dtype)
-            o, _ = forward(module, *qkv, *args, **options)
-            scale, window = options.get("scaling") or q.shape[-1] ** -0.5, options.get("sliding_window")
-            on_layer(Layer(qkv, scale, int(window) if window else None, o.transpose(1, 2)))
+            o, _ = forward(module, *qkv, attention_mask, **options)
+            scale = options.get("scaling") or q.shape[-1] ** -0.5
+            on_layer(Layer([*qkv, o.transpose(1, 2)], scale, getattr(attention_mask, "key_start", None)))
             return o.float(), None
 
         transformers.AttentionInterface.register(PROBE, probe)

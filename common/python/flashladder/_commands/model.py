@@ -98,9 +98,10 @@ def _save_layers(model: "LanguageModel", options: Namespace) -> None:
     for number, layer in model.record(options.save_layer).items():
         options.save_to.mkdir(parents=True, exist_ok=True)
         path = options.save_to / f"{Path(options.model).resolve().name}-layer{number}.safetensors"
-        _harness.write_atomically(
-            path, save({name: t.contiguous().cpu() for name, t in zip("qkv", layer.qkv, strict=True)})
-        )
+        tensors = dict(zip("qkv", layer.tensors()[:3], strict=True))
+        if layer.key_start is not None and layer.key_start.any():
+            tensors["key_start"] = layer.key_start.cpu()
+        _harness.write_atomically(path, save(tensors))
         say(f"Saved layer {number}: ./run ladder --input {path} --causal --scale {layer.scale:.9g}")
 
 
