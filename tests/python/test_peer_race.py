@@ -144,6 +144,16 @@ def test_a_graph_races_the_fastest_call_that_works():
     assert tuned["bytes_per_second"] == pytest.approx(2 * (2 * 2 * 50 * 16) * 2 / 0.01)
 
 
+@pytest.mark.parametrize("cuda_graph", [False, True])
+def test_an_fp8_result_has_the_descale_of_v(cuda_graph):
+    def prepare(setup):
+        scale = float(setup.descale[0][0, 0] * setup.descale[1][0, 0]) / 16**0.5
+        return {"": lambda q, k, v: exact(q, k, v, scale=scale).to(v.dtype)}
+
+    problem = Problem(1, 2, 1, 16, False, "fp8", seq_k=50, cuda_graph=cuda_graph)
+    assert column(race(PretendGpu(), problem, [Contender("like cuDNN", prepare)]), "status") == ["passed"]
+
+
 def test_a_graph_that_does_not_write_its_output_fails():
     gpu = PretendGpu()
     gpu.capture = lambda calls: (lambda: None, [call() for call in calls])

@@ -179,13 +179,8 @@ def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
     passed, results = compare(f"{words} --causal --dtype fp16 fp8")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}, {"stage3": "passed"}]
     row = results["rows"][0]
-    assert [row["table"], *(row["problem"][key] for key in ("batch", "heads", "seq", "causal"))] == [
-        "files",
-        3,
-        4,
-        20,
-        True,
-    ]
+    assert row["table"] == "files"
+    assert [row["problem"][key] for key in ("batch", "heads", "seq", "causal")] == [3, 4, 20, True]
 
     with pytest.raises(Error, match="is the input"):
         compare(f"{words} --json {path}")

@@ -55,12 +55,12 @@ def ours(kernel: KernelInfo) -> Contender:
 def _pytorch(setup: Setup) -> Calls:
     problem = setup.problem
     sdpa = partial(functional.scaled_dot_product_attention, is_causal=problem.causal, dropout_p=problem.dropout)
-    calls: Calls = {"": partial(sdpa, enable_gqa=problem.kv_heads is not None)}
-    if problem.cuda_graph:
-        calls["a group of heads as rows"] = lambda q, k, v: sdpa(q.view(*k.shape[:2], -1, q.size(3)), k, v).reshape(
-            q.shape
-        )
-    return calls
+
+    def as_rows(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return sdpa(q.view(*k.shape[:2], -1, q.size(3)), k, v).reshape(q.shape)
+
+    grouped = partial(sdpa, enable_gqa=problem.kv_heads is not None)
+    return {"": grouped, "a group of heads as rows": as_rows} if problem.cuda_graph else {"": grouped}
 
 
 def _has_plain_mask(problem: Problem) -> bool:

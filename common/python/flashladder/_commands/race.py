@@ -91,14 +91,14 @@ class Entry:
         [self.call] = self.contender.prepare(setup).values()
 
     def results(self) -> list[Tensor]:
-        o = self.call(*self.inputs.copies[0])
-        if (descale := self.inputs.setup.descale) and o.dtype.itemsize == 1:  # cuDNN's, widened only for the check
-            return [(o.float() * descale[2][0, 0]).bfloat16()]
-        return [o]
+        return [self.call(*self.inputs.copies[0])]
 
     def judge(self, referee: _harness.Referee) -> None:
         results = [t.detach() for t in self.results()]
-        self.result.rung.verdict = verdict = referee.verdict(self.result.rung, [t.contiguous().cpu() for t in results])
+        copies = [t.contiguous().cpu() for t in results]
+        if (descale := self.inputs.setup.descale) and copies[0].itemsize == 1:  # cuDNN's O, widened only for the check
+            copies = [(copies[0].float() * float(descale[2][0, 0])).bfloat16()]
+        self.result.rung.verdict = verdict = referee.verdict(self.result.rung, copies)
         for tensor in results:
             tensor.fill_(torch.nan)  # the allocator may hand this memory to the next contender, with the answer in it
         if verdict.failed:
@@ -137,9 +137,7 @@ class Entry:
             (self.judge_with_dropout if problem.dropout else self.judge)(referee)
             # The first call may have compiled a kernel, so it is this one that tells.
             if (seconds := self.gpu.seconds_of(measure_memory)) > limit_seconds:
-                raise self.drop(
-                    "too_slow", f"one call took {seconds:.3g} s at seq {problem.seq}, which is over --limit"
-                )
+                raise self.drop("too_slow", f"one call took {seconds:.3g} s at seq {problem.seq}, over --limit")
 
     def enqueue(self, calls: int) -> None:
         for qkv in islice(self.turns, calls):
@@ -223,9 +221,8 @@ class GraphEntry(Entry):
 
     def seconds_of(self, calls: int) -> float:
         replays = math.ceil(calls / len(self.outputs))
-        return (
-            self.gpu.seconds_of(lambda: [self.replay() for _ in range(replays)]) * calls / (replays * len(self.outputs))
-        )
+        seconds = self.gpu.seconds_of(lambda: [self.replay() for _ in range(replays)])
+        return seconds * calls / (replays * len(self.outputs))
 
 
 @dataclass(frozen=True)
@@ -281,23 +278,21 @@ def _time(gpu: Gpu, entries: Sequence[Entry], time_limit: float) -> None:
 
 
 def _record(problem: Problem, referee: _harness.Referee, results: Sequence[Result], on_host: bool) -> dict[str, Any]:
-    """A cell of a sweep, under the names that the files of peers have always had."""
+    """A cell of a sweep, with the keys that docs/peers.md lists."""
     cell = json.loads(referee.record([result.rung for result in results]))
-    cache_bytes = 2 * problem.batch * (problem.kv_heads or 0) * (problem.seq_k or 0) * problem.dim
+    cache_elements = 2 * problem.batch * (problem.kv_heads or 0) * (problem.seq_k or 0) * problem.dim
     contenders = []
     for result, kernel in zip(results, cell["kernels"], strict=True):
         seconds = kernel["seconds"]
         record = dict.fromkeys(["name", "exact", "relative_error", "seconds", "seconds_min", "seconds_max"])
         record |= {key: value for key, value in kernel.items() if value is not None and key not in ("check", "tflops")}
         record |= {"status": result.status or kernel["check"], "reason": result.reason or kernel["reason"]}
-        record |= {"peak_bytes": result.peak_bytes}
+        record["peak_bytes"] = result.peak_bytes
         if not on_host:
-            record |= {
-                "tflops": kernel["tflops"],
-                "tokens_per_second": seconds and problem.batch * problem.seq / seconds,
-            }
+            record["tflops"] = kernel["tflops"]
+            record["tokens_per_second"] = seconds and problem.batch * problem.seq / seconds
         if problem.cuda_graph:
-            record |= {"bytes_per_second": seconds and cache_bytes * DTYPES[problem.dtype].itemsize / seconds}
+            record["bytes_per_second"] = seconds and cache_elements * DTYPES[problem.dtype].itemsize / seconds
         contenders.append(record)
     checked = {"checked_rows": cell["problem"]["checked_rows"]}
     return {"problem": asdict(problem) | checked, "contenders": contenders, "warnings": cell["warnings"]}
