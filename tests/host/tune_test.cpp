@@ -86,6 +86,13 @@ TEST_F(Tune, AGainWithinTheNoiseIsNotKept) {
   expect_contains(report, {"1.02×  ±0.5%\n", "% noise\n", "the defaults stay"});
 }
 
+TEST_F(Tune, WarnsWhenAnotherProcessUsesTheCard) {
+  pretend_processes = 1;
+  EXPECT_EQ(run({}), cli::kSuccess);
+  pretend_processes = 0;
+  expect_contains(report, {"Warning: 1 other process has"});
+}
+
 TEST_F(Tune, AWrongTileIsNotKeptHoweverFast) {
   for (const auto launch : {tiled<16, 70, Flaw::always>, tiled<16, 70, Flaw::under_a_mask>}) {
     EXPECT_EQ(run({{"mine", "Tiles<16>", 16, 16, launch}}), cli::kFailedCheck);

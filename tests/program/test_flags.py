@@ -82,6 +82,7 @@ class Flags(ProgramTest):
             ("ladder --json old.npz --csv ./old.npz", "same file"),
             ("apply --kernel stage2 --input in.safetensors", "--output"),
             ("apply --kernel stage2 --input in.safetensors --output ./in.safetensors", "is the input"),
+            ("ladder --input . --json q.npy", "is the input"),
             ("apply --kernel stage2 --input in.safetensors --output out.txt", "out.txt"),
             (f"{apply} in.safetensors --kernel stage1", "--kernel"),
             (f"{apply} cut.safetensors", "cut.safetensors"),

@@ -31,6 +31,12 @@ bool same_file(const std::string& a, const std::string& b) {
   return fs::weakly_canonical(fs::absolute(a)) == fs::weakly_canonical(fs::absolute(b));
 }
 
+bool is_an_array_in(const std::string& folder, const std::filesystem::path& path) {
+  std::error_code missing;
+  return path.extension() == ".npy" &&
+         std::filesystem::equivalent(folder, std::filesystem::absolute(path).parent_path(), missing);
+}
+
 /// A rough guess, good to a small factor. Kernels work on whole tiles, and those without tensor cores are slower.
 /// It takes no account of the tiles that a window or key ranges let a kernel skip.
 double emulator_seconds(const Backend& backend, const Workload& w, const std::vector<Rung>& rungs) {
@@ -183,7 +189,9 @@ void say_that_there_is_no_gpu(const std::string& cause) {
 
 void check_outputs(const Options& options) {
   for (const std::string& path : {options.json, options.csv, options.output}) {
-    if (same_file(options.input, path)) refuse(path, " is the input, which would be lost; write to another file");
+    if (same_file(options.input, path) || is_an_array_in(options.input, path)) {
+      refuse(path, " is the input, which would be lost; write to another file");
+    }
     for (const std::string& source : options.sources) {
       if (same_file(source, path)) refuse(path, " is a kernel's source, which would be lost; write to another file");
     }

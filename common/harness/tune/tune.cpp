@@ -78,11 +78,13 @@ std::vector<Entry> entries_of(const Backend& backend, std::span<const Candidate>
 }
 
 /// The timed problem has no mask and whole tiles. So each entry must also pass one with a mask, tails and zero fill.
-void race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries) {
+/// Returns the warnings about the timing.
+std::vector<std::string> race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries) {
   std::vector<Rung> rungs;
   rungs.reserve(entries.size());
   for (const Entry& entry : entries) rungs.push_back(entry.rung);
   Ladder timed = check_and_time(gpu, normal_inputs(problem), std::move(rungs), [](const auto&) {}, {.budget = 0});
+  std::vector<std::string> warnings = timed.warnings();
 
   Trial awkward(
       gpu, normal_inputs(
@@ -93,6 +95,7 @@ void race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& e
     rung.verdict = blame(rung.name, [&] { return check(awkward.run(rung.runs), awkward.answer(), Rule::exact); });
     if (rung.failed()) rung.timing.reset();
   }
+  return warnings;
 }
 
 /// The fastest of the entries that are clearly faster than the default, or null.
@@ -157,9 +160,11 @@ int tune(Gpu& gpu, std::span<const Candidate> candidates, std::span<const Worklo
       const std::string title = sentence(kernel, ": ", problem.text());
       std::vector<Entry> entries = entries_of(gpu.backend(), candidates, kernel, problem);
       line.show(title);
-      race_entries(gpu, problem, entries);
+      const std::vector<std::string> warnings = race_entries(gpu, problem, entries);
       line.erase();
-      out << '\n' << title << '\n' << table_of(gpu, problem, entries) << std::flush;
+      out << '\n' << title << '\n' << table_of(gpu, problem, entries);
+      for (const std::string& warning : warnings) out << "Warning: " << warning << ".\n";
+      out.flush();
       failed |= std::ranges::any_of(entries, [](const Entry& entry) { return entry.rung.failed(); });
       if (const Entry* winner = winner_of(entries)) winners[std::string(kernel)].push_back(winner->tiles);
     }
