@@ -42,7 +42,7 @@ MISTAKES = {
     ),
     "2: O is not rescaled": Wrong(
         4,
-        ["It goes wrong at key tile 1 (keys 32 to 63)", "O still holds terms on the old m"],
+        ["It goes wrong at key tile 1 (keys 32 to 63)", "l is rescaled but O is not"],
         changed(SOLUTIONS[2], "make_float2(o[r][c].x * rescale, o[r][c].y * rescale)", "o[r][c]"),
     ),
     "2: each thread has its own m": Wrong(
@@ -86,7 +86,7 @@ MISTAKES = {
         0, ["It does not compile", "print_fragment"], changed(SOLUTIONS[4], K_READ, K_READ + ' printf("%f", b[0]);')
     ),
     "5: a pattern of four rows": Wrong(
-        4, ["must lie at eight different places"], changed(SOLUTIONS[5], "row % 8 * 8", "row % 4 * 8")
+        4, ["must lie in eight different groups of banks"], changed(SOLUTIONS[5], "row % 8 * 8", "row % 4 * 8")
     ),
     "6: the next K comes too early": Wrong(
         0,
@@ -100,12 +100,12 @@ MISTAKES = {
     ),
     "6: a wait with no barrier": Wrong(
         0,
-        ["race: the warp of thread 0 reads v_tile[0], which thread 0 wrote", "a wait has no barrier after it"],
+        ["race: the warp of thread 0 reads v_tile[0], which thread 0 wrote", "must come after cp_async_wait()"],
         changed(SOLUTIONS[6], V_IS_HERE, "    cp_async_wait<0>();  //", NEXT_K, ""),
     ),
     "6: only the first move": Wrong(
         0,
-        ["the result is right, but each copy ends before a product has run"],
+        ["no product runs while a tile is copied"],
         changed(SOLUTIONS[6], "  cp_async_commit();\n", "  cp_async_commit();\n  cp_async_wait<0>();\n"),
     ),
     "7: the lesson's sizes": Wrong(
@@ -159,6 +159,17 @@ IDLE_COPY = changed(  # of zeros, and in flight all the time
     "  __half* q_tile = shared;\n",
     "  __half* q_tile = shared; __shared__ uint4 spare[kThreads];\n",
 )
+SPARE_TILES = changed(  # as many bytes as K and V have, which nothing uses
+    STARTERS[6],
+    COMPLETE,
+    COMPLETE + "for (int i = 0; i < kHeadDim / 8; ++i) cp_async(spare + i * kThreads, k);\ncp_async_commit();\n",
+    "    __syncthreads();  // every warp",
+    "    cp_async_wait<0>(); __syncthreads();  // every warp",
+    "  const size_t head_start",
+    "  auto* spare = reinterpret_cast<uint4*>(v_tile + kTileKeys * kHeadDim) + threadIdx.x;\n  const size_t head_start",
+    "(kBlockRows + 2 * kTileKeys)",
+    "(kBlockRows + 4 * kTileKeys)",
+)
 COPIES_BESIDE_ONE_MMA = changed(
     SOLUTIONS[6], "  cp_async_commit();\n", "  cp_async_commit();" + IDLE_MMAS.format(1) + "cp_async_wait<0>();\n"
 )
@@ -179,7 +190,8 @@ FAKES = {
     "5: padding": Wrong(
         0, ["no room for padding"], changed(STARTERS[5], "row * kHeadDim + col;", "row * (kHeadDim + 8) + col;")
     ),
-    "6: a copy for show": Wrong(0, ["Tiles that arrive while MMAs run, of a block's 8: 0"], IDLE_COPY),
+    "6: a copy for show": Wrong(0, ["copied while no product runs: 8 (at most 5)"], IDLE_COPY),
+    "6: real bytes copied for show": Wrong(0, ["copied while no product runs: 8 (at most 5)"], SPARE_TILES),
     "6: an MMA for show": Wrong(0, ["with a copy in flight: 0"], COPIES_BESIDE_ONE_MMA),
     "7: as large as it gets": Wrong(
         0,
@@ -205,6 +217,7 @@ FAKES = {
     "10: no pipeline at all": Wrong(0, ["must not wait for each other at a barrier of the block"], STEPS[8]),
     "11: MMAs on zeros": Wrong(6, ["Q Kᵀ does not come from the tensor cores"], SCALAR_SCORES),
     "11: a copy for show": Wrong(9, ["Percent of the bytes that arrive while MMAs run: 0"], IDLE_COPY),
+    "11: real bytes copied for show": Wrong(9, ["arrive while MMAs run: 46.2"], SPARE_TILES),
     "11: an MMA for show": Wrong(9, ["a whole product should run"], COPIES_BESIDE_ONE_MMA),
     "11: S in a variable": Wrong(
         0,

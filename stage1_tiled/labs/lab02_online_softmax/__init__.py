@@ -41,10 +41,10 @@ def likely_cause(result: Result) -> str:
     if not wrong.is_finite:
         return "something overflowed when m moved. m must never fall, and the factor for the old terms is at most 1."
     if wrong.o[0] > 1.01:
-        return "l follows m when it rises, but O still holds terms on the old m."
+        return "when m rises, l is rescaled but O is not."
     if wrong.o[0] < 0.99:
-        return "O follows m when it rises, but l still holds terms on the old m."
-    return "when m rises, the terms that are already in l and O are on the old m, and must be brought to the new one."
+        return "when m rises, O is rescaled but l is not."
+    return "the terms that are already in l and O were computed with the old m. When m rises, rescale both."
 
 
 LAB = Lab(

@@ -37,7 +37,7 @@ def require_scores(
     if wrong is not None:
         row, key = wrong // 64 // 16 * 16, wrong % 64 // 16 * 16
         shown = matrix(s, 64, range(row, row + 16), range(key, key + 16))
-        raise Failure(f"With {about}. Your S has these, with the keys across:", *shown, f"Likely cause: {cause(s)}")
+        raise Failure(f"With {about}, your S is (a column for each key):", *shown, f"Likely cause: {cause(s)}")
 
 
 def wrong_keys(s: list[float]) -> str:
@@ -82,7 +82,7 @@ def likely_cause(result: Result) -> str:
         return "each lane gives ldmatrix the start of a row of 8 elements, so its column is a multiple of 8."
     if result.wrong and result.problem.signless:
         return "S does not come from your MMAs. When their results change, S does not change with them."
-    return "S is right in the first 32 columns, but not in all. Do your loops depend on kHeadDim?" * bool(result.wrong)
+    return "the columns of Q and K after the first 32 go wrong. Do your loops run up to kHeadDim?" * bool(result.wrong)
 
 
 BY_MMA = (scores_are_right, NORMAL, replace(NORMAL, seq=64, dim=128), SIGNLESS)
@@ -105,7 +105,7 @@ LAB = Lab(
             "Nothing is read twice",
             2,
             *BY_MMA,
-            counted(NORMAL, MMAS, reads(40, "Q has 8 blocks of 16 × 16 and K has 16. Keep one while others pass it.")),
+            counted(NORMAL, MMAS, reads(40, "Q has 8 blocks of 16 × 16 and K has 16. Load each block only once.")),
         ),
     ),
     likely_cause=likely_cause,

@@ -41,7 +41,7 @@ def likely_cause(result: Result) -> str:
 
 
 SAME_BANKS = "the same chunk of eight neighbouring rows is still in the same four banks."
-EIGHT_PLACES = "one chunk of any eight rows must lie at eight different places in a row of 128 bytes."
+EIGHT_PLACES = "the same chunk of eight neighbouring rows must lie in eight different groups of banks."
 
 LAB = Lab(
     number=5,

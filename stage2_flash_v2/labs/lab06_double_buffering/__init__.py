@@ -9,22 +9,24 @@ RAGGED = Problem("a last tile that is not full", seq=150, causal=True)
 THREADS, READS_OF_V = 128 * BLOCKS, 16  # of a thread for a tile; the other product has more
 
 
-def hidden_tiles(least: int, hint: str) -> Limit:
-    def of_a_block(result: Result) -> float:
-        return result.counts["overlapped_copy_bytes"] / TILE_BYTES / BLOCKS
+def exposed_tiles(most: int, hint: str) -> Limit:
+    """It counts the copies that do not overlap, so that more copies, made only for show, cannot help."""
 
-    return Limit(f"Tiles that arrive while MMAs run, of a block's {2 * TILES}", of_a_block, hint, least=least)
+    def of_a_block(result: Result) -> float:
+        exposed = result.counts["bytes_read"] - NORMAL.tensor_bytes - result.counts["overlapped_copy_bytes"]  # less Q
+        return max(exposed, 0) / TILE_BYTES / BLOCKS
+
+    label = f"Of a block's {2 * TILES} tiles of K and V, those that are copied while no product runs"
+    return Limit(label, of_a_block, hint, most=most)
 
 
 MMAS = Limit(
     "MMAs", "mmas", "the products must stay as they are.", least=512 * TILES * BLOCKS, most=512 * TILES * BLOCKS
 )
-WAITED_FOR = (
-    "the result is right, but each copy ends before a product has run. Put a product between a cp_async and its wait."
-)
-ONE_BARE = "a product still runs with no copy beside it. Which buffer does it leave free, and for which tile?"
+WAITED_FOR = "no product runs while a tile is copied. Put a product between a cp_async() and its wait."
+ONE_BARE = "a product runs with no copy in flight. Which buffer is free during it, and which tile goes there next?"
 SOME_HIDDEN = (
-    hidden_tiles(TILES - 1, WAITED_FOR),
+    exposed_tiles(TILES + 1, WAITED_FOR),
     Limit(
         "A thread's reads of shared memory with a copy in flight",
         lambda result: result.counts["overlapped_reads"] / THREADS,
@@ -34,7 +36,7 @@ SOME_HIDDEN = (
     MMAS,
 )
 ALL_HIDDEN = (
-    hidden_tiles(2 * TILES - 2, ONE_BARE),
+    exposed_tiles(2, ONE_BARE),
     Limit(
         "A thread's reads of shared memory with no copy in flight",
         lambda result: result.counts["exposed_reads"] / THREADS,
@@ -46,7 +48,7 @@ ALL_HIDDEN = (
 BARRIERS = Limit(
     "Barriers of a warp",
     lambda result: result.counts["barriers"] / 4 / BLOCKS,
-    "two for a tile are enough: one barrier can say both that a copy is here and that a buffer is free.",
+    "two for a tile are enough: one barrier can say that one buffer is full and that the other is free.",
     most=1 + 2 * TILES,
 )
 BYTES = Limit("Bytes read", "bytes_read", "a tile is copied twice.", most=(1 + 2 * BLOCKS) * NORMAL.tensor_bytes)
@@ -54,19 +56,17 @@ BYTES = Limit("Bytes read", "bytes_read", "a tile is copied twice.", most=(1 + 2
 
 def likely_cause(result: Result) -> str:
     if "before anyone has waited" in result.error:
-        return "a buffer is used while its copy is still in flight. cp_async_wait() waits only for committed copies."
+        return "a buffer is used while its copy is in flight. It needs cp_async_commit(), and then cp_async_wait()."
     if "race" in result.error:
         return (
-            "a copy starts into a buffer that another warp may still be reading, or that another copy is filling. Or a "
-            "wait has no barrier after it, and so covers only the thread's own copies."
+            "a barrier is missing, in one of two places. One must come before a copy, because another warp may still "
+            "be reading that buffer. One must come after cp_async_wait(), which waits only for the thread's own copies."
         )
     if "unwritten" in result.error or (result.wrong and not result.wrong.is_finite):
         return "a product reads a buffer that nothing has filled yet. Who copies the first tile?"
     if "out of range" in result.error:
         return "a copy reads past the last key. cp_async() has an argument for that."
-    return "a buffer holds another tile than the product needs. Which first key is it fetched with?" * bool(
-        result.wrong
-    )
+    return "a buffer holds the wrong tile. Check the first key that each load_tile() gets." * bool(result.wrong)
 
 
 LAB = Lab(
@@ -77,8 +77,8 @@ LAB = Lab(
     answer_in=range(5, 11),
     tasks=(
         task("One copy runs beside a product", 4, ONE_TILE, counted(NORMAL, *SOME_HIDDEN), RAGGED),
-        task("Both do", 4, ONE_TILE, counted(NORMAL, *ALL_HIDDEN), RAGGED),
-        task("With no needless barriers or bytes", 2, ONE_TILE, counted(NORMAL, *ALL_HIDDEN, BARRIERS, BYTES), RAGGED),
+        task("A copy runs beside each product", 4, ONE_TILE, counted(NORMAL, *ALL_HIDDEN), RAGGED),
+        task("No needless barriers or bytes", 2, ONE_TILE, counted(NORMAL, *ALL_HIDDEN, BARRIERS, BYTES), RAGGED),
     ),
     likely_cause=likely_cause,
     tile=(128, 64),

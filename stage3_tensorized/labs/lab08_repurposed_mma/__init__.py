@@ -13,7 +13,7 @@ NOT_FROM_MMA = "the result does not come from your MMA. When the MMA's result ch
 def require(result: Result, due: Sequence[float], cause: str) -> None:
     if result.out != due:
         shown = matrix(result.out, 8, range(16), range(8))
-        raise Failure(f"With {result.problem.about}. Your result is:", *shown, f"Likely cause: {cause}")
+        raise Failure(f"With {result.problem.about}, your result is:", *shown, f"Likely cause: {cause}")
 
 
 def instructions(mmas: int, hint: str) -> tuple[Limit, Limit]:
