@@ -165,6 +165,10 @@ class Page(InAFolder):
         self.assertEqual(self.texts("#shared-grid .outside"), ["15"])
         self.assertEqual(self.texts(".lanes .bad"), ["15scores[16][0]"])
 
+    def test_a_wrong_result_opens_on_the_first_mma_and_not_on_a_conflict(self):
+        self.open(changed(STEPS[3], "ldmatrix(b, ", "ldmatrix_trans(b, "), "--seq=64", status=1)
+        self.assertIn("mma_m16n8k16(s[", self.find("#source .chosen").text)
+
     def test_a_deadlock_shows_the_phase_in_which_nobody_arrives(self):
         self.open(changed(STEPS[9], "mbarrier_arrive(&shared.k_empty[slot(tile)])", "(void)0"), status=1)
         self.click_line("mbarrier_wait(&empty")

@@ -183,7 +183,8 @@ function showBlock(block, first) {
   drawSource(block);
 
   const worst = all.reduce((most, i) => (i.passes.conflicts > most.passes.conflicts ? i : most), all[0]);
-  const telling = (TRACE.passed ? undefined : all.find((i) => i.hasNan())) ??
+  const suspect = () => all.find((i) => i.hasNan()) ?? all.find((i) => categoryOf(i) === "product");
+  const telling = (TRACE.passed ? undefined : suspect()) ??
     (worst?.passes.conflicts ? worst : all.find((i) => ["ldmatrix", "wgmma"].includes(i.action)));
   const opening = first ?? block.fault ??
     (block.json.finding ? undefined : telling ?? all.find((i) => i.footprint().length > 0) ?? all[0]);
