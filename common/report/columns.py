@@ -92,7 +92,6 @@ COLUMNS = {
     "interval": Column("Vector interval", "vector_interval", "{:.1%}".format),
     "cycles": Column("Cycles a tile", "cycles_per_tile", "{:,.0f}".format),
     "bare-cycles": Column("Without the softmax", "cycles_per_tile_without_softmax", "{:,.0f}".format),
-    "softmax-share": Column("Softmax's share of a warp", "softmax_share", "{:.0%}".format),
     "cost": Column("Cost of measuring", "instrumentation_cost", "{:+.1%}".format),
     "fallback": Column("Fallback", "fallback_share", "{:.1%}".format),
 }
@@ -113,16 +112,15 @@ class Table:
 def kernel_table(
     rows: Sequence[Row], names: Sequence[str], title: str = "", known: dict[str, Column] = COLUMNS
 ) -> Table:
-    """Besides the `known` columns there are `gain`, over the line above, and `speedup`, over the first."""
+    """Besides the `known` columns there is `gain`, over the line above."""
 
     def cell(name: str, i: int) -> str:
-        if name in known:
+        if name != "gain":
             return known[name].of(rows[i])
         before = [row for row in rows[:i] if row.tflops]
-        return speedup_text(speedups(rows[i], before[-1 if name == "gain" else 0])) if before and rows[i].tflops else ""
+        return speedup_text(speedups(rows[i], before[-1])) if before and rows[i].tflops else ""
 
-    titles = {"gain": "Over the row above", "speedup": "Over the first"}
-    heads = ["Kernel", *(titles.get(name) or known[name].title for name in names)]
+    heads = ["Kernel", *("Over the row above" if name == "gain" else known[name].title for name in names)]
     return Table(heads, [[Name(row.label), *(cell(name, i) for name in names)] for i, row in enumerate(rows)], title)
 
 

@@ -13,15 +13,7 @@ from .schema import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
 
 SCHEMA = 1
 MOST_LISTED = 20
-PEER_TABLES = [
-    "grid",
-    "long",
-    "host",
-    "window",
-    "packed",
-    "dropout",
-    "decode",
-]  # the rest, on other inputs, are "others"
+PEER_TABLES = ["grid", "long", "host", "window", "packed", "dropout", "decode"]  # the rest are "others"
 
 
 @dataclass

@@ -98,7 +98,6 @@ class Entry:
     cycles_per_tile: Amount | None = None
     cycles_per_tile_without_softmax: Amount | None = None
     vector_interval: float | None = None
-    softmax_share: Amount | None = None
     timeline: list[Span] = field(default_factory=list)
     fallback_share: Amount | None = None
 

@@ -26,6 +26,13 @@ class Ranking(ScratchTest):
         self.assertTrue(t4.title.startswith(made_up.T4))
         self.assertEqual([line[:2] for line in t4.lines], [["1", files[3]]])
 
+    def test_a_step_that_the_card_cannot_run_is_not_beaten(self):
+        t4 = raced(500, made_up.T4)
+        wgmma = next(kernel for kernel in t4["kernels"] if kernel["name"] == "08_wgmma")
+        wgmma.update(check="skipped", seconds=None, tflops=None)
+        (table,) = ranking.tables(self.pool(t4, raced(60, made_up.T4)))
+        self.assertEqual([line[3] for line in table.lines], ["05_async", "–"])
+
     def test_one_file_or_the_steps_alone_have_no_ranking(self):
         for documents in ([raced(50)], [made_up.steps(), made_up.steps(gpu=made_up.T4)]):
             self.assertEqual([*ranking.tables(self.pool(*documents))], [])
