@@ -104,7 +104,7 @@ def check(
             with ThreadPoolExecutor() as pool:
                 objections, *_ = pool.map(work.compile, backends)
         except CompileError as error:
-            marks.fail_all(numbers, "It does not compile:", short_paths(str(error)))
+            marks.give_all("failed", numbers, "It does not compile:", short_paths(str(error)))
             return marks
 
         @cache

@@ -8,7 +8,7 @@ from grader.rubric import Lab, Limit, Problem, Result, WrongRow
 # For an error that the lab itself has nothing to say about, by the words in it.
 CAUSES = {
     "hang:": "a loop whose condition never changes, or a wait for something that never comes.",
-    "crash:": "an index outside a thread's own array.",
+    "crash:": "an index outside a thread's own array, or an assert that has failed.",
     "illegal memory access": "an address outside Q, K, V or O, or outside the block's shared memory.",
     "partial collective:": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",
     "deadlock:": "a shuffle, vote or barrier in a branch or a loop that not all threads take alike.",

@@ -31,7 +31,7 @@ def mark_one(lab: Lab, sources: list[Path], seed: int) -> Marked:
     with tempfile.TemporaryDirectory(prefix="flashladder-submission-") as scratch:
         submission = open_submission(lab, sources, Path(scratch))
         marks, found = Marks(lab, seed), False
-        marks.fail_all(range(1, len(lab.tasks) + 1))
+        marks.give_all("not marked", range(1, len(lab.tasks) + 1))
         try:
             if submission.work:
                 marks, found = check(submission.work, "emulator", seed, quick=True), True

@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 from grader.rubric import Lab, Result, Task
 
+Status = Literal["passed", "failed", "not marked"]
+
 
 @dataclass
 class Mark:
     number: int
     task: Task
-    status: Literal["passed", "failed", "not marked"]
+    status: Status
     lines: list[str] = field(default_factory=list)
     printed: list[str] = field(default_factory=list)  # by the student's code
     last_run: tuple[Result, list[float] | None] | None = None  # as in Bench: the run that a debugger should repeat
@@ -52,8 +54,8 @@ class Marks:
     def heading(self) -> str:
         return f"Lab {self.lab.number}: {self.lab.title}. Checked on {self.machine} with --seed {self.seed}."
 
-    def fail_all(self, numbers: Iterable[int], *notes: str) -> None:
-        self.tasks = [Mark(number, self.lab.tasks[number - 1], "failed") for number in numbers]
+    def give_all(self, status: Status, numbers: Iterable[int], *notes: str) -> None:
+        self.tasks = [Mark(number, self.lab.tasks[number - 1], status) for number in numbers]
         self.notes += notes
 
     def text(self) -> str:
@@ -61,7 +63,8 @@ class Marks:
         met: set[str] = set()  # limits that tasks share are shown once
         for mark in self.tasks:
             lines.append(f"{mark.points:>2}/{mark.task.points:<2} Task {mark.number} {mark.status}: {mark.task.name}")
-            shown = ["As above."] if mark.status == "failed" and mark.lines and mark.lines == before else mark.lines
+            repeats = mark.status == "failed" and mark.lines and mark.lines == before
+            shown = ["It fails for the same reason as the task above."] if repeats else mark.lines
             lines += map(indented, [*mark.printed, *(line for line in shown if line not in met)])
             met.update(mark.lines if mark.status == "passed" else ())
             before = mark.lines

@@ -16,7 +16,7 @@ from grader.sources import solution, starter
 
 DOCS = ("labs", "own-kernel", "trace", "emulator", "glossary", "accuracy", "setup", "troubleshooting")
 COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
-INSTRUCTORS = re.compile(r"\./run (lab (handout|solution|gradescope)|report .*--docs)")
+INSTRUCTORS = re.compile(r"\./run (lab (handout|gradescope)|report .*--docs)")
 ABSENT = "(not in this hand-out)"
 PICTURED_STEPS = {"figures/trace.png": "stage2_flash_v2/05_async.cu"}  # whose code can be read in the picture
 
@@ -43,7 +43,7 @@ def can_run(line: str, files: set[str]) -> bool:
         arguments = words[words.index("./run") + 1 :]
         if (arguments and arguments[0] not in COMMANDS) or INSTRUCTORS.search(line):
             return False
-        if arguments == ["report"] or (arguments[:1] == ["steps"] and ".cu" not in line):
+        if arguments == ["report"] or (arguments[:1] == ["steps"] and not re.search(r"\.cu|--help", line)):
             return False  # these would measure the library, or all ten steps
     elif words and re.match(r"build[^/]*/|cmake|ctest|\.ci/|compute-sanitizer", words[0]):
         return False
@@ -88,7 +88,7 @@ def for_students(page: str, text: str, withheld: list[Lab], files: set[str]) -> 
         target = beside(page, match[2])
         if target in files or f"{target}/README.md" in files:
             return match[0]
-        return f"{match[1]} {ABSENT}" if match[1].endswith(".md") else match[1]
+        return f"{match[1]} {ABSENT}" if match[1].endswith((".md", ".cu")) else match[1]
 
     return LINK.sub(link, INLINE_COMMAND.sub(command, BLOCK.sub(block, text)))
 

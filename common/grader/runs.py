@@ -99,7 +99,7 @@ class Backend:
         elif ended.status < 0:
             error = f"crash: {signal.strsignal(-ended.status)}"
         elif ended.status != 0 or not reply.exists():
-            error = f"crash: the program ended early, with status {ended.status}"
+            error = f"the program ended early, with status {ended.status}"
         else:
             return json.loads(reply.read_bytes()), ended.output
         return {"error": error}, ended.output

@@ -86,26 +86,32 @@ def plain(text: bytes) -> str:
     return text.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
 
 
-def is_for_another_lab(lab: Lab, name: str, text: str) -> bool:
-    said = re.match(r"(?:// Lab|# Answers for lab) (\d+)", text) or re.search(r"\blab ?(\d+)/[^/]*$", name)
-    return said is not None and int(said[1]) != lab.number
+def lab_by_folder(name: str) -> int | None:
+    said = re.search(r"\blab ?(\d+)/[^/]*$", name)
+    return int(said[1]) if said else None
+
+
+def lab_by_heading(text: str) -> int | None:
+    said = re.match(r"(?:// Lab|# Answers for lab) (\d+)", text)
+    return int(said[1]) if said else None
 
 
 def choose_kernel(lab: Lab, files: dict[str, bytes], notes: list[str]) -> str | None:
-    """Never guesses between two files that could both be the answer."""
+    """Never guesses between two files that could both be the answer. A kernel may have grown from another lab's."""
     kernels = {
         name: plain(text)
         for name, text in files.items()
         if name.lower().endswith(".cu") or (not WRITTEN.search(name) and re.search(rb"void\s+attention\s*\(", text))
         if not name.lower().endswith(".md")
     }
-    if others := [name for name, text in kernels.items() if is_for_another_lab(lab, name, text)]:
+    if others := [name for name in kernels if lab_by_folder(name) not in (None, lab.number)]:
         notes.append(f"For another lab: {', '.join(others)}.")
     kernels = {name: text for name, text in kernels.items() if name not in others}
     for is_better in (
+        lambda name: (lab_by_folder(name) or lab_by_heading(plain(files[name]))) in (None, lab.number),
         lambda name: plain(files[name]) != starter(lab).strip(),
         lambda name: PurePosixPath(name).name == ANSWER,
-        lambda name: PurePosixPath(name).parent.name == f"lab{lab.number}",
+        lambda name: lab_by_folder(name) == lab.number,
     ):
         if len({*kernels.values()}) > 1 and (better := {name: kernels[name] for name in filter(is_better, kernels)}):
             notes.append(f"Passed over: {', '.join(n for n in kernels if n not in better)}." * (better != kernels))
@@ -118,6 +124,8 @@ def choose_kernel(lab: Lab, files: dict[str, bytes], notes: list[str]) -> str | 
         return None
     chosen = next(iter(kernels))
     notes.append(f"Marked {chosen}." * (chosen != ANSWER))
+    if (other := lab_by_heading(kernels[chosen])) not in (None, lab.number):
+        notes.append(f"Its first line says that it is for lab {other}.")
     return chosen
 
 
@@ -140,8 +148,8 @@ def open_submission(lab: Lab, sources: list[Path], scratch: Path) -> Submission:
     files = {file.relative_to(scratch).as_posix(): file.read_bytes() for file in paths}
 
     written = (plain(text) for name, text in files.items() if WRITTEN.search(name))
-    answered = (text for text in written if text != questions_of(lab).strip() and not is_for_another_lab(lab, "", text))
-    found.written = "\n\n".join(dict.fromkeys(answered))
+    this_labs = dict.fromkeys(text for text in written if lab_by_heading(text) in (None, lab.number))
+    found.written = "\n\n".join(text for text in this_labs if text != questions_of(lab).strip())
 
     old = [*old_folders(lab, scratch)]
     if len(old) > 1:

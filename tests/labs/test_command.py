@@ -89,6 +89,8 @@ class Requests(LabTest):
             with self.subTest(record):
                 (folder / "lab.json").write_text(record)
                 self.assert_refused(words, "check", 1, "--dir", folder)
+        (folder / "lab.json").write_text('{"format": 1, "lab": 11}')
+        self.assert_refused("damaged", "check", 11, "--dir", folder)
 
     def test_a_lab_that_neither_the_card_nor_an_emulator_can_run(self):
         t4, folder = pretend_gpu.environment(self.new_folder(), 75), self.started(10)
@@ -110,6 +112,8 @@ class Results(LabTest):
         crashing = changed(SOLUTIONS[1], "cudaFree(s);", 'printf("my last words\\n"); abort();')
         checked = check(1, self.started(1, crashing), "--task", 1)
         self.assertRegex(checked.text, "my last words .* crash: Abort")
+        checked = check(1, self.started(1, changed(SOLUTIONS[1], "cudaFree(s);", "exit(3);")), "--task", 1)
+        self.assertIn("the program ended early, with status 3 To see", checked.text)  # and no guess at a cause
 
     def test_no_other_file_of_the_folder_counts(self):
         folder = self.started(1, '#include "mine.cuh"\n')

@@ -110,6 +110,9 @@ class HandOut(LabTest):
         self.assertIn("because this hand-out lacks step 04.", pages["stage2_flash_v2/README.md"])
         self.assertIn("`diff` of steps 05 and 07 (this hand-out lacks steps", pages["stage3_tensorized/README.md"])
         self.assertIn("commands.md (not in this hand-out)", pages["docs/own-kernel.md"])
+        self.assertIn("04_swizzle.cu (not in this hand-out)", pages["stage2_flash_v2/README.md"])
+        self.assertIn("`./run steps --help`", pages["docs/own-kernel.md"])
+        self.assertIn("`./run lab solution N`", pages["docs/labs.md"])
         for name, text in pages.items():
             self.assertNotRegex(text, r"`(diff|lab|steps|trace|report)` \(not in", name)
             self.assertNotRegex(text, r":\n+#+ ", f"{name} announces something that is left out")

@@ -46,6 +46,9 @@ CLASS = {
         "10",
         "For another lab: a/lab2/attention.cu. Passed over: z/attention.cu.",
     ),
+    "continued": ({"continued/attention.cu": RIGHT.replace("Lab 1", "Lab 2", 1)}, "10", "says that it is for lab 2"),
+    "beside": ({"beside/mine.cu": SEVEN, "beside/attention.cu": STARTERS[2]}, "7", "Passed over: attention.cu."),
+    "elsewhere": ({"elsewhere/lab2/attention.cu": RIGHT}, "", "For another lab: lab2/attention.cu."),
     "zipped": (
         {"zipped.zip": zipped({"in.zip": zipped({"lab1\\attention.cu": RIGHT, "__MACOSX/._attention.cu": "\0"})})},
         "10",
@@ -74,7 +77,8 @@ class Marking(LabTest):
         before, here = contents(folder), folder.parent
         done = lab("mark", 1, folder, "--seed", 5, cwd=here)
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertIn("Marked 8 of 13 with --seed 5. Not marked: damaged, huge, missing, spoiling, two.", done.stdout)
+        unmarked = "damaged, elsewhere, huge, missing, spoiling, two"
+        self.assertIn(f"Marked 10 of 16 with --seed 5. Not marked: {unmarked}.", done.stdout)
         self.assertEqual(contents(folder), before)
 
         rows = {
@@ -89,9 +93,9 @@ class Marking(LabTest):
         answers = (here / "marks-answers.md").read_text(encoding="utf-8")
         self.assertIn("## plain\n\n> 1. From 84.1 on.\n", answers)
         self.assertIn("## loose\n\n> The mean would not do.\n", answers)
-        self.assertRegex(
-            (here / "marks-feedback.txt").read_text(encoding="utf-8"), r"==== hanging\n[^=]*hang: it did not end"
-        )
+        feedback = (here / "marks-feedback.txt").read_text(encoding="utf-8")
+        self.assertRegex(feedback, r"==== hanging\n[^=]*hang: it did not end")
+        self.assertRegex(feedback, r"==== missing\n[^=]*0 of 10 points, with 10 not marked")
 
     def test_one_upload_for_gradescope(self):
         for name, score in (("nested", 10), ("two", 0)):

@@ -10,7 +10,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from grader import ROOT
+from grader import ROOT, Refusal
 from grader.format_1.rubrics import OWN_FILES, rubric_of
 from grader.process import execute
 from grader.rubric import Lab
@@ -23,6 +23,8 @@ SHOWN_LINES = 20
 
 class OldFolder:
     def __init__(self, lab: Lab, path: Path) -> None:
+        if lab.number not in OWN_FILES:
+            raise Refusal(f"{path / 'lab.json'} is damaged: lab {lab.number} has no format 1")
         self.lab, self.path = rubric_of(lab), path.resolve()
 
     def compile(self, backend: Backend) -> list[str]:

@@ -42,7 +42,6 @@ json record(const std::vector<double>& numbers) {
 
 json record(const emulation::Counts& counts) {
   return {{"bytes_read", counts.global_bytes_read},
-          {"bytes_written", counts.global_bytes_written},
           {"allocated_bytes", counts.allocated_bytes},
           {"overlapped_copy_bytes", counts.overlapped_copy_bytes},
           {"shared_accesses", counts.shared_accesses},
