@@ -112,15 +112,16 @@ class Table:
 def kernel_table(
     rows: Sequence[Row], names: Sequence[str], title: str = "", known: dict[str, Column] = COLUMNS
 ) -> Table:
-    """Besides the `known` columns there is `gain`, over the line above."""
+    """Besides the `known` columns there are `gain`, over the line above, and `speedup`, over the first."""
 
     def cell(name: str, i: int) -> str:
-        if name != "gain":
+        if name in known:
             return known[name].of(rows[i])
         before = [row for row in rows[:i] if row.tflops]
-        return speedup_text(speedups(rows[i], before[-1])) if before and rows[i].tflops else ""
+        return speedup_text(speedups(rows[i], before[-1 if name == "gain" else 0])) if before and rows[i].tflops else ""
 
-    heads = ["Kernel", *("Over the row above" if name == "gain" else known[name].title for name in names)]
+    titles = {"gain": "Over the row above", "speedup": "Over the first"}
+    heads = ["Kernel", *(titles.get(name) or known[name].title for name in names)]
     return Table(heads, [[Name(row.label), *(cell(name, i) for name in names)] for i, row in enumerate(rows)], title)
 
 
