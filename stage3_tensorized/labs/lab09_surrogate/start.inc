@@ -17,7 +17,7 @@ __device__ bool serves_rows(float surrogate, float lane_max) {
   return true;  // TODO 2
 }
 
-/// The online softmax for one strip: turns a tile of S into P, and brings O and the row sums to the new reference.
+/// The online softmax for one strip: turns a tile of S into P, and brings O and the row sums to the new shift.
 template <int kHeadDim>
 __device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys / 8][4], float (&o)[kHeadDim / 8][4],
                         float (&row_max)[2], float (&row_sum)[2]) {
