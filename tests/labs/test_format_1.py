@@ -81,6 +81,22 @@ class Format1(LabTest):
             checked.text,
         )
 
+    def test_copies_of_zeros_fail_lab_6(self):
+        folder = self.solved(6)
+        self.edit(
+            folder / "kernel.cuh",
+            "(v_tile, head.v, first_key);",
+            "(v_tile, head.v, head.v.rows);",
+            "(k_tile, head.k, first_key + Tiles::kKeys);",
+            "(v_tile, head.v, first_key); wait_for_prefetches();"
+            "prefetch<Tiles::kThreads>(k_tile, head.k, head.k.rows);",
+            "every warp is done with V\n",
+            "\nprefetch<Tiles::kThreads>(k_tile, head.k, first_key + Tiles::kKeys); wait_for_prefetches();\n",
+        )
+        checked = check(6, folder)
+        self.assertEqual(checked.score, 0)
+        self.assertIn("Tiles that arrive while MMAs run: 0 (at least 7)", checked.text)
+
     def test_an_addend_that_is_not_exchanged_fails_lab_8(self):
         folder = self.solved(8)
         self.edit(folder / "repurposed_mma.cuh", "exchanged(addend)", "addend")

@@ -94,14 +94,22 @@ def lab_5() -> list[Task]:
 
 
 def lab_6() -> list[Task]:
+    def overlapped_tiles(least: int) -> Limit:
+        return limit("Tiles that arrive while MMAs run", lambda counts: counts["overlapped_copy_bytes"] / 8192, least)
+
     long = replace(NORMAL, seq=512)
     some = limit("A thread's reads with a copy in flight", lambda counts: counts["overlapped_reads"] / 128, least=112)
     both = limit("A thread's reads with no copy in flight", lambda counts: counts["exposed_reads"] / 128, most=16)
     thrift = (at_most("Barriers", "barriers", 68), at_most("Bytes read", "bytes_read", 147_456))
     return [
-        task("One copy runs beside a product", 4, ONE_TILE, counted(long, some)),
-        task("Both do", 4, ONE_TILE, counted(long, both)),
-        task("With no more barriers or bytes than before", 2, ONE_TILE, counted(long, both, *thrift)),
+        task("One copy runs beside a product", 4, ONE_TILE, counted(long, some, overlapped_tiles(7))),
+        task("Both do", 4, ONE_TILE, counted(long, both, overlapped_tiles(14))),
+        task(
+            "With no more barriers or bytes than before",
+            2,
+            ONE_TILE,
+            counted(long, both, overlapped_tiles(14), *thrift),
+        ),
     ]
 
 
