@@ -71,6 +71,12 @@ def test_each_layer_is_checked_and_saved_as_the_model_has_it(cpu, tmp_path, kind
     assert saved.get("key_start", torch.empty(0)).flatten().tolist() == key_start
 
 
+def test_with_no_kernel_the_file_has_the_stock_model(folder, cpu, tmp_path):
+    assert run(folder, cpu, "--kernel", "--json", tmp_path / "r.json") == 0
+    results = json.loads((tmp_path / "r.json").read_text())
+    assert results["kernels"] == [] and results["stock_perplexity"] > 1
+
+
 def test_a_model_that_is_not_causal_is_refused(cpu, tmp_path, capsys):
     assert run(save_model(tmp_path, "bert"), cpu, "--kernel", "stage2") == 2
     assert "not a causal language model" in capsys.readouterr().err

@@ -66,11 +66,11 @@ def run(options: Namespace) -> bool:
     machine = _harness.machine_text(True) if device.type == "cuda" else "Emulator"
     say(f"{machine}\nPyTorch {torch.__version__}, {options.model}, {model.tokens} tokens, {options.dtype}")
     _save_layers(model, options)
-    if not chosen:
+    if not chosen and options.json is None:
         return True
 
     comparisons = []
-    for kernel in [None, *chosen]:
+    for kernel in [None, *chosen] if chosen else []:
         progress(f"running {kernel.name if kernel else 'pytorch'}")
         comparisons.append(model.compare(kernel))
     _print(model, comparisons)
