@@ -18,6 +18,7 @@ from grader.rubric import Lab
 from grader.submissions import ARCHIVE, open_submission
 
 LOOSE_ENDING = re.compile(r"([ _-]*(attention|answers?)(-\d+)?)?(\.cu)?\.\w+$", re.IGNORECASE)
+FROM_CANVAS = re.compile(r"([^_]+)(?:_LATE)?(_\d{3,})_\d{3,}_.+", re.IGNORECASE)  # name_student_upload_file
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def students_in(folder: Path) -> dict[str, list[Path]]:
     students: dict[str, list[Path]] = {}
     for entry in entries:
         name = entry.name if entry.is_dir() else ARCHIVE.sub("", entry.name)
-        if entry.is_file() and name == entry.name:
+        if entry.is_file() and (canvas := FROM_CANVAS.fullmatch(entry.name)):
+            name = canvas[1] + canvas[2]
+        elif entry.is_file() and name == entry.name:
             name = LOOSE_ENDING.sub("", entry.name) or entry.name
         students.setdefault(name, []).append(entry)
     if not students:

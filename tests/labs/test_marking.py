@@ -37,6 +37,7 @@ CLASS = {
     "missing": ({"missing/notes.pdf": "%PDF"}, "", "there is no attention.cu"),
     "misnamed": ({"misnamed/Lab 1 (final).cu.txt": RIGHT}, "10", "Marked Lab 1 (final).cu.txt"),
     "loose": ({"loose_attention.cu": RIGHT, "loose_answers.txt": "The mean would not do."}, "10", ""),
+    "kim_714": ({"kim_LATE_714_9003_attention-1.cu": RIGHT, "kim_LATE_714_9004_answers.md": "No."}, "10", ""),
     "nested": (
         {
             "nested/a/lab1/attention.cu": RIGHT,
@@ -78,7 +79,7 @@ class Marking(LabTest):
         done = lab("mark", 1, folder, "--seed", 5, cwd=here)
         self.assertEqual(done.returncode, 0, done.stderr)
         unmarked = "damaged, elsewhere, huge, missing, spoiling, two"
-        self.assertIn(f"Marked 10 of 16 with --seed 5. Not marked: {unmarked}.", done.stdout)
+        self.assertIn(f"Marked 11 of 17 with --seed 5. Not marked: {unmarked}.", done.stdout)
         self.assertEqual(contents(folder), before)
 
         rows = {
