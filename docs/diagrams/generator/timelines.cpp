@@ -171,7 +171,7 @@ std::string backward_step() {
   svg.text({kOrigin, 22}, "One step of one consumer. The other consumer's products fill the gaps.", kLeft);
   track(svg, 48, "tensor cores",
         {{kProduct, {kBlue, "Sᵀ = K Qᵀ"}},
-         {kProduct, {kBlue, "dPᵀ = V dOᵀ − D"}},
+         {kProduct, {kBlue, "dPᵀ = V dOᵀ"}},
          {kProduct, {kBlue, "dV += Pᵀ dO"}},
          {kProduct, {kPaleBlue, "previous dQ = dS K"}},
          {kProduct, {kBlue, "dK += dSᵀ Q"}}});

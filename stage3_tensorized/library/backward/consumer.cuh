@@ -5,6 +5,7 @@
 // S and dP are computed transposed, so that Pᵀ and dSᵀ are left operands as they stand in the registers.
 #pragma once
 
+#include "../tlp/ping_pong.cuh"
 #include "dq.cuh"
 #include "keys.cuh"
 #include "softmax.cuh"
@@ -24,16 +25,19 @@ class Consumer {
   __device__ Consumer(const Parameters<T, kHeadDim>& in, int warp) : in_(in), at_{warp} {}
 
   __device__ void run() {
+    ping_pong().start();
     for (uint32_t jobs = 0;; ++jobs) {
       rings_.jobs.wait(jobs);
       const Job job = rings_.jobs.read(jobs);
-      if (job.kv_head == kNoMoreJobs) return Outbox::wait_until_empty();
+      if (job.kv_head == kNoMoreJobs) break;
 
       Gradient dk{}, dv{};
       if (job.steps > 0) walk(dk, dv, job);
       store_gradients(in_, rings_.jobs.peek(jobs), at_.warp, dq_.outbox(at_), dk, dv);
       rings_.jobs.release(jobs);
     }
+    Outbox::wait_until_empty();
+    ping_pong().finish();
   }
 
  private:
@@ -53,6 +57,7 @@ class Consumer {
   }
 
   /// The five products, 64 query rows at a time. Each piece of vector work runs beside a product of this consumer.
+  /// The consumers take turns to start their steps, so that one has products running while the other waits.
   ///
   /// The products keep shared memory so busy that any other access takes some 200 cycles. So each number is read long
   /// before it is needed.
@@ -69,22 +74,25 @@ class Consumer {
     for (int row = 0; row < Tiles::kRows; row += kRowsAtOnce) {
       const auto q = rings_.rows[at_.n].q(row), d_o = rings_.rows[at_.n].d_o(row);
       const bool with_dq = kAfterAnother && row + kRowsAtOnce == Tiles::kRows;
-      Scores s, dp = start_of_dp(notes.minus_delta + row / 2);
-      const LseOfColumns lse_log2 = read_lse(notes.lse_log2 + row);
-      k.start_times_transposed(s, q, at_.warp, false);    // Sᵀ = K Qᵀ
-      v.start_times_transposed(dp, d_o, at_.warp, true);  // dPᵀ − D = V dOᵀ − D
+      Scores s, dp;
+      const ColumnNumbers lse_log2 = read_columns(notes.lse_log2 + row);
+      ping_pong().wait_for_turn();
+      k.start_times_transposed(s, q, at_.warp);     // Sᵀ = K Qᵀ
+      v.start_times_transposed(dp, d_o, at_.warp);  // dPᵀ = V dOᵀ
       if (kAfterAnother && row == 0) dq_.send_off(at_);
+      ping_pong().pass_turn();
       if (row == 0) strip = dq_.strip_of(at_, now);
 
       wait_for<1>(s);
       if (any_lane(now.needs_mask != 0)) mask(s, notes.seen + row, at_.warp * kWarpRows, in_.args.c);
       exponentiate(s, lse_log2, in_.args.c);
+      const ColumnNumbers delta = read_columns(notes.delta + row);
       auto p = to_operand<T>(s);
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
 
       if (with_dq) dq_.wait_for_ds(at_);
       wait_for<1>(dp);
-      auto ds = score_gradients<T>(s, dp);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+      auto ds = score_gradients<T>(s, dp, delta);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
       DqPatch dq;
       if (with_dq) dq_.start(at_, dq);        // dQ = dS K, for the previous step
       start_accumulate_pv<false>(dk, ds, q);  // dK += dSᵀ Q
@@ -109,8 +117,12 @@ class Consumer {
       store(rings_.k[at_.keys](key, col), Chunk<T>{});
       store(rings_.v[at_.keys](key, col), Chunk<T>{});
     }
-    fence_async_proxy();                                  // wgmma reads these stores,
-    barrier_sync(1 + at_.consumer(), kWarpgroupThreads);  // and those of the other warps
+    fence_async_proxy();           // wgmma reads these stores,
+    ping_pong().sync_warpgroup();  // and those of the other warps
+  }
+
+  [[nodiscard]] __device__ tlp::PingPong<kConsumers> ping_pong() const {
+    return tlp::PingPong<kConsumers>(at_.consumer());
   }
 
   const Parameters<T, kHeadDim>& in_;

@@ -13,10 +13,8 @@ class KeysInSharedMemory {
  public:
   __device__ KeysInSharedMemory(SwizzledTile<T, kKeys, 128> tile, int /*warp*/) : tile_(tile) {}
 
-  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 128> rows, int warp,
-                                         bool accumulate) const {
-    if (accumulate) tlp::pin_all(result);
-    tlp::start_q_times_kt(result, tile_, warp >= kWarpgroupWarps ? kWarpgroupRows : 0, rows, accumulate);
+  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 128> rows, int warp) const {
+    tlp::start_q_times_kt(result, tile_, warp >= kWarpgroupWarps ? kWarpgroupRows : 0, rows);
   }
 
  private:
@@ -31,14 +29,11 @@ class KeysInRegisters {
     for (int i = 0; i < 4; ++i) keys_.fragment[0][i] = ldmatrix(tile.in_block(warp * kWarpRows, 16 * i, down_first()));
   }
 
-  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 64> rows, int /*warp*/,
-                                         bool accumulate) const {
-    if (accumulate) tlp::pin_all(result);
+  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 64> rows, int /*warp*/) const {
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      wgmma_a_bt<kRowsAtOnce>(result.fragment[0], keys_.fragment[0][i], tlp::describe(rows, 0, 16 * i),
-                              accumulate || i > 0);
+      wgmma_a_bt<kRowsAtOnce>(result.fragment[0], keys_.fragment[0][i], tlp::describe(rows, 0, 16 * i), i > 0);
     }
     wgmma_commit();
   }

@@ -57,7 +57,7 @@ void launch_with(const BackwardCall& call) {
   const auto map = [&](const View<const void>& tensor, int rows) {
     return is_empty(tensor.shape) ? TensorMap{} : make_tensor_map(tensor, rows);
   };
-  launch_unless_empty(call, backward_kernel<T, Tiles>, {schedule.blocks(), kThreads, Tiles::kSharedBytes},
+  launch_unless_empty(call, backward_kernel<T, Tiles>, {schedule.blocks(), kThreads, Tiles::kSharedBytes, Start::early},
                       {map(problem.q, Tiles::kRows), map(call.backward.d_o, Tiles::kRows), map(problem.k, kKeys),
                        map(problem.v, kKeys), args, schedule, plan.parts, dq, dk, dv});
 

@@ -114,10 +114,7 @@ __device__ void write_notes(const BackwardArguments<T>& args) {
         const float lse_log2 = mine[i].lse_log2 == -kInfinity ? 0 : mine[i].lse_log2;
         const int row = me + i * kWriters;
         store(notes.lse_log2 + row, lse_log2 - kLiftLog2Of<T>);
-        // Rows 0 and 1 are stored as −D₀ −D₁ −D₀ −D₁, so that one load fills a whole fragment of dPᵀ.
-        const Shared<float> delta = Shared<float>{notes.minus_delta.address} + (row / 2 * 4 + row % 2);
-        store(delta, -mine[i].delta);
-        store(delta + 2, -mine[i].delta);
+        store(notes.delta + row, mine[i].delta / kLiftOf<T>);
       }
 #pragma unroll 1
       for (int i = 0; needs_mask && i < kRows; i += kWriters) {
@@ -145,10 +142,11 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
   fence_async_proxy();  // TMA will signal these barriers
   sync_block();
+  wait_for_previous_kernel();
 
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
-    give_up_registers<kProducerRegisters>();
+    give_up_registers<Tiles::kProducerRegisters>();
     if (warp < kNoteWriters) {
       write_notes<Tiles>(in.args);
     } else if (warp == kNoteWriters) {
@@ -157,7 +155,7 @@ __global__ void __launch_bounds__(kThreads, 1)
       post_jobs<Tiles>(in);
     }
   } else {
-    take_registers<kConsumerRegisters>();
+    take_registers<Tiles::kConsumerRegisters>();
     Consumer<T, Tiles>(in, warp - kWarpgroupWarps).run();
   }
 }

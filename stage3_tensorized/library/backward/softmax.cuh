@@ -11,16 +11,18 @@ __device__ Vector<Number, 2> read_pair(Shared<Number> numbers, int c) {
   return load_as<Vector<Number, 2>>(numbers + Scores::first_col() + Scores::col_step(c));
 }
 
-/// LSE · log2(e), for the query rows that are this lane's columns.
-struct LseOfColumns {
+/// A number for each query row that is one of this lane's columns.
+struct ColumnNumbers {
   Vector<float, 2> pair[Scores::kLaneCols / 2];
+
+  __device__ float operator[](int c) const { return pair[c / 2][c % 2]; }
 };
 
-__device__ inline LseOfColumns read_lse(Shared<float> from) {
-  LseOfColumns lse_log2;
+__device__ inline ColumnNumbers read_columns(Shared<float> from) {
+  ColumnNumbers numbers;
 #pragma unroll
-  for (int c = 0; c < Scores::kLaneCols; c += 2) lse_log2.pair[c / 2] = read_pair(from, c);
-  return lse_log2;
+  for (int c = 0; c < Scores::kLaneCols; c += 2) numbers.pair[c / 2] = read_pair(from, c);
+  return numbers;
 }
 
 /// Where the row does not see the key, makes scale · Sᵀ −inf. This warp's keys start at `first_key` of the block's.
@@ -36,27 +38,19 @@ __device__ inline void mask(Scores& s, Shared<SeenKeys> seen, int first_key, flo
 }
 
 /// Turns Sᵀ into Pᵀ, times its lift. LSE is known, so there is no maximum to find and nothing to rescale.
-__device__ inline void exponentiate(Scores& s, const LseOfColumns& lse_log2, float scale) {
+__device__ inline void exponentiate(Scores& s, const ColumnNumbers& lse_log2, float scale) {
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
-    for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -lse_log2.pair[c / 2][c % 2]));
+    for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -lse_log2[c]));
   }
 }
 
-/// The accumulator of dPᵀ starts at −D, so the tensor cores do that subtraction, and D needs no registers.
-__device__ inline Scores start_of_dp(Shared<FragmentC> minus_delta) {
-  Scores dp;
-#pragma unroll
-  for (int i = 0; i < kRowsAtOnce / 8; ++i) dp.fragment[0][i] = load(minus_delta + lane_in_quad() + kQuad * i);
-  return dp;
-}
-
-/// dSᵀ = Pᵀ ∘ (dPᵀ − D), from the lifted Pᵀ and from dPᵀ − D.
+/// dSᵀ = Pᵀ ∘ (dPᵀ − D). Pᵀ has its lift, and D was divided by it.
 template <class T>
-__device__ Operand<T, kWarpRows, kRowsAtOnce> score_gradients(const Scores& p, Scores& dp) {
+__device__ Operand<T, kWarpRows, kRowsAtOnce> score_gradients(const Scores& p, Scores& dp, const ColumnNumbers& delta) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
-    for (int r = 0; r < dp.kLaneRows; ++r) dp(r, c) = dp(r, c) * (1 / kLiftOf<T>)*p(r, c);
+    for (int r = 0; r < dp.kLaneRows; ++r) dp(r, c) = p(r, c) * fmaf(dp(r, c), 1 / kLiftOf<T>, -delta[c]);
   }
   return to_operand<T>(dp);
 }

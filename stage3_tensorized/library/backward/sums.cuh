@@ -55,6 +55,7 @@ template <class T, int kHeadDim>
 __global__ void round_kernel(const Rounding<T, kHeadDim> in) {
   const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(),
                 strip = in.strips - 1 - patch / (kHeadDim / 64);
+  wait_for_previous_kernel();
   if (strip < 0) return;
   const int first_col = static_cast<int>(patch % (kHeadDim / 64)) * 64,
             per_head = ceil_div(in.gradient.rows, kWarpRows);
@@ -77,7 +78,7 @@ __global__ void round_kernel(const Rounding<T, kHeadDim> in) {
 template <class T, int kHeadDim>
 void launch_rounding(const Call& call, const Rounding<T, kHeadDim>& in) {
   const int64_t blocks = (in.strips * (kHeadDim / 64) + kRoundingWarps - 1) / kRoundingWarps;
-  launch_unless_empty(call, round_kernel<T, kHeadDim>, {blocks, kRoundingWarps * kWarpSize}, in);
+  launch_unless_empty(call, round_kernel<T, kHeadDim>, {blocks, kRoundingWarps * kWarpSize, 0, Start::early}, in);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

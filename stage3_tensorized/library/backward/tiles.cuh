@@ -11,7 +11,6 @@ using tlp::kNoMoreJobs, tlp::kWarpgroupRows, tlp::kWarpgroupThreads, tlp::kWarpg
 constexpr int kConsumers = 2;
 constexpr int kKeys = kConsumers * kWarpgroupRows;  // of a block
 constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
-constexpr int kProducerRegisters = 24, kConsumerRegisters = 240;
 
 constexpr int kNoteWriters = 2;                               // warps
 constexpr int kOutboxBytes = kWarpRows * 64 * sizeof(float);  // of each consumer warp: see outbox.cuh
@@ -66,13 +65,13 @@ struct SeenKeys {
 /// What the softmax needs to know about each query row of a step. It lies in shared memory, beside Q and dO.
 template <int kRows>
 struct RowNotes {
-  static constexpr int kBytes = sizeof(Step) + kRows * (3 * sizeof(float) + sizeof(SeenKeys));
+  static constexpr int kBytes = sizeof(Step) + kRows * (2 * sizeof(float) + sizeof(SeenKeys));
 
   uint32_t address;
   Shared<Step> step{address};
   Shared<float> lse_log2{(step + 1).address};
-  Shared<FragmentC> minus_delta{(lse_log2 + kRows).address};  // of two rows, twice: as a lane holds them in dPᵀ
-  Shared<SeenKeys> seen{(minus_delta + kRows / 2).address};
+  Shared<float> delta{(lse_log2 + kRows).address};  // divided by the lift
+  Shared<SeenKeys> seen{(delta + kRows).address};
 };
 
 /// A step has as many rows as give each consumer 64 × 64 elements of dQ.
@@ -80,6 +79,10 @@ template <class T, int kDim>
 struct BackwardTiles {
   static constexpr int kHeadDim = kDim;
   static constexpr int kRows = 8192 / kHeadDim;  // of a step
+
+  // At dim 128 the consumers need every register that they can get.
+  static constexpr int kConsumerRegisters = kHeadDim == 64 ? 232 : 240;
+  static constexpr int kProducerRegisters = kHeadDim == 64 ? 40 : 24;
 
   using Gradient = Accumulator<kWarpRows, kHeadDim>;
   using KeysTile = SwizzledTile<T, kKeys, kHeadDim>;

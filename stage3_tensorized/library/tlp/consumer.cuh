@@ -34,6 +34,7 @@ class Consumer {
         ping_pong_(consumer_) {}
 
   __device__ void run() {
+    ping_pong_.start();
     for (;; ++jobs_) {
       rings_.jobs.wait(jobs_);
       const Job now = rings_.jobs.read(jobs_, place());

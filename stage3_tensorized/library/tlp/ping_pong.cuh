@@ -15,8 +15,11 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 template <int kConsumers>
 class PingPong {
  public:
-  __device__ explicit PingPong(int consumer) : consumer_(consumer) {
-    if (consumer_ == 1) pass_turn();  // consumer 0 goes first
+  __device__ explicit PingPong(int consumer) : consumer_(consumer) {}
+
+  /// Gives consumer 0 the first turn.
+  __device__ void start() const {
+    if (consumer_ == 1) pass_turn();
   }
 
   __device__ void wait_for_turn() const {

@@ -17,16 +17,15 @@ __device__ Descriptor<T> describe(SwizzledTile<T, kRows, kCols> tile, int row, i
   return Descriptor<T>(Shared<T>{tile.address}, tile.kPanelBytes).advanced(tile.plain_offset(row, col));
 }
 
-/// Starts S = Q Kᵀ, or S += Q Kᵀ, for the 64 rows of q_tile from `first_row` on, with both operands in shared memory.
+/// Starts S = Q Kᵀ, for the 64 rows of q_tile from `first_row` on, with both operands in shared memory.
 template <class T, int kRows, int kKeys, int kHeadDim>
 __device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<T, kRows, kHeadDim> q_tile,
-                                 int first_row, SwizzledTile<T, kKeys, kHeadDim> k_tile, bool accumulate = false) {
+                                 int first_row, SwizzledTile<T, kKeys, kHeadDim> k_tile) {
   const Descriptor<T> q = describe(q_tile, first_row, 0);
   wgmma_fence();
 #pragma unroll
   for (int col = 0; col < kHeadDim; col += kDepth<T>) {
-    wgmma_a_bt<kKeys>(s.fragment[0], q.advanced(q_tile.plain_offset(0, col)), describe(k_tile, 0, col),
-                      accumulate || col > 0);
+    wgmma_a_bt<kKeys>(s.fragment[0], q.advanced(q_tile.plain_offset(0, col)), describe(k_tile, 0, col), col > 0);
   }
   wgmma_commit();
 }
