@@ -41,13 +41,13 @@ inline bool is_small(const Call& call, int rows) {
   return q.seq <= rows || q.batch * q.heads * ceil_div(static_cast<int>(q.seq), rows) <= call.device.multiprocessors;
 }
 
-template <template <class, int> class Maximum, template <class, int> class Sum,
+template <template <class, class> class Maximum, template <class, int> class Sum,
           class Types = ElementTypes<Half, BFloat16, E4M3>>
 void launch_attention(const Call& call) {
   Types::select(call, [&]<class T>() {
     using Sizes = TileSizes<T>;
     const auto with = [&]<class Tiles>(Tiles) {
-      launch_with<T, Tiles, Softmax<Maximum<T, Tiles::kKeys>, Sum<T, Tiles::kValueDim>>>(call);
+      launch_with<T, Tiles, Softmax<Maximum<T, Tiles>, Sum<T, Tiles::kValueDim>>>(call);
     };
     const int64_t dim = call.problem.q.shape.dim;
     if (dim <= Sizes::Narrow::kHeadDim) {

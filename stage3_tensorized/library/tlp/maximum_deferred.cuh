@@ -14,13 +14,13 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, int kKeys>
+template <class T, class Tiles>
 class DeferredMaximum {
   static constexpr float kLargestP = kIsFp8<T> ? 448 : 32'768;
   static constexpr int kCeiling = 112;  // P up to 2^kCeiling can be summed, and then brought back by one factor
 
  public:
-  using Scores = Accumulator<kWarpRows, kKeys>;
+  using Scores = typename Tiles::Scores;
   static constexpr bool kCanOverflow = true;
 
   __device__ explicit DeferredMaximum(float scale) : scale_(scale) {}

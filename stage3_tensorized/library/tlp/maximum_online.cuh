@@ -6,10 +6,10 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, int kKeys>
+template <class T, class Tiles>
 class OnlineMaximum {
  public:
-  using Scores = Accumulator<kWarpRows, kKeys>;
+  using Scores = typename Tiles::Scores;
   static constexpr bool kCanOverflow = false;
 
   __device__ explicit OnlineMaximum(float scale) : scale_(scale) {}
@@ -17,13 +17,19 @@ class OnlineMaximum {
   __device__ void start(Scores& s) { exponentiate(s); }
 
   __device__ void exponentiate(Scores& s) {
+    Exponent exponents[kLaneRows];
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       const float maximum = fmaxf(maximum_[r], s.row_max(r));
-      const auto [scale, shift] = Exponent::of(scale_, maximum, kPeak<T>);
+      const auto [scale, shift] = exponents[r] = Exponent::of(scale_, maximum, kPeak<T>);
       shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak<T>) - shift);  // the old shift, rounded as it was
       maximum_[r] = maximum;
-      s.exponentiate_row(r, scale, shift);
+    }
+    // Only huge scores need a scale of their own. At dim 64, the loop is faster if it has the usual case apart.
+    if (Tiles::kHeadDim > 64 || any_lane(exponents[0].scale != scale_ || exponents[1].scale != scale_)) {
+      for (int r = 0; r < kLaneRows; ++r) s.exponentiate_row(r, exponents[r].scale, exponents[r].shift);
+    } else {
+      for (int r = 0; r < kLaneRows; ++r) s.exponentiate_row(r, scale_, exponents[r].shift);
     }
   }
 

@@ -5,9 +5,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, int kKeys>
+template <class T, class Tiles>
 struct NoMaximum {
-  using Scores = Accumulator<kWarpRows, kKeys>;
+  using Scores = typename Tiles::Scores;
   static constexpr bool kCanOverflow = false;
 
   __device__ explicit NoMaximum(float /*scale*/) {}
