@@ -84,12 +84,14 @@ __global__ void output_kernel(const Parameters<T> in) {
   const auto [tile, head, row, p] = WarpRow(in);
   if (row >= p.rows) return;
   const Range keys = head.mask.key_range_of(row);  // outside it V may hold NaN, and 0 · NaN is not 0
+  const Matrix<const T> v = head.v.only_rows(keys, keys.start);
+  const float* const weights = p(row, keys.start);
 
   for (int first_col = 0; first_col < head.o.cols; first_col += kColsAtOnce) {
     const int col = first_col + lane_in_quad() * kChunkElements;
     Floats<kChunkElements> o{};
-    for (int key = keys.start + quad_index(); key < keys.end && col < head.v.cols; key += kKeysAtOnce) {
-      add_scaled(o, load(p(row, key)), load_floats<kChunkElements>(head.v(key, col)));
+    for (int key = quad_index(); v.contains(key, col); key += kKeysAtOnce) {
+      add_scaled(o, load(weights + key), load_floats<kChunkElements>(v(key, col)));
     }
     for (int distance = kQuad; distance < kWarpSize; distance *= 2) {  // each quad has summed an eighth of the keys
       for (float& x : o.value) x += shuffle_xor(x, distance);
