@@ -36,8 +36,8 @@ class WarpMask {
 
   /// Whether some row does not see all of these keys.
   [[nodiscard]] __device__ bool hides_any(int first_key, int keys) const {
-    const Range mine = kInSharedMemory ? load(room_ + my_row()) : mine_;
-    return any_lane(first_key < mine.start || first_key + keys > mine.end);
+    static_assert(!kInSharedMemory);
+    return any_lane(first_key < mine_.start || first_key + keys > mine_.end);
   }
 
   /// Sets the score of each key that its row does not see to `hidden`.

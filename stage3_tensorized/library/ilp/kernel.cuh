@@ -23,11 +23,6 @@ template <class Softmax>
   requires requires { Softmax::kHidden; }
 constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 
-/// Where S and O take 192 registers, the rows' key ranges follow the tiles in shared memory, or the loop would spill.
-template <class Tiles>
-constexpr int kMaskBytes =
-    Tiles::kWarpRows * (Tiles::kKeys + Tiles::kHeadDim) / kWarpSize >= 192 ? Tiles::kRows * sizeof(Range) : 0;
-
 template <class T, class Tiles, class Softmax>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
@@ -35,8 +30,6 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
   const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys).origin;
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
-  WarpMask<Tiles::kWarpRows, kMaskBytes<Tiles> != 0> mask(Shared<Range>{v_tile.address + v_tile.kBytes} + warp_row);
-  mask.set(head.mask, block.first_row + warp_row, origin);
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(k_tile, head.k, 0);
@@ -46,6 +39,8 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     sync_warp();  // ldmatrix reads what other lanes wrote
   }
 
+  WarpMask<Tiles::kWarpRows> mask;
+  mask.set(head.mask, block.first_row + warp_row, origin);
   typename Tiles::Output o{};
   Softmax softmax(args.scale.c);
   for (int tile = 0; tile * Tiles::kKeys < head.k.rows; ++tile) {
@@ -65,7 +60,9 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     accumulate_pv(o, p, v_tile);                                          // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
-  store_output(head, block.first_row + warp_row, o, softmax.finish());
+  // The head and the rows are found again, because the loop has no registers to keep them in.
+  const RowTile again = args.row_tile_of_block(Tiles::kRows);
+  store_output(args.head(again.head), again.first_row + warp_index() * Tiles::kWarpRows, o, softmax.finish());
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

@@ -22,7 +22,7 @@ void launch_attention(const Call& call) {
   Sizes::template select<Types>(call, [&]<class T, class Tiles>() {
     const Arguments<T> args(call.problem);
     launch(call, attention_kernel<T, Tiles, Softmax<T, Tiles>>,
-           {args.row_tiles(Tiles::kRows), Tiles::kThreads, Tiles::kSharedBytes + kMaskBytes<Tiles>}, args);
+           {args.row_tiles(Tiles::kRows), Tiles::kThreads, Tiles::kSharedBytes}, args);
   });
 }
 
