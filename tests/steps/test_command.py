@@ -15,6 +15,8 @@ PROGRAM = Path(sys.argv.pop(1)).resolve()
 TEXTBOOK = (HERE.parents[1] / "stage0_naive/01_textbook.cu").read_text(encoding="utf-8")
 SMALL = ["--batch", "1", "--heads", "1", "--seq", "40", "--dim", "64"]
 SIGNATURE = "void attention(const __half*, const __half*, const __half*, __half* o, int, int, int seq, int, bool)"
+KERNEL = "#include <cuda_fp16.h>\n__global__ void kernel(__half* o, int seq) {{\n{}\n}}\n"
+KERNEL += SIGNATURE + " {{ kernel<<<1, 32>>>(o, seq); }}\n"
 
 
 def run(*arguments):
@@ -66,26 +68,31 @@ class Steps(unittest.TestCase):
         self.assertEqual(*(rows[name]["relative_error"] for name in files))
 
     def test_each_failure_is_a_row_and_the_others_go_on(self):
-        kernel = "#include <cuda_fp16.h>\n__global__ void kernel(__half* o, int seq) {{\n{}\n}}\n"
-        kernel += SIGNATURE + " {{ kernel<<<1, 32>>>(o, seq); }}\n"
         host = "#include <cstdlib>\n#include <cuda_fp16.h>\n" + SIGNATURE + " {{ {} }}\n"
         failures = {
-            "typo.cu": (kernel.format("o[0] = undeclared;"), "typo.cu:3: error: "),
+            "typo.cu": (KERNEL.format("o[0] = undeclared;"), "typo.cu:3: error: "),
             "nameless.cu": ("int main() {}", "does not define void attention("),
             "half.cu": (host.format("void helper(int); helper(seq);"), "helper(int) is declared but not defined"),
             "crash.cu": (host.format("abort();"), "it crashed"),
             "quits.cu": (host.format("exit(0);"), "exit(0)"),
-            "hang.cu": (kernel.format("while (seq > 0) *(volatile int*)o = 0;"), "has not ended after 8 s"),
             "idle.cu": (host.format(""), "was not written"),
             "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "O is off by"),
         }
         names = self.saved({name: text for name, (text, _) in failures.items()} | {"right.cu": TEXTBOOK})
-        text, rows = self.results(*SMALL, "--timeout", "8", *names, status=1)
+        text, rows = self.results(*SMALL, *names, status=1)
         self.assertEqual(rows["right"]["check"], "passed")
         for name, (_, cause) in failures.items():
             self.assertEqual(rows[Path(name).stem]["check"], "failed")
             self.assertIn(cause, rows[Path(name).stem]["reason"])
             self.assertIn(cause, text)
+
+    def test_a_kernel_that_hangs_is_stopped_and_the_next_goes_on(self):
+        # On a busy machine, starting CUDA can take longer than this limit. So the second file fails before it runs.
+        hang = KERNEL.format("while (seq > 0) *(volatile int*)o = 0;")
+        names = self.saved({"hang.cu": hang, "nameless.cu": "int main() {}"})
+        _, rows = self.results(*SMALL, "--timeout", "5", *names, status=1)
+        self.assertIn("has not ended after 5 s", rows["hang"]["reason"])
+        self.assertIn("does not define", rows["nameless"]["reason"])
 
     def test_a_failure_on_the_emulator_gives_the_command_that_traces_it(self):
         names = self.saved({"my wrong.cu": TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim")})
