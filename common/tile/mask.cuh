@@ -36,7 +36,7 @@ class WarpMask {
 
   /// Whether some row does not see all of these keys.
   [[nodiscard]] __device__ bool hides_any(int first_key, int keys) const {
-    static_assert(!kInSharedMemory);
+    static_assert(!kInSharedMemory, "this reads the ranges from registers");
     return any_lane(first_key < mine_.start || first_key + keys > mine_.end);
   }
 

@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const For
     accumulate_pv(o, dropout.drop(p, first_row, origin + first_key), v_tile);  // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
-  // The head is found again, because the loop has no registers to keep it in.
+  // The head's addresses are computed again, because keeping them would take registers from the loop.
   store_output(args.head(block.head), first_row, o, softmax.finish(), args.dropout.gain);
 }
 

@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     accumulate_pv(o, p, v_tile);                                          // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
-  // The head and the rows are found again, because the loop has no registers to keep them in.
+  // The rows and their addresses are computed again, because keeping them would take registers from the loop.
   const RowTile again = args.row_tile_of_block(Tiles::kRows);
   store_output(args.head(again.head), again.first_row + warp_index() * Tiles::kWarpRows, o, softmax.finish());
 }
