@@ -80,12 +80,21 @@ def speedups(row: Row, base: Row) -> list[tuple[float, float | None]]:
 
 
 def ratios(rows: Iterable[Row], key: str, name: str, others: Iterable[str]) -> list[float]:
-    """A kernel's figure over the largest of the others', on each problem that they all have."""
+    """A kernel's figure over the largest of the others', on each problem that they all have.
+
+    For "tflops" that is the speedup from paired rounds, as the commands print it.
+    """
     found, names = [], [name, *others]
     for cell in grouped(rows, lambda row: (row.card, row.experiment, row.problem)).values():
+        named = {row.name: row for row in cell}
         values = {row.name: value for row in cell if (value := row.get(key))}
-        if all(each in values for each in names):
-            found.append(values[name] / max(values[other] for other in names[1:]))
+        if not all(each in values for each in names):
+            continue
+        best = max(names[1:], key=lambda other: values[other])
+        if key == "tflops":
+            found.append(median(speedup for speedup, _ in speedups(named[name], named[best])))
+        else:
+            found.append(values[name] / values[best])
     return found
 
 

@@ -70,6 +70,18 @@ class Pieces(ScratchTest):
         for words, text in wanted.items():
             self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
 
+    def test_a_ratio_of_rates_is_the_speedup_from_paired_rounds(self):
+        results = made_up.decode_and_windows()
+        results["rows"][3]["contenders"][1]["speedups"] = {"stage3": 0.4}  # the medians say 0.5
+        self.save("docs/results/new.json", results)
+        wanted = {
+            "ratio new/window tflops stage3 flex": "2.50×",
+            "ratio new/window tflops flex stage3": "0.40×",
+            "ratio new/window bandwidth stage3 flex": "2.00×",
+        }
+        for words, text in wanted.items():
+            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+
     def test_a_table_has_the_rows_asked_for(self):
         lines = self.made_of(piece("table ladder tflops,gain stage1 stage3/ilp-paper stage3/tlp")).splitlines()
         rows = [
