@@ -70,6 +70,16 @@ class Pieces(ScratchTest):
         for words, text in wanted.items():
             self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
 
+    def test_the_input_is_a_label_and_a_filter(self):
+        results = made_up.decode_and_windows()
+        results["rows"][3]["problem"]["inputs"] = "rising"
+        self.save("docs/results/new.json", results)
+        lines = self.made_of(piece("race new/window input tflops stage3,flex")).splitlines()
+        self.assertEqual(lines[4:6], ["| normal | 700 | – | – |", "| rising | 630 | 315 | 2.00× ±1.0% |"])
+        for name, text in {"normal": "700", "rising": "630"}.items():
+            words = f"value new/window tflops stage3 input={name}"
+            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+
     def test_a_ratio_of_rates_is_the_speedup_from_paired_rounds(self):
         results = made_up.decode_and_windows()
         results["rows"][3]["contenders"][1]["speedups"] = {"stage3": 0.4}  # the medians say 0.5

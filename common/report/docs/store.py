@@ -55,12 +55,11 @@ def facts_of(problem: Problem) -> dict[str, object]:
         "keys": problem.seq_k,
         "window": problem.window[0] + 1 if problem.window else "none",
         "sigma": f"{problem.sigma or 0:g}",
+        "input": problem.input or "normal",
     }
 
 
 def _matches(problem: Problem, key: str, wanted: str) -> bool:
-    if key == "input":
-        return wanted in (problem.input or "")
     if key not in (facts := facts_of(problem)):
         raise RefusedError(f"there is no filter {key}")
     return str(facts[key]) == wanted
