@@ -76,7 +76,7 @@ class Pieces(ScratchTest):
         self.save("docs/results/new.json", results)
         lines = self.made_of(piece("race new/window input tflops stage3,flex")).splitlines()
         self.assertEqual(lines[4:6], ["| normal | 700 | – | – |", "| rising | 630 | 315 | 2.00× ±1.0% |"])
-        for name, text in {"normal": "700", "rising": "630"}.items():
+        for name, text in {"normal": "700", "rising": "630", "ris": "630"}.items():
             words = f"value new/window tflops stage3 input={name}"
             self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
 

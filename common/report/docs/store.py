@@ -62,4 +62,5 @@ def facts_of(problem: Problem) -> dict[str, object]:
 def _matches(problem: Problem, key: str, wanted: str) -> bool:
     if key not in (facts := facts_of(problem)):
         raise RefusedError(f"there is no filter {key}")
-    return str(facts[key]) == wanted
+    fact = str(facts[key])
+    return wanted in fact if key == "input" else wanted == fact  # a part of a file's name is enough
