@@ -4,7 +4,9 @@
 build=${root:?}/build
 
 PATH=$build/tools/cmake/data/bin:$build/tools/ninja/data/bin:$PATH
-command -v nvcc >/dev/null || PATH=$PATH:/usr/local/cuda/bin  # the toolkit's installer leaves the PATH alone
+# The toolkit's installer leaves the PATH alone. The second folder is that of get_nvcc.sh.
+command -v nvcc >/dev/null || PATH=$PATH:/usr/local/cuda/bin:$build/cuda-13.0/bin
+command -v nvidia-smi >/dev/null || PATH=$PATH:/usr/lib/wsl/lib  # which sudo takes off the PATH
 
 fail() {
   echo "run: $*" >&2
@@ -38,13 +40,12 @@ find_python() {
     fail "$python is older than 3.10; install a newer Python, or name one in PYTHON"
 }
 
-# From a pinned Python wheel into the build folder, which needs no rights.
-install_wheel() {
+# install_wheels FOLDER NAME==VERSION...  needs no rights.
+install_wheels() {
   python3 -m pip --version >/dev/null 2>&1 || install_package python3-pip || return
-  echo "run: downloading $1"
+  echo "run: downloading ${*:2}"
   python3 -m pip install --quiet --disable-pip-version-check --retries 1 --only-binary :all: --upgrade \
-    --target "$build/tools" "$1"
-  hash -r
+    --target "$@" && hash -r
 }
 
 has_cmake() {
@@ -71,7 +72,7 @@ get() { "$1" || "${@:2}" || true; }
 
 get_cmake() {
   get has_cmake install_package cmake
-  get has_cmake install_wheel cmake==3.31.6
+  get has_cmake install_wheels "$build/tools" cmake==3.31.6
   has_cmake || needs "CMake 3.25 or newer"
 }
 
@@ -84,7 +85,7 @@ get_tools() {
   command -v python3 >/dev/null || install_package python3 || true  # for the labs, and for some tests
 
   get has_ninja install_package ninja-build
-  command -v make >/dev/null || get has_ninja install_wheel ninja==1.11.1.1
+  command -v make >/dev/null || get has_ninja install_wheels "$build/tools" ninja==1.11.1.1
   if has_ninja; then
     export CMAKE_GENERATOR=Ninja
   else

@@ -14,3 +14,4 @@ target_compile_options(draw_diagrams PRIVATE -O0)  # it runs for milliseconds
 
 add_custom_target(diagrams COMMAND draw_diagrams write ${PROJECT_SOURCE_DIR})
 add_test(NAME diagrams COMMAND draw_diagrams check ${PROJECT_SOURCE_DIR})
+set_tests_properties(diagrams PROPERTIES LABELS diagrams)

@@ -1,7 +1,3 @@
-if(NOT FLASHLADDER_EMULATOR)
-  return()
-endif()
-
 set(environment FLASHLADDER_LAB_TOOLS=${PROJECT_BINARY_DIR}/common/grader/tools.txt
                 # for building a hand-out
                 CXX=${CMAKE_CXX_COMPILER} FLASHLADDER_DOWNLOADS=${FLASHLADDER_DOWNLOADS})

@@ -20,14 +20,36 @@ add_custom_target(flashladder_program COMMAND sh ${PROJECT_SOURCE_DIR}/compile.s
                   COMMAND ${CMAKE_COMMAND} -E copy_if_different program flashladder)
 """
 
+# Its program prints the plan for the GPU, and the cards that CUDA would see.
+PLANNING = """
+cmake_minimum_required(VERSION 3.25)
+project(planning NONE)
+set(FLASHLADDER_GPU ON)
+set(CMAKE_FIND_ROOT_PATH ${PROJECT_SOURCE_DIR}/..)  # stands for /
+set(CMAKE_IGNORE_PATH /usr/local/cuda/bin)
+list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/common/cmake)
+include(Toolkit)
+flashladder_plan_gpu_build()
+file(GENERATE OUTPUT flashladder CONTENT "#!/bin/sh\\necho '${cause}${architectures}' $CUDA_VISIBLE_DEVICES\\n"
+     FILE_PERMISSIONS OWNER_READ OWNER_EXECUTE)
+add_custom_target(flashladder_program)
+"""
+
 # All that a Mac with a compiler and CMake would find, and the GNU options that its own sed and readlink refuse.
 ON_A_MAC = "bash c++ cat dirname grep id make mkdir ninja python3 rm rmdir sh sleep tr uname"
 GNU_OPTIONS = {"sed": "-i*|-r|-z|-s|--*", "readlink": "-*"}
 
 
 def execute(*command, **environment):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("FLASHLADDER_")}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("FLASHLADDER_", "CUDA"))}
     return subprocess.run(command, env=inherited | environment, capture_output=True, text=True, check=False)
+
+
+def write_script(path, commands):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # it may be a link to the real program
+    path.write_text(f"#!/bin/sh\n{commands}\n")
+    path.chmod(0o755)
 
 
 class InAFolder(unittest.TestCase):
@@ -37,7 +59,7 @@ class InAFolder(unittest.TestCase):
         self.folder = Path(folder.name).resolve()
 
 
-class Run(InAFolder):
+class InAProject(InAFolder):
     def setUp(self):
         super().setUp()
         self.project, self.tools = self.folder / "project", self.folder / "tools"
@@ -54,8 +76,7 @@ class Run(InAFolder):
                 (self.tools / name).symlink_to(program)
         for name, options in GNU_OPTIONS.items():
             guard = f'for word; do case $word in {options}) echo "{name}: illegal option" >&2; exit 9;; esac; done'
-            (self.tools / name).write_text(f'#!/bin/sh\n{guard}\nexec {shlex.quote(shutil.which(name))} "$@"\n')
-            (self.tools / name).chmod(0o755)
+            write_script(self.tools / name, f'{guard}\nexec {shlex.quote(shutil.which(name))} "$@"')
 
     def compile_with(self, commands):
         (self.project / "compile.sh").write_text(commands)
@@ -63,6 +84,8 @@ class Run(InAFolder):
     def run_script(self, *arguments, script=None, **environment):
         return execute(script or self.project / "run", *arguments, PATH=str(self.tools), **environment)
 
+
+class Run(InAProject):
     def test_it_needs_no_gnu_tools_and_can_be_linked_to(self):
         (self.folder / "link").symlink_to("project/run")
         for script in (self.project / "run", self.folder / "link"):
@@ -87,6 +110,77 @@ class Run(InAFolder):
         lists.write_text(STAND_IN.replace("${LEFT_OUT}", "the GPU: no card"))
         done = self.run_script()
         self.assertEqual(done.stderr.splitlines()[-1], "run: the build failed; the cause is above")
+
+
+class Cards(InAProject):
+    def setUp(self):
+        super().setUp()
+        (self.project / "CMakeLists.txt").write_text(PLANNING)
+        for name in ("cp", "ln", "mv"):
+            (self.tools / name).symlink_to(shutil.which(name))
+        self.nvcc("13.0", 120, self.folder / "wheels/nvidia/cu13/bin")
+        (self.folder / "wheels/nvidia/cu13/lib").mkdir()
+        self.pip("true")
+
+    def cards(self, *capabilities, driver="580.95.05", folder="tools"):
+        lines = "".join(f"{capability}, GPU-{i}, {driver}\n" for i, capability in enumerate(capabilities))
+        write_script(self.folder / folder / "nvidia-smi", f"printf '{lines}'")
+
+    def nvcc(self, version, newest, folder=None):
+        known = "".join(f"sm_{sm}\n" for sm in (61, 75, 86, 89, 90, 120) if sm <= newest)
+        answers = f"--version) echo release {version};; --list-gpu-code) printf '{known}';;"
+        write_script((folder or self.tools) / "nvcc", f"case $1 in {answers} esac")
+
+    def pip(self, ending):
+        """Writes the wheels' files into the --target, and then runs `ending`."""
+        copy = f'cp -R "{self.folder}/wheels" "$2"; {ending}; exit'
+        write_script(self.tools / "python3", f'for _; do if [ "$1" = --target ]; then {copy}; fi; shift; done')
+
+    def plan(self, **environment):
+        done = self.run_script(**environment)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.downloaded = "downloading nvidia" in done.stderr
+        return done.stdout.strip()
+
+    def test_wsl_has_nvidia_smi_in_a_folder_of_its_own(self):
+        self.cards("8.9", folder="usr/lib/wsl/lib")
+        self.nvcc("12.4", 90)
+        self.assertEqual(self.plan(), "89-real")
+
+    def test_a_card_that_is_too_new_or_too_old_is_hidden_from_cuda(self):
+        self.cards("12.0", "8.6", "6.1", "9.0")
+        self.nvcc("12.4", 90)
+        self.assertEqual(self.plan(), "86-real;90a-real GPU-3,GPU-1")
+        self.assertFalse(self.downloaded)
+        self.assertEqual(self.plan(CUDA_VISIBLE_DEVICES="1"), "86-real;90a-real 1")
+        self.nvcc("12.8", 120)
+        self.cards("12.0", "8.6")
+        self.assertEqual(self.plan(), "86-real;120-real")
+
+    def test_without_a_usable_toolkit_nvcc_is_downloaded_once(self):
+        self.cards("12.0")
+        self.assertEqual((self.plan(), self.downloaded), ("120-real", True))
+        for version in ("11.5", "12.4"):
+            self.nvcc(version, 90)
+            self.assertEqual((self.plan(), self.downloaded), ("120-real", False))
+
+    def test_nothing_is_downloaded_that_could_not_be_used(self):
+        self.cards("8.6", driver="575.57.08")
+        self.assertRegex(self.plan(), "not on the PATH. Update the driver from 575.57.08 .* CUDA Toolkit 12")
+        self.cards("6.1")
+        self.assertIn("the card is sm_61", self.plan())
+        self.cards("12.0")
+        self.nvcc("12.4", 90)
+        self.assertIn("CUDA 12.4 is too old for the card", self.plan(CUDACXX=str(self.tools / "nvcc")))
+        self.assertEqual(list(self.project.glob("build/cuda*")), [])
+
+    def test_a_download_that_was_cut_short_does_not_block_the_next(self):
+        self.cards("8.9")
+        self.pip('rm "$2/nvidia/cu13/bin/nvcc"; false')
+        self.assertIn("delete build/CMakeCache.txt to try again", self.plan())
+        self.pip("true")
+        (self.project / "build/CMakeCache.txt").unlink()
+        self.assertEqual(self.plan(), "89-real")
 
 
 class Checkout(InAFolder):

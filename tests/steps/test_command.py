@@ -20,7 +20,11 @@ KERNEL += SIGNATURE + " {{ kernel<<<1, 32>>>(o, seq); }}\n"
 
 
 def run(*arguments):
-    return subprocess.run([PROGRAM, "steps", *arguments], capture_output=True, encoding="utf-8", check=False)
+    done = subprocess.run([PROGRAM, "steps", *arguments], capture_output=True, encoding="utf-8", check=False)
+    if "this build has no emulator" in done.stderr:
+        print("Skipped\nthis build has no emulator")
+        raise unittest.SkipTest("this build has no emulator")
+    return done
 
 
 class Steps(unittest.TestCase):

@@ -1,5 +1,3 @@
 # test_page.py needs a browser, so `.ci/run trace` runs it.
-if(FLASHLADDER_EMULATOR)
-  set_target_properties(flashladder_trace PROPERTIES EXCLUDE_FROM_ALL OFF)
-  flashladder_python_test(trace.command test_command.py $<TARGET_FILE:flashladder_trace>)
-endif()
+set_target_properties(flashladder_trace PROPERTIES EXCLUDE_FROM_ALL OFF)
+flashladder_python_test(trace.command test_command.py $<TARGET_FILE:flashladder_trace>)

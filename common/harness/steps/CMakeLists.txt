@@ -12,8 +12,11 @@ set(cxx ${CMAKE_CXX_COMPILER} -std=gnu++20 -fPIC)
 if(CMAKE_OSX_SYSROOT)
   list(APPEND cxx -isysroot ${CMAKE_OSX_SYSROOT})
 endif()
-set(preprocess ${cxx} -w -E -x c++ -U_FORTIFY_SOURCE -isystem ${common}/emulator/cuda/include
-               -isystem "${FLASHLADDER_OTHER_CUDA_HEADERS}" -idirafter ${common} -include cuda_runtime.h)
+set(preprocess "")
+if(FLASHLADDER_EMULATOR)
+  set(preprocess ${cxx} -w -E -x c++ -U_FORTIFY_SOURCE -isystem ${common}/emulator/cuda/include
+                 -isystem ${FLASHLADDER_OTHER_CUDA_HEADERS} -idirafter ${common} -include cuda_runtime.h)
+endif()
 
 # emulator/cuda/accesses.cpp says why this is the thread sanitizer. Loads and stores must stay as they are written.
 set(compile ${cxx} -c -Wformat -Wno-narrowing -fsanitize=thread -gdwarf-4 -fno-strict-aliasing -fvisibility=hidden -fno-threadsafe-statics
@@ -37,6 +40,7 @@ configure_file(toolchain.cpp.in toolchain.cpp @ONLY)
 
 add_library(flashladder_steps_loader STATIC apart.cpp compile.cpp first_error.cpp loaded.cpp step.cpp
                                             ${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(flashladder_steps_loader PUBLIC flashladder_harness PRIVATE flashladder_files ${CMAKE_DL_LIBS})
 if(FLASHLADDER_EMULATOR)
   target_sources(flashladder_steps_loader INTERFACE $<TARGET_OBJECTS:flashladder_ordinary_cuda>)
