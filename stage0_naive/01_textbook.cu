@@ -61,17 +61,28 @@ __global__ void output_kernel(const float* p, const __half* v, __half* o, int se
   o[(head_start + row) * dim + col] = __float2half(sum);
 }
 
+/// GPU memory that is kept from call to call. Allocating takes long, and cudaFree waits for the GPU.
+float* scratch(size_t bytes) {
+  static float* memory = nullptr;
+  static size_t size = 0;
+  if (bytes > size) {
+    cudaFree(memory);
+    size = cudaMalloc(&memory, bytes) == cudaSuccess ? bytes : 0;
+    if (size == 0) memory = nullptr;
+  }
+  return memory;
+}
+
 /// q, k, v and o are [batch, heads, seq, dim] in GPU memory. The caller finds any error with cudaGetLastError().
 void attention(const __half* q, const __half* k, const __half* v, __half* o, int batch, int heads, int seq, int dim,
                bool causal) {
   const int all_heads = batch * heads;
-  float* s = nullptr;
-  if (cudaMalloc(&s, sizeof(float) * all_heads * seq * seq) != cudaSuccess) return;
+  float* s = scratch(sizeof(float) * all_heads * seq * seq);
+  if (s == nullptr) return;
 
   const dim3 square(kBlockSide, kBlockSide);
   const int squares = (seq + kBlockSide - 1) / kBlockSide;
   scores_kernel<<<dim3(squares, squares, all_heads), square>>>(q, k, s, seq, dim, causal);
   softmax_kernel<<<dim3((seq + 127) / 128, 1, all_heads), 128>>>(s, seq);
   output_kernel<<<dim3(dim / kBlockSide, squares, all_heads), square>>>(s, v, o, seq, dim);
-  cudaFree(s);
 }

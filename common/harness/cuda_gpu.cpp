@@ -1,4 +1,4 @@
-// The harness's only use of the CUDA runtime.
+// A real card, through the CUDA runtime.
 #include <array>
 #include <fstream>
 
@@ -11,14 +11,6 @@
 
 namespace flashladder::harness {
 namespace {
-
-using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
-
-Event make_event() {
-  cudaEvent_t event = nullptr;
-  cuda_check(cudaEventCreate(&event), "could not create an event");
-  return {event, cudaEventDestroy};
-}
 
 int attribute(cudaDeviceAttr which) {
   int ordinal = 0, value = 0;
@@ -42,8 +34,11 @@ class CudaGpu final : public Gpu {
   CudaGpu() : Gpu(gpu_backend()) {}
 
   [[nodiscard]] Buffer allocate(std::size_t bytes) const override {
+    // A card that shares or borrows the host's memory may grant more than it has, and then crawl or hang.
+    std::size_t free_bytes = 0, all_bytes = 0;
+    cuda_check(cudaMemGetInfo(&free_bytes, &all_bytes), "could not query the GPU");
     void* memory = nullptr;
-    const cudaError_t status = cudaMalloc(&memory, bytes);
+    const cudaError_t status = bytes > free_bytes ? cudaErrorMemoryAllocation : cudaMalloc(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
       throw OutOfMemory(sentence("the GPU has no room for ", bytes, " more bytes"));
@@ -66,15 +61,8 @@ class CudaGpu final : public Gpu {
 
   void wait() const override { cuda_check(cudaStreamSynchronize(nullptr), "a kernel failed"); }
 
-  [[nodiscard]] double seconds_of(const std::function<void()>& enqueue) const override {
-    const Event start = make_event(), stop = make_event();
-    cuda_check(cudaEventRecord(start.get()), "could not record an event");
-    enqueue();
-    cuda_check(cudaEventRecord(stop.get()), "could not record an event");
-    wait();
-    float milliseconds = 0;
-    cuda_check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "could not read the events");
-    return milliseconds / 1e3;
+  [[nodiscard]] Reading time(double rest_seconds, const std::function<void()>& enqueue) const override {
+    return time_on_gpu(backend().device().multiprocessors, rest_seconds, enqueue);
   }
 
   // They are counted, because a container hides or changes their numbers. One of them is this process.

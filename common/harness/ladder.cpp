@@ -8,6 +8,7 @@
 #include "base/refuse.h"
 #include "harness/check_gradients.h"
 #include "harness/open.h"
+#include "harness/rotation.h"
 #include "harness/trial.h"
 
 namespace flashladder::harness {
@@ -73,7 +74,7 @@ void check_rung(const Machine& machine, Rung& rung, const std::function<Verdict(
   }
 }
 
-void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progress, double time_limit,
+void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progress, const TimingPlan& plan,
                 const std::function<void(const Launch&)>& call) {
   std::vector<Rung*> timed;
   std::size_t workspace_bytes = 0;
@@ -90,7 +91,7 @@ void time_rungs(const Gpu& gpu, std::vector<Rung>& rungs, const Progress& progre
     contenders.emplace_back([&, launch] { call(launch); });
   }
   const std::vector<Timing> timings =
-      time_contenders(gpu, contenders, [&](int round) { progress(sentence("timing, round ", round + 1)); }, time_limit);
+      time_contenders(gpu, contenders, plan, [&](int round) { progress(sentence("timing, round ", round + 1)); });
 
   const auto stage0 = std::ranges::find(timed, "stage0", &Rung::name);
   for (std::size_t i = 0; i < timed.size(); ++i) {
@@ -110,6 +111,13 @@ std::vector<std::string> Ladder::warnings() const {
     if (rung.timing) timings.push_back(*rung.timing);
   }
   return timing_warnings(timings);
+}
+
+std::optional<Pace> Ladder::pace() const {
+  for (const Rung& rung : rungs) {
+    if (rung.timing) return rung.timing->pace;
+  }
+  return std::nullopt;
 }
 
 Rung rung_or_reason(const Backend& backend, const Workload& workload, std::string_view name) {
@@ -184,12 +192,12 @@ Ladder check_and_time(const Machine& machine, Inputs inputs, std::vector<Rung> r
   if (rotation && backward) {
     backward->set_d_o(normal_d_o(trial.inputs()));  // zeros draw less power, and would run faster
     BackwardProblem problem = backward->problem(deterministic);
-    time_rungs(*gpu, rungs, progress, method.time_limit, [&](const Launch& launch) {
+    time_rungs(*gpu, rungs, progress, method.timing, [&](const Launch& launch) {
       problem.forward = rotation->next();
       gpu->backend().attention_backward(problem, launch);
     });
   } else if (rotation) {
-    time_rungs(*gpu, rungs, progress, method.time_limit,
+    time_rungs(*gpu, rungs, progress, method.timing,
                [&](const Launch& launch) { gpu->backend().attention(rotation->next(), launch); });
   }
   return {workload, checked_rows, std::move(rungs)};

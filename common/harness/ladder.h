@@ -48,6 +48,7 @@ struct Ladder {
 
   [[nodiscard]] bool failed() const;
   [[nodiscard]] std::vector<std::string> warnings() const;  ///< about the timing
+  [[nodiscard]] std::optional<Pace> pace() const;           ///< empty if nothing was timed
   [[nodiscard]] double tflops(const Rung& rung) const { return workload.flops() / rung.timing.value().median / 1e12; }
   [[nodiscard]] double peak_bytes(const Rung& rung) const {
     return workload.tensor_bytes() + static_cast<double>(rung.workspace_bytes);
@@ -70,7 +71,7 @@ struct Method {
   bool standard_normal = true;                ///< as for rule_for()
   double budget = reference::kDefaultBudget;  ///< as for reference::attend(); 0 gives the smallest sample
   Pass pass = Pass::forward;
-  double time_limit = 0;  ///< as for time_in_rounds()
+  TimingPlan timing = {};
 };
 
 Ladder check_and_time(const Machine& machine, Inputs inputs, std::vector<Rung> rungs, const Progress& progress,

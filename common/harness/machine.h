@@ -7,6 +7,7 @@
 #include <string>
 
 #include "api/backend.h"
+#include "harness/gpu_timer.h"
 
 namespace flashladder::harness {
 
@@ -54,8 +55,9 @@ class Gpu : public Machine {
  public:
   using Machine::Machine;
 
-  /// The time between two events on the default stream, around what `enqueue` puts there.
-  [[nodiscard]] virtual double seconds_of(const std::function<void()>& enqueue) const = 0;
+  /// Lets the card rest, and then times what `enqueue` puts on the default stream. Unless the rest is 0, it lasts until
+  /// `enqueue` has returned, so the host's cost is not in the time.
+  [[nodiscard]] virtual Reading time(double rest_seconds, const std::function<void()>& enqueue) const = 0;
 
   /// How many other processes have the card open for computing. 0 if the driver does not say.
   [[nodiscard]] virtual int other_processes() const = 0;

@@ -7,9 +7,19 @@
 #include <string>
 #include <vector>
 
+#include "harness/gpu_timer.h"
+
 namespace flashladder::harness {
 
 constexpr int kFewestRounds = 5, kMostRounds = 100;
+
+/// Where the tensors happen to lie in memory can change a time by this much, and more rounds do not average that out.
+constexpr double kLeastMargin = 0.005;
+
+/// In bursts on a rested card, or without a break under the card's power limit.
+enum class Pace { burst, sustained };
+
+constexpr const char* name_of(Pace pace) { return pace == Pace::burst ? "burst" : "sustained"; }
 
 /// What two runs on one card may differ by, however steady each was.
 constexpr double kNoiseFloor = 0.03;
@@ -17,13 +27,18 @@ constexpr double kNoiseFloor = 0.03;
 /// The seconds that one call took, over the rounds. It holds no pointer, so it can be copied to another process.
 struct Timing {
   double median = 0, fastest = 0, slowest = 0;
+  double hertz = 0;  ///< the card's clock during the calls, in the median
   int rounds = 0;
-  std::array<double, kMostRounds> seconds{};  ///< of each round
-  int other_processes = 0;                    ///< that had the card open meanwhile
+  std::array<Reading, kMostRounds> readings{};  ///< of each round, for one call
+  Pace pace = Pace::burst;
+  int other_processes = 0;  ///< that had the card open meanwhile
 
-  void add_round(double seconds_per_call);
+  void add_round(const Reading& one_call);
 
   [[nodiscard]] double spread() const { return (slowest - fastest) / median; }
+
+  /// The time includes the host's, as it must for a call that waits for the GPU.
+  [[nodiscard]] bool includes_host() const;
 
   /// Faster in every round of both, and in the median by more than the floor. The two may be from different runs.
   [[nodiscard]] bool clearly_faster_than(const Timing& other) const {

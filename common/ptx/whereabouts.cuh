@@ -1,4 +1,4 @@
-// When and where a warp runs. Only the instrumented build asks, so the emulator has no twin of this.
+// When and where a warp runs. Only measurements on a GPU ask, so the emulator has no twin of this.
 #pragma once
 
 #include "ptx/language.cuh"
@@ -10,6 +10,13 @@ __device__ inline uint32_t cycle_count() {
   uint32_t cycles;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles)::"memory");
   return cycles;
+}
+
+/// The time, which does not depend on the clock's rate. Older cards count it in steps of a microsecond.
+__device__ inline uint64_t nanoseconds() {
+  uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time)::"memory");
+  return time;
 }
 
 __device__ inline uint32_t multiprocessor_index() {

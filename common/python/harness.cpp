@@ -24,6 +24,7 @@
 #include "harness/cli/sweep.h"
 #include "harness/files/atomic_write.h"
 #include "harness/hard_inputs.h"
+#include "harness/rotation.h"
 
 namespace flashladder {
 namespace {
@@ -79,6 +80,7 @@ Workload workload_from(nb::handle problem) {
   }
   std::tie(workload.key_start, workload.key_end) =
       field<std::tuple<std::vector<std::int32_t>, std::vector<std::int32_t>>>(problem, "key_range");
+  if (field<bool>(problem, "deterministic")) workload.pass = Pass::deterministic_backward;
   workload.dropout_p = field<float>(problem, "dropout");
   return workload;
 }
@@ -187,14 +189,14 @@ Verdict check_causal(const std::array<HostArray, 4>& qkvo, std::optional<float> 
   return fits(output.o, inputs.q) ? check(output, reference::attend(inputs), Rule::exact) : misfit();
 }
 
-void bind_measuring(nb::module_& module) {
+void bind_checking(nb::module_& module) {
   nb::class_<Verdict>(module, "Verdict")
       .def_prop_ro("failed", [](const Verdict& verdict) { return verdict.outcome == Outcome::failed; })
       .def_ro("worst_head", &Verdict::worst_head)
       .def_ro("allowance_used", &Verdict::allowance_used);
-  nb::class_<Timing>(module, "Timing").def_ro("median", &Timing::median);
   nb::class_<Rung>(module, "Rung")
       .def_ro("skipped", &Rung::skipped)
+      .def_ro("workspace_bytes", &Rung::workspace_bytes)
       .def_rw("runs", &Rung::runs)
       .def_rw("verdict", &Rung::verdict)
       .def_rw("timing", &Rung::timing);
@@ -219,10 +221,22 @@ void bind_measuring(nb::module_& module) {
     }
     return cells;
   });
+}
+
+void bind_timing(nb::module_& module) {
+  nb::enum_<Pace>(module, "Pace").value("burst", Pace::burst).value("sustained", Pace::sustained);
+  nb::class_<TimingPlan>(module, "TimingPlan").def(nb::init<Pace, double>()).def_ro("pace", &TimingPlan::pace);
+  nb::class_<Reading>(module, "Reading").def(nb::init<double>()).def_rw("seconds", &Reading::seconds);
+  nb::class_<Timing>(module, "Timing").def_ro("median", &Timing::median);
   module.attr("GRID_TIME_LIMIT") = kGridTimeLimit;
+  module.def("pace_text", cli::pace_text);
+  module.def("time_on_gpu", [](double rest_seconds, const std::function<void()>& enqueue) {
+    static const Opened opened = open_device(true);
+    return as_gpu(*opened.machine)->time(rest_seconds, enqueue);
+  });
   module.def("rotated_copies", rotated_copies);
-  module.def("time_in_rounds", [](const std::vector<Stopwatch>& contenders, double time_limit, bool gpu) {
-    return time_in_rounds(as_gpu(*open_device(gpu).machine), contenders, [](int) {}, time_limit);
+  module.def("time_in_rounds", [](const std::vector<Stopwatch>& contenders, const TimingPlan& plan, bool gpu) {
+    return time_in_rounds(as_gpu(*open_device(gpu).machine), contenders, plan);
   });
   module.def("speedup", [](const Timing& kernel, const Timing& baseline) {
     const Speedup speedup = speedup_of(kernel, baseline);
@@ -255,9 +269,12 @@ void bind_command_line(nb::module_& module) {
   module.def("write_atomically", [](const fs::path& path, const nb::bytes& contents) {
     files::write_atomically(path, {contents.c_str(), contents.size()});
   });
-  module.def("document", [](const char* command, const nb::bytes& contents, bool gpu) {
-    return cli::document(command, *open_device(gpu).machine, cli::Json::parse(contents.c_str()));
-  });
+  module.def(
+      "document",
+      [](const char* command, const nb::bytes& contents, bool gpu, std::optional<Pace> pace) {
+        return cli::document(command, *open_device(gpu).machine, pace, cli::Json::parse(contents.c_str()));
+      },
+      "command"_a, "contents"_a, "gpu"_a, "pace"_a.none());
   module.def("with_dash_as_stdout", [](const nb::callable& work) {
     const files::DashIsStdout dash;
     return work();
@@ -269,7 +286,8 @@ void bind_command_line(nb::module_& module) {
 /// This module is in the file of _native, so that the kernels are linked only once.
 void bind_harness() {
   auto module = nb::borrow<nb::module_>(PyImport_AddModule("flashladder._harness"));
-  bind_measuring(module);
+  bind_checking(module);
+  bind_timing(module);
   bind_command_line(module);
 }
 

@@ -53,12 +53,13 @@ std::string effects_of(const Ladder& cell) {
 }
 
 std::string table_of(const Ladder& cell) {
-  cli::Table table({{"kernel", kLeft}, {"error"}, {"TFLOP/s"}, {"spread"}, {"speedup"}, {"", kLeft}, {"over", kLeft}});
+  cli::Table table(
+      {{"kernel", kLeft}, {"error"}, {"TFLOP/s"}, {"spread"}, {"MHz"}, {"speedup"}, {"", kLeft}, {"over", kLeft}});
   for (const Rung& rung : cell.rungs) {
     if (!rung.timing) continue;
-    std::vector<std::string> row{rung.name + (rung.exact ? "" : " *"),
-                                 fmt::format("{:.1e}", rung.verdict.value().relative_error),
-                                 cli::number_text(cell.tflops(rung)), cli::percent_text(rung.timing->spread())};
+    std::vector<std::string> row{
+        rung.name + (rung.exact ? "" : " *"), fmt::format("{:.1e}", rung.verdict.value().relative_error),
+        cli::number_text(cell.tflops(rung)), cli::percent_text(rung.timing->spread()), cli::clock_text(*rung.timing)};
     const std::string baseline = rung.name.starts_with("stage3/tlp") ? "stage3/tlp-vector" : kControl;
     if (const std::optional<Speedup> speedup = speedup_in(cell, rung.name, baseline)) {
       row.insert(row.end(), {cli::speedup_text(speedup), cli::margin_text(speedup), baseline});

@@ -1,4 +1,4 @@
-// What each unit of the card sustains alone: the roofs of a roofline, and the rates behind the paper's argument.
+// What each unit of the card reaches alone: the roofs of a roofline, and the rates behind the paper's argument.
 #include <algorithm>
 #include <utility>
 
@@ -52,7 +52,7 @@ Findings ceilings(const Bench& bench) {
   gpu.copy(memory.get(), random.bits.data(), bench.load_bytes);
 
   Json rates;
-  cli::Table table({{"sustained", kLeft}, {"rate"}, {"", kLeft}, {"spread"}});
+  cli::Table table({{"unit", kLeft}, {"rate"}, {"", kLeft}, {"spread"}, {"MHz"}});
   for (const Ceiling& ceiling : kCeilings) {
     rates[ceiling.key] = nullptr;
     if (!can_run(ceiling, bench)) continue;
@@ -61,10 +61,10 @@ Findings ceilings(const Bench& bench) {
     const Contender load = [&] {
       work = (bench.loads.*ceiling.load)(gpu.backend().device(), {memory.get(), bench.load_bytes});
     };
-    const Timing time = time_contenders(gpu, {&load, 1}, [](int) {}).front();
+    const Timing time = time_contenders(gpu, {&load, 1}, bench.timing).front();
     rates[ceiling.key] = work / time.median;
-    table.add(
-        {ceiling.what, cli::number_text(work / time.median / 1e12), ceiling.unit, cli::percent_text(time.spread())});
+    table.add({ceiling.what, cli::number_text(work / time.median / 1e12), ceiling.unit,
+               cli::percent_text(time.spread()), cli::clock_text(time)});
   }
   return {table.text() + scaling_text(rates), rates};
 }

@@ -62,7 +62,7 @@ Bench bench_for(const Machine& machine, const Loads& loads, Progress progress, c
               .accuracy = {.heads = gpu != nullptr ? 4 : 1, .seq_q = 256, .seq_k = 4096, .dim = 128},
               .progress = std::move(progress),
               .artifact = options.artifact,
-              .time_limit = options.time_limit.value_or(kGridTimeLimit)};
+              .timing = options.timing(kGridTimeLimit)};
   std::span<const std::int64_t> lengths = options.lengths;
   if (lengths.empty()) lengths = options.artifact ? std::span(cli::kArtifactLengths) : cli::kPaperLengths;
   for (const DType dtype : {DType::fp16, DType::fp8}) {
@@ -84,6 +84,7 @@ int run_experiments(const cli::Options& options, const Bench& bench, std::ostrea
   Json results{{"complete", false}};
   bool failed = false, daggers = false;
   out << cli::machine_text(bench.machine) << '\n';
+  if (on_gpu) out << "Timed " << cli::pace_text(bench.timing.pace) << ".\n";
   if (bench.artifact) out << "With the artifact's settings: throughput and ablation take inputs uniform on [0, 1).\n";
   for (const Experiment& experiment : chosen) {
     const Findings findings = experiment.run(bench);
@@ -97,7 +98,7 @@ int run_experiments(const cli::Options& options, const Bench& bench, std::ostrea
     results[experiment.name] = findings.record;
     results["complete"] = last;
     if (!options.json.empty() && (last || !files::is_stream(options.json))) {
-      files::write_atomically(options.json, cli::document("paper", bench.machine, results));
+      files::write_atomically(options.json, cli::document("paper", bench.machine, bench.timing.pace, results));
     }
   }
   if (daggers) out << "\n† from third-party notes on the paper, whose full text we did not have.\n";

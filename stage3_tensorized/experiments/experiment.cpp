@@ -27,7 +27,7 @@ Ladder measure(const Bench& bench, const Workload& workload, std::span<const std
   bench.progress(workload.text());
   Inputs inputs = bench.artifact ? uniform_inputs(workload) : normal_inputs(workload);
   return check_and_time(bench.machine, std::move(inputs), std::move(rungs), [](const std::string&) {},
-                        {.standard_normal = !bench.artifact, .budget = 0, .time_limit = bench.time_limit});
+                        {.standard_normal = !bench.artifact, .budget = 0, .timing = bench.timing});
 }
 
 Json record_of(const Bench& bench, const Ladder& cell) {

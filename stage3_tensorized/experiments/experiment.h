@@ -26,7 +26,7 @@ struct Bench {
   harness::Workload accuracy;               ///< small, since the reference computes every row
   harness::Progress progress;
   bool artifact = false;  ///< with the settings of the paper's artifact
-  double time_limit = 0;  ///< as for time_in_rounds()
+  harness::TimingPlan timing = {};
 
   [[nodiscard]] const harness::Gpu& gpu() const { return *harness::as_gpu(machine); }
 };

@@ -91,7 +91,7 @@ Json count_cycles(const Bench& bench, Ladder& cell, cli::Table& table) {
     contenders.emplace_back([&] { bench.machine.backend().attention(problem, {.kernel = rung.name}); });
     contenders.emplace_back([&] { kernel.launch(); });
   }
-  const std::vector<Timing> timings = time_contenders(bench.gpu(), contenders, [](int) {});
+  const std::vector<Timing> timings = time_contenders(bench.gpu(), contenders, bench.timing);
   for (std::size_t i = 0; i < rungs.size(); ++i) rungs[i]->timing = timings[2 * i];
 
   Json record = cli::cell_record(cell);

@@ -13,6 +13,7 @@
 #include "harness/cli/json.h"
 #include "harness/cli/result_files.h"
 #include "harness/cli/result_tables.h"
+#include "harness/rotation.h"
 #include "harness/trial.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"
@@ -56,20 +57,12 @@ Ladder ladder_on(const Machine& machine, const std::vector<std::string>& names =
                         [](const auto&) {});
 }
 
-TEST(Timing, IsTheMedianOfRoundsThatEachFollowAWarmUp) {
-  // A call takes 1 ms for the first 60 ms of a turn, as if the card were still cool, and then this many.
+TEST(Timing, IsTheMedianOfTheRounds) {
   const std::vector<double> milliseconds{4, 2, 9, 3, 5};
-  double warm_seconds = 0, hot_call_seconds = 0;
-  const std::vector<Contender> contenders{[&] {
-    const double seconds = warm_seconds < kPhaseSeconds ? 1e-3 : hot_call_seconds;
-    warm_seconds += seconds;
-    clock_seconds += seconds;
-  }};
-  const auto cool_down = [&](int round) {
-    warm_seconds = 0;
-    hot_call_seconds = milliseconds.at(round) * 1e-3;
-  };
-  const Timing timing = time_contenders(PretendGpu(timed_backend()), contenders, cool_down).at(0);
+  double call_seconds = 1;
+  const std::vector<Contender> contenders{[&] { clock_seconds += call_seconds; }};
+  const auto on_round = [&](int round) { call_seconds = milliseconds.at(round) * 1e-3; };
+  const Timing timing = time_contenders(PretendGpu(timed_backend()), contenders, {.time_limit = 0}, on_round).at(0);
   EXPECT_NEAR(timing.median, 4e-3, 1e-9);
   EXPECT_NEAR(timing.fastest, 2e-3, 1e-9);
   EXPECT_NEAR(timing.slowest, 9e-3, 1e-9);
@@ -80,13 +73,13 @@ TEST(Timing, ShufflesTheContendersEachRound) {
   std::vector<Contender> contenders(10);
   for (int i = 0; i < 10; ++i) {
     contenders[i] = [&, i] {
-      rounds.back().push_back(i);
+      if (!rounds.empty()) rounds.back().push_back(i);
       clock_seconds += 1;
     };
   }
-  time_contenders(PretendGpu(timed_backend()), contenders, [&](int) { rounds.emplace_back(); });
+  time_contenders(PretendGpu(timed_backend()), contenders, {}, [&](int) { rounds.emplace_back(); });
   ASSERT_EQ(rounds.size(), 5U);
-  for (const std::vector<int>& calls : rounds) EXPECT_EQ(std::ranges::count(calls, 7), 2);  // untimed, then timed
+  for (const std::vector<int>& calls : rounds) EXPECT_EQ(std::ranges::count(calls, 7), 1);
   EXPECT_GT(std::set(rounds.begin(), rounds.end()).size(), 2U);
   EXPECT_TRUE(std::equal(rounds[0].begin(), rounds[0].end(), rounds[1].rbegin()));
 }
@@ -120,8 +113,9 @@ TEST(Ladder, TimesWhatPassedAndGoesOnPastTheRest) {
   EXPECT_NEAR(ladder.rungs[5].over_previous.value().value, 4, 1e-9);
   EXPECT_NEAR(ladder.rungs[5].over_stage0.value().value, 8, 1e-9);
 
-  expect_contains(cli::timing_table(ladder), {"paper *  pass", "wrong    FAILED\n", "hungry   not run: needs 3.00 MiB",
-                                              "40.0 ms", " █▊ ", " ██████████████     4.00×  ±0.5%      8.00×  ±0.5%"});
+  expect_contains(cli::timing_table(ladder),
+                  {"paper *  pass", "wrong    FAILED\n", "hungry   not run: needs 3.00 MiB", "40.0 ms", " 1500 ",
+                   " █▊ ", " ██████████████     4.00×  ±0.5%      8.00×  ±0.5%"});
   expect_contains(cli::footnotes(ladder), {"Left out: newer needs sm_90", "wrong FAILED: O is nan", "on every row"});
 }
 
@@ -130,7 +124,8 @@ TEST(Ladder, RecordsTheCardAndEachOutcome) {
   const Ladder ladder = ladder_on(gpu);
   expect_contains(cli::ladder_json({gpu, ladder}),
                   {R"("gpu": "the test card")", R"("driver": "1.2")", R"("toolkit": "3.4")", R"("check": "failed")",
-                   R"("check": "skipped")", R"("seconds": 0.04)", R"("workspace_bytes": 3145728)"});
+                   R"("check": "skipped")", R"("seconds": 0.04)", R"("workspace_bytes": 3145728)",
+                   R"("timing": "burst")", R"("clock_mhz": 1500)"});
   expect_contains(cli::ladder_csv({gpu, ladder, "a \"b\".npz"}),
                   {"\nwrong,wrong,true,failed,\"O is nan", R"(row 37, column 5",,,0,,,,,,,)", R"(,"a ""b"".npz",)"});
 }
@@ -139,7 +134,8 @@ TEST(Ladder, MarksAKernelRacedAgainstItselfAsNoise) {
   const PretendGpu gpu(timed_backend());
   const Ladder ladder = ladder_on(gpu, {"paper", "fast", "fast"});
   expect_contains(cli::timing_table(ladder), {"4.00×  ±0.5%  ", "1.00×  ±0.5% noise"});
-  expect_contains(cli::footnotes(ladder), {"noise: it cannot be told from no change", "Timed in 5 rounds.\n"});
+  expect_contains(cli::footnotes(ladder),
+                  {"noise: it cannot be told from no change", "Timed in bursts, in 10 rounds.\n"});
   const cli::Json last = cli::cell_record(ladder)["kernels"][2];
   EXPECT_EQ(last["speedups"], (cli::Json{{"paper", 4}, {"fast", 1}}));
   EXPECT_EQ(last["margins"]["paper"], 0.005);
@@ -173,7 +169,7 @@ TEST(Ladder, NewColumnsOfTheCsvComeLast) {
                    "tflops,speedup_over_previous,speedup_over_stage0,global_bytes_read,global_bytes_written,"
                    "bank_conflicts,mmas,exp2s,peak_bytes,batch,heads,kv_heads,seq_q,seq_k,dim,dtype,causal,scale,input,"
                    "checked_rows,backward,deterministic,commit,backend,gpu,arch,driver,toolkit,tuned_tiles,window,",
-                   R"(,"[7,-1]",false,0.0,5,)"});
+                   R"(,"[7,-1]",false,0.0,10,)", ",remark,timing,clock_mhz\n", ",burst,1500\n"});
 }
 
 TEST(Ladder, HasARowForAChoiceOnlyIfThatKernelHasNone) {

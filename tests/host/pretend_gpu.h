@@ -22,10 +22,10 @@ class PretendGpu final : public harness::Gpu {
     if (bytes > kMemoryBytes) throw harness::OutOfMemory("full");
     return Machine::allocate(bytes);
   }
-  [[nodiscard]] double seconds_of(const std::function<void()>& enqueue) const override {
+  [[nodiscard]] harness::Reading time(double /*rest_seconds*/, const std::function<void()>& enqueue) const override {
     clock_seconds = 0;
     enqueue();
-    return clock_seconds;
+    return {.seconds = clock_seconds, .hertz = 1.5e9, .rested_hertz = 1.5e9};
   }
   [[nodiscard]] int other_processes() const override { return pretend_processes; }
   [[nodiscard]] std::size_t l2_bytes() const override { return kL2Bytes; }

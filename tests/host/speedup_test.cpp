@@ -24,14 +24,14 @@ struct Trouble {
   double bursts = 0;   ///< the chance that something else makes a call 50% slower
 };
 
-constexpr double kCallSeconds = 0.1;  // so a turn is two calls, and a round takes 0.4 s
+constexpr double kCallSeconds = 0.2;  // so a round takes about 0.4 s
 
 std::vector<Timing> race_on(const Trouble& trouble, double true_speedup, double time_limit, std::mt19937& random) {
   std::normal_distribution<double> normal;
   double clock = normal(random), favour = normal(random), heat = 0;
   const auto call = [&](bool second) {
-    clock = 0.95 * clock + std::sqrt(1 - 0.95 * 0.95) * normal(random);
-    favour = 0.88 * favour + std::sqrt(1 - 0.88 * 0.88) * normal(random);
+    clock = 0.9 * clock + std::sqrt(1 - 0.9 * 0.9) * normal(random);
+    favour = 0.77 * favour + std::sqrt(1 - 0.77 * 0.77) * normal(random);
     heat += trouble.heating;
     const double slowness = trouble.noise * normal(random) + trouble.wander * clock + heat;
     const double burst = std::bernoulli_distribution(trouble.bursts)(random) ? 1.5 : 1;
@@ -39,7 +39,7 @@ std::vector<Timing> race_on(const Trouble& trouble, double true_speedup, double 
         kCallSeconds * burst * std::exp(slowness) * (second ? std::exp(trouble.favour * favour) / true_speedup : 1);
   };
   const std::vector<Contender> contenders{[&] { call(false); }, [&] { call(true); }};
-  return time_contenders(PretendGpu(broken_backend()), contenders, [](int) {}, time_limit);
+  return time_contenders(PretendGpu(broken_backend()), contenders, {.time_limit = time_limit});
 }
 
 /// The share of races whose speedup `counts`. The order of turns is not seeded, so each limit below leaves room.
@@ -62,8 +62,8 @@ TEST(Speedup, IsTheTIntervalOfTheRatios) {
   Timing kernel, baseline;
   for (const double log_ratio : {0.12, 0.08, 0.11, 0.09, 0.10}) {  // mean 0.1, standard error 0.00707
     const double clock = 1 + kernel.rounds;
-    kernel.add_round(clock);
-    baseline.add_round(clock * std::exp(log_ratio));
+    kernel.add_round({clock});
+    baseline.add_round({clock * std::exp(log_ratio)});
   }
   const Speedup speedup = speedup_of(kernel, baseline);
   EXPECT_NEAR(std::log(speedup.value), 0.1, 1e-12);
@@ -75,8 +75,8 @@ TEST(Speedup, RoundsThatResembleTheirNeighboursCountAsFewer) {
   const auto margin = [](int streak) {
     Timing kernel, baseline;
     for (int round = 0; round < 24; ++round) {
-      kernel.add_round(round / streak % 2 == 0 ? 1 : 1.04);
-      baseline.add_round(1);
+      kernel.add_round({round / streak % 2 == 0 ? 1 : 1.04});
+      baseline.add_round({1});
     }
     return speedup_of(kernel, baseline).margin;
   };
@@ -106,20 +106,20 @@ TEST(Speedup, FindsFivePercentToWithinTwo) {
 
 TEST(Speedup, RoundsAreAddedOnlyWhileTheyAreNeededAndThereIsTime) {
   std::mt19937 random(1);
-  EXPECT_EQ(race_on({}, 1, kTimeLimit, random).front().rounds, kFewestRounds);
+  EXPECT_EQ(race_on({}, 1, kTimeLimit, random).front().rounds, kTrustedRounds);
   EXPECT_EQ(race_on({.noise = 0.15}, 1, 0, random).front().rounds, kFewestRounds);
-  EXPECT_NEAR(race_on({.noise = 0.15}, 1, 10, random).front().rounds, 24, 2);
+  EXPECT_NEAR(race_on({.noise = 0.015}, 1, 10, random).front().rounds, 22, 2);
   EXPECT_EQ(race_on({.noise = 0.15}, 1, 1e9, random).front().rounds, kMostRounds);
 }
 
 TEST(Speedup, WarnsOfDriftAndOfInterruptions) {
   std::mt19937 random(1);
   EXPECT_TRUE(timing_warnings(race_on({.noise = 0.01}, 2, 0, random)).empty());
-  expect_contains(timing_warnings(race_on({.heating = 0.008}, 1, 0, random)).at(0), {"drifted", "10% more time"});
-  expect_contains(timing_warnings(race_on({.heating = -0.008}, 1, 0, random)).at(0), {"9% less time"});
+  expect_contains(timing_warnings(race_on({.heating = 0.016}, 1, 0, random)).at(0), {"drifted", "10% more time"});
+  expect_contains(timing_warnings(race_on({.heating = -0.016}, 1, 0, random)).at(0), {"9% less time"});
 
   Timing interrupted;
-  for (const double seconds : {1.0, 1.0, 1.4, 1.0, 1.0}) interrupted.add_round(seconds);
+  for (const double seconds : {1.0, 1.0, 1.4, 1.0, 1.0}) interrupted.add_round({seconds});
   expect_contains(timing_warnings({&interrupted, 1}).at(0), {"one round took 40% more time"});
 }
 

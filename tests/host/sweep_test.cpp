@@ -114,9 +114,9 @@ TEST_F(Sweep, KeepsTheFinishedCellsAfterCtrlC) {
 TEST_F(Sweep, NamesTheCellsThatGotSlowerBeyondTheNoise) {
   ASSERT_EQ(run({.kernels = {"good"}, .json = json}), cli::kSuccess);
 
-  // 2% slower, 10% slower, and 10% slower in all rounds but one. A cell has one call to check and two in each round.
+  // 2% slower, 10% slower, and 10% slower in all rounds but one. A cell has five calls before its first round.
   int calls = 0;
-  time_of = [&](std::int64_t seq) { return seq == 40 ? 102 : seq == 41 || ++calls > 3 ? 110 : 99; };
+  time_of = [&](std::int64_t seq) { return seq == 40 ? 102 : seq == 41 || ++calls > 6 ? 110 : 99; };
   EXPECT_EQ(run({.kernels = {"good"}, .baseline = json}), cli::kFailedCheck);
   expect_contains(
       report, {"good is 10.0% slower at fp16, batch 1, 1 head, seq 41, dim 8: 110 ms, from 100 ms", "1 of 3 times"});
@@ -133,7 +133,18 @@ TEST_F(Sweep, ABaselineFromBeforeWindowsMatchesOnlyProblemsWithoutOne) {
   expect_contains(report, {"0 of 3 times"});
   const Backend backend{kKernels, broken_backend().device};
   const Workload windowed{.seq_q = 40, .dim = 8, .window = {3, 0}};
-  EXPECT_TRUE(cli::read_baseline(json, PretendGpu(backend), {&windowed, 1}).empty());
+  EXPECT_TRUE(cli::read_baseline(json, PretendGpu(backend), Pace::burst, {&windowed, 1}).empty());
+}
+
+TEST_F(Sweep, ABaselineThatNamesNoTimingIsSustained) {
+  ASSERT_EQ(run({.kernels = {"good"}, .sustained = true, .json = json}), cli::kSuccess);
+  expect_contains(report, {"under sustained load"});
+  cli::Json old = cli::Json::parse(read(json));
+  EXPECT_EQ(old["timing"], "sustained");
+  old.erase("timing");
+  std::ofstream(json) << old;
+  EXPECT_EQ(run({.kernels = {"good"}, .sustained = true, .baseline = json}), cli::kSuccess);
+  expect_error([&] { run({.kernels = {"good"}, .baseline = json}); }, "add --sustained");
 }
 
 TEST_F(Sweep, RefusesABaselineThatSaysNothingOfThisRun) {
@@ -150,6 +161,7 @@ TEST_F(Sweep, RefusesABaselineThatSaysNothingOfThisRun) {
     expect_error([&] { run({.kernels = {"good"}, .baseline = json}); }, cause);
   };
   expect_refusal("the test card", "another", R"(was measured on "another", and this card is "the test card")");
+  expect_refusal("burst", "sustained", "add --sustained");
   expect_refusal(R"("schema": 1)", R"("schema": 7)", "has schema 7");
   expect_refusal(R"("sweep")", R"("ladder")", "not by a sweep");
   expect_refusal(R"("seconds": )", R"("seconds": -)", "impossible times");

@@ -26,7 +26,7 @@ void tiled(const Call& call) {
   if (call.dry_run != nullptr) return call.dry_run->push_back({.threads = 128, .shared_bytes = kKeys, .blocks = 1});
   if (kFlaw == Flaw::interrupts) throw Interruption{};
   static int calls = 0;
-  const bool slow_round = kFlaw == Flaw::unsteady && ++calls % 5 == 0;  // a round has two calls, and times the second
+  const bool slow_round = kFlaw == Flaw::unsteady && ++calls / 4 % 2 == 0;  // too long for an interruption
   clock_seconds += (slow_round ? 2 : 1) * kMilliseconds * 1e-3;
   const bool wrong = kFlaw == Flaw::always || (kFlaw == Flaw::under_a_mask && call.problem.mask != Mask::none);
   broken_backend().find(wrong ? "nan" : "sound").launch(call);

@@ -109,10 +109,10 @@ class Results(LabTest):
         self.assertIn("Keep their names and their arguments", checked.text)
 
     def test_a_crash_is_marked(self):
-        crashing = changed(SOLUTIONS[1], "cudaFree(s);", 'printf("my last words\\n"); abort();')
+        crashing = changed(SOLUTIONS[1], "return memory;", 'printf("my last words\\n"); abort();')
         checked = check(1, self.started(1, crashing), "--task", 1)
         self.assertRegex(checked.text, "my last words .* crash: Abort")
-        checked = check(1, self.started(1, changed(SOLUTIONS[1], "cudaFree(s);", "exit(3);")), "--task", 1)
+        checked = check(1, self.started(1, changed(SOLUTIONS[1], "return memory;", "exit(3);")), "--task", 1)
         self.assertIn("the program ended early, with status 3 To see", checked.text)  # and no guess at a cause
 
     def test_no_other_file_of_the_folder_counts(self):

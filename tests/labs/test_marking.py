@@ -12,7 +12,7 @@ from support import SOLUTIONS, STARTERS, LabTest, changed, contents, lab
 RIGHT = SOLUTIONS[1]
 SEVEN = changed(RIGHT, "row_max = -INFINITY", "row_max = 0")
 HANGING = changed(RIGHT, "key < seq; ++key) row_max", "key < seq;) row_max")
-SPOILING = changed(RIGHT, "cudaFree(s);", 'fopen("reply.json", "w"); exit(0);')
+SPOILING = changed(RIGHT, "return memory;", 'fopen("reply.json", "w"); exit(0);')
 
 
 def zipped(files):

@@ -226,10 +226,8 @@ FAKES = {
             STEPS[1],
             "constexpr int kBlockSide",
             "__device__ float all_scores[384 * 384];\nconstexpr int kBlockSide",
-            "float* s = nullptr;\n  if (cudaMalloc(&s, sizeof(float) * all_heads * seq * seq) != cudaSuccess) return;",
-            "float* s = all_scores;",
-            "cudaFree(s);",
-            "",
+            "scratch(sizeof(float) * all_heads * seq * seq)",
+            "all_scores",
         ),
     ),
 }

@@ -5,6 +5,7 @@ from support import exact
 
 from flashladder._commands.contenders import Contender
 from flashladder._commands.gpu import Gpu
+from flashladder._harness import Reading
 
 REAL_CALL_SECONDS = 0.1
 
@@ -18,10 +19,16 @@ class PretendGpu(Gpu):
     def l2_bytes(self):
         return self.l2
 
-    def seconds_of(self, work):
+    def free_bytes(self):
+        return 2**30
+
+    def is_usable(self):
+        return True
+
+    def time(self, _rest_seconds, work):
         start = self.now
         work()
-        return self.now - start or REAL_CALL_SECONDS
+        return Reading(self.now - start or REAL_CALL_SECONDS)
 
     def bytes_taken_by(self, work):
         work()

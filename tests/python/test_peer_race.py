@@ -10,15 +10,20 @@ from support import exact
 
 from flashladder import Error, kernels
 from flashladder._commands import contenders
+from flashladder._commands import race as racing
 from flashladder._commands.contenders import Contender
 from flashladder._commands.gpu import Gpu
 from flashladder._commands.problems import Problem
-from flashladder._commands.race import race
+from flashladder._harness import Pace, Reading, TimingPlan
 
 pytestmark = pytest.mark.usefixtures("cpu")
 
 PROBLEM = Problem(batch=1, heads=2, seq=100, dim=16, causal=True)
 INPUT_BYTES = 3 * 2 * 100 * 16 * 2
+
+
+def race(gpu, problem, field, **options):
+    return racing.race(gpu, problem, field, TimingPlan(Pace.burst, 0), **options)
 
 
 def ours(name):
@@ -48,7 +53,7 @@ def test_only_checked_contenders_get_a_time():
         gpu.contender("picky", 0.02, raising(AttributeError("no such operator"))),
         gpu.contender("greedy", 0.02, raising(torch.OutOfMemoryError("CUDA out of memory"))),
         gpu.contender("slow", 3),
-        gpu.contender("fickle", 0.02, raising(RuntimeError("later"), after=15)),
+        gpu.contender("fickle", 0.02, raising(RuntimeError("later"), after=8)),
         gpu.contender("fast", 0.01),
     ]
     row = race(gpu, PROBLEM, field, limit_seconds=1)
@@ -77,6 +82,25 @@ def test_a_broken_output_fails(spoil):
     assert column(row, "status") == ["failed"] and column(row, "seconds") == [None] and column(row, "reason")[0]
 
 
+def test_a_contender_that_cannot_fit_is_never_started():
+    gpu = PretendGpu()
+    gpu.free_bytes = lambda: 4 * 2 * 100 * 100 - 1  # less than one matrix of scores in fp32
+    plain = replace(contenders.PEERS["plain"]("plain"), prepare=gpu.contender("plain", 0.02).prepare)
+    row = race(gpu, PROBLEM, [plain, ours("stage0"), ours("stage2")])
+    assert column(row, "status") == ["out_of_memory", "out_of_memory", "passed"] and not gpu.log
+
+
+def test_a_deterministic_contender_must_repeat_its_bits():
+    def unsteady(q, k, v):
+        q.register_hook(lambda gradient: gradient * (1 + 2**-10 * torch.rand(gradient.shape).round().half()))
+        return exact(q, k, v, is_causal=True).half()
+
+    field = [ours("stage3"), Contender("unsteady", lambda _: {"": unsteady})]
+    row = race(PretendGpu(), replace(PROBLEM, backward=True, deterministic=True), field)
+    assert column(row, "runs")[0] == "stage2" and column(row, "reason") == [None, "two calls gave different gradients"]
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
 def test_a_crash_is_not_blamed_on_the_next_contender():
     gpu = PretendGpu()
     gpu.is_usable = lambda: False
@@ -87,7 +111,7 @@ def test_a_crash_is_not_blamed_on_the_next_contender():
 def test_an_inexact_kernel_is_held_to_its_own_tolerance():
     problem, field = Problem(1, 1, 16, 64, False, seq_k=16384), [ours("stage3/ilp-all-tensor")]
     gpu = PretendGpu()
-    gpu.seconds_of = lambda _: 1  # times nothing, which the emulator would be slow at
+    gpu.time = lambda *_: Reading(1)  # times nothing, which the emulator would be slow at
     row = race(gpu, problem, field)
     assert column(row, "status") == ["passed"] and column(row, "relative_error")[0] > 3e-3
     assert column(race(gpu, replace(PROBLEM, inputs="peaked"), field), "status") == ["no_verdict"]

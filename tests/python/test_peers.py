@@ -15,7 +15,7 @@ from pretend_gpu import PretendGpu
 from support import exact, normal
 
 from flashladder import Error, _harness
-from flashladder._commands import contenders, main, peers, problems, race
+from flashladder._commands import contenders, entries, main, peers, problems
 from flashladder._commands.problems import Problem
 
 
@@ -29,6 +29,8 @@ def compare(cpu, tmp_path, monkeypatch):
     monkeypatch.setattr(_harness, "paper_grid", small_grid)
     monkeypatch.setitem(sys.modules, "flash_attn_interface", None)
     monkeypatch.setitem(sys.modules, "fa3_fwd_interface", None)
+    monkeypatch.setitem(sys.modules, "flash_attn.cute", None)
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     flags = ArgumentParser()
     peers.add_flags(flags)
 
@@ -41,11 +43,11 @@ def compare(cpu, tmp_path, monkeypatch):
 
 @pytest.fixture
 def flash3(compare, monkeypatch):
-    """Has the signatures and the layout of the package fa3-fwd. Gives the tuning arguments that it has seen."""
+    """Has the signatures and the layout of FlashAttention-3 and -4. Gives the tuning arguments that it has seen."""
     tunings = set()
 
-    def attend(q, k, v, *, causal, window_size=(-1, -1), num_splits=1, pack_gqa=None, **descales):
-        tunings.add((num_splits, pack_gqa))
+    def attend(q, k, v, *, causal, deterministic=False, window_size=(-1, -1), num_splits=1, pack_gqa=None, **descales):
+        tunings.add((num_splits, pack_gqa, deterministic))
         dtype = torch.bfloat16 if descales else q.dtype
         factors = [descales.get(f"{name}_descale", torch.ones(1, 1))[..., None, None] for name in "qkv"]
         qkv = (t.transpose(1, 2).double() * factor for t, factor in zip((q, k, v), factors, strict=True))
@@ -54,15 +56,16 @@ def flash3(compare, monkeypatch):
         mask = mask.triu(-window_size[0]) if window_size[0] >= 0 else mask
         return exact(*qkv, attn_mask=mask, enable_gqa=True).to(dtype).transpose(1, 2)
 
-    def attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, *, causal):
+    def attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, **options):
         assert cu_seqlens_q.dtype == torch.int32 and max_seqlen_q == max_seqlen_k == cu_seqlens_k.diff().max()
         spans = pairwise(cu_seqlens_q.tolist())
-        return torch.cat([attend(*(t[None, a:b] for t in (q, k, v)), causal=causal)[0] for a, b in spans])
+        return torch.cat([attend(*(t[None, a:b] for t in (q, k, v)), **options)[0] for a, b in spans])
 
     module = SimpleNamespace(
         flash_attn_func=attend, flash_attn_varlen_func=attend_packed, __spec__=ModuleSpec("fa3", None)
     )
     monkeypatch.setitem(sys.modules, "fa3_fwd_interface", module)
+    monkeypatch.setitem(sys.modules, "flash_attn.cute", module)
     return tunings
 
 
@@ -71,7 +74,7 @@ def statuses(results):
 
 
 def test_the_whole_command(compare, monkeypatch, capsys):
-    monkeypatch.setattr(race, "HOST_CALLS", 2)
+    monkeypatch.setattr(entries, "HOST_CALLS", 2)
     passed, results = compare("--kernel Stage2 --seq 016 --dim 64 --time-limit 0")
     out = capsys.readouterr().out
     for text in ("flash3 is missing", "flashladder.attention", "tokens per second", "peak MiB", "TFLOP/s"):
@@ -129,18 +132,38 @@ def test_the_inputs_table(compare, capsys):
 
 
 def test_the_models_table(compare, capsys, monkeypatch):
-    monkeypatch.setattr(problems, "MODELS", [Problem(1, 4, 20, 40, False, kv_heads=2, seq_k=7, model="Tiny")])
+    monkeypatch.setattr(problems, "LONG_MODELS", [Problem(1, 4, 20, 40, False, kv_heads=2, seq_k=7, model="Tiny")])
     passed, results = compare("--table models --kernel stage3 --peer plain")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}]
     assert "\nTiny " in capsys.readouterr().out
 
 
+def test_the_short_table_has_both_passes(compare, monkeypatch):
+    monkeypatch.setattr(problems, "SHORT_MODELS", [Problem(2, 2, 17, 32, False, model="Tiny")])
+    passed, results = compare("--table short --peer plain")
+    assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}] * 2
+    assert [row["problem"]["backward"] for row in results["rows"]] == [False, True]
+
+
+def test_the_deterministic_table_asks_the_peers_for_that_mode(compare, flash3):
+    passed, results = compare("--table deterministic --seq 16 --dim 64 --peer flash3 flash4")
+    assert passed and statuses(results) == [dict.fromkeys(["stage3", "flash3", "flash4"], "passed")] * 2
+    assert flash3 == {(1, None, True)} and results["rows"][0]["problem"]["deterministic"]
+
+
+def test_sustained_turns_are_long(compare, monkeypatch, capsys):
+    gpu = PretendGpu()
+    monkeypatch.setitem(contenders.PEERS, "plain", lambda name: gpu.contender(name, 0.25))
+    monkeypatch.setattr(peers, "find_kernels", lambda *_: [])
+    assert compare("--table headline --seq 8 --dim 64 --peer plain --sustained", gpu)[0]
+    assert gpu.now > 3 + 5 * 1 and "Timed under sustained load" in capsys.readouterr().out
+
+
 def test_the_window_table(compare, flash3, monkeypatch):
     monkeypatch.setattr(problems, "WINDOWS", [8])
-    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     passed, results = compare("--table window --seq 40 --dim 64")
-    everyone = dict.fromkeys(["stage3", "flex", "flash3"], "passed")
-    assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}, everyone]
+    everyone = dict.fromkeys(["stage3", "flash3", "flash4", "flex", "plain"], "passed")
+    assert passed and all(everyone.items() <= row.items() for row in statuses(results))
     plain, windowed = (row["contenders"][0]["tflops"] for row in results["rows"])
     assert windowed / plain == pytest.approx((36 + 32 * 8) / 800) and results["rows"][1]["problem"]["window"] == [7, 0]
 
@@ -148,8 +171,8 @@ def test_the_window_table(compare, flash3, monkeypatch):
 def test_the_packed_table(compare, flash3, monkeypatch):
     monkeypatch.setattr(problems, "SHORTEST_PACKED", 4)
     monkeypatch.setattr(problems, "LONGEST_PACKED", 20)
-    passed, results = compare("--table packed --seq 50 --dim 64 --peer flash3 plain")
-    assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}] * 2
+    passed, results = compare("--table packed --seq 50 --dim 64 --peer flash3 flex plain")
+    assert passed and statuses(results) == [dict.fromkeys(["stage3", "flash3", "flex", "plain"], "passed")] * 2
     row = results["rows"][0]
     scores = sum(length**2 for length in row["problem"]["packed"])
     assert scores < 50 * 20 and row["contenders"][0]["tflops"] == pytest.approx(4 * 2 * scores * 64 / 0.1 / 1e12)
@@ -165,7 +188,7 @@ def test_the_decode_table(compare, flash3, monkeypatch, capsys):
     monkeypatch.setattr(problems, "DECODE_LENGTHS", {1: [300]})
     passed, results = compare("--table decode --dtype bf16 --peer plain flash3")
     assert passed and statuses(results) == [dict.fromkeys(["stage3", "plain", "flash3"], "passed")]
-    assert flash3 == {(splits, True) for splits in contenders.FLASH3_SPLITS}
+    assert flash3 == {(splits, True, False) for splits in contenders.FLASH_SPLITS}
     assert results["ceilings"]["memory_bytes_per_second"] == pytest.approx(32 * 16 / 0.1)
     out = capsys.readouterr().out
     assert "TB/s of K and V" in out and "flash3 ran as num_splits=0" in out and "stage3 ran as stage3/decode" in out

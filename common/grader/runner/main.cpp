@@ -17,6 +17,7 @@
 #include "grader/format_1/student.h"
 #include "grader/runner/wrong_rows.h"
 #include "harness/open.h"
+#include "harness/rotation.h"
 #include "harness/steps/compile.h"
 #include "harness/steps/loaded.h"
 #include "harness/timing.h"
@@ -177,7 +178,7 @@ void run(const json& request, const harness::Machine& machine, json& reply) {
   const harness::Gpu& gpu = *harness::as_gpu(machine);
   harness::Rotation problems(gpu, trial.problem());
   const std::array<harness::Contender, 1> call{[&] { attention(problems.next()); }};
-  reply["seconds"] = harness::time_contenders(gpu, call, [](int /*round*/) {}).front().median;
+  reply["seconds"] = harness::time_contenders(gpu, call, {}).front().median;
 }
 
 void serve(const json& request, json& reply) {

@@ -115,9 +115,10 @@ void add_force(CLI::App& command, Options& options) {
   command.add_flag("--force", options.force, "Run on the emulator even if that will take minutes");
 }
 
-void add_time_limit(CLI::App& command, Options& options, double usual_seconds) {
+void add_timing_flags(CLI::App& command, Options& options, double usual_seconds) {
+  command.add_flag("--sustained", options.sustained, "Time long runs under the card's power limit, and not bursts");
   const auto help =
-      sentence("Time a problem until its speedups are within 2%, for at most this long; by default ", usual_seconds);
+      sentence("Time a problem until its speedups are within 0.5%, for at most this long; by default ", usual_seconds);
   add_value(command, "--time-limit", "SECONDS", help.c_str(), [&](const std::string& text) {
     options.time_limit = number_from(text);
     if (options.time_limit < 0) refuse(files::excerpt(text), " is negative");
@@ -215,7 +216,7 @@ void add_paper_flags(CLI::App& paper, Options& options) {
     }
   });
   add_machine_flags(paper, options);
-  add_time_limit(paper, options, harness::kGridTimeLimit);
+  add_timing_flags(paper, options, harness::kGridTimeLimit);
   add_json(paper, options);
 }
 
@@ -236,7 +237,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
       ->type_name("FILE.cu");
   add_step_flags(steps, options, switches);
   add_machine_flags(steps, options);
-  add_time_limit(steps, options, harness::kTimeLimit);
+  add_timing_flags(steps, options, harness::kTimeLimit);
   add_json(steps, options);
   add_csv(steps, options);
 
@@ -255,7 +256,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
   CLI::App& ladder = add("ladder", run_ladder, "Check and time the library's kernels, and print the speedups");
   add_comparison_flags(ladder, options, switches);
   add_csv(ladder, options);
-  add_time_limit(ladder, options, harness::kTimeLimit);
+  add_timing_flags(ladder, options, harness::kTimeLimit);
   ladder.add_flag("--backward", switches.backward, "Check and time the backward pass instead");
   ladder.add_flag("--deterministic", switches.deterministic, "With --backward: give the same bits on every run");
 
@@ -267,7 +268,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
   add_kernels(sweep, options, "By default stage2 and stage3; in fp8, stage3");
   add_dtype(sweep, options, "The element type; by default fp16");
   add_machine_flags(sweep, options);
-  add_time_limit(sweep, options, harness::kGridTimeLimit);
+  add_timing_flags(sweep, options, harness::kGridTimeLimit);
   add_json(sweep, options);
   add_csv(sweep, options);
   add_path(sweep, "--baseline", options.baseline, "An earlier sweep's JSON from the same card: name what got slower");
@@ -286,6 +287,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
 
   CLI::App& tune = add("tune", run_tune, "Time other tile sizes on this card, and keep those that are faster");
   tune.add_flag("--reset", options.reset, "Go back to the default tile sizes");
+  add_timing_flags(tune, options, harness::kGridTimeLimit);
 
   CLI::App& list = add("list", run_list, "List the library's kernels");
   add_machine_flags(list, options);

@@ -11,6 +11,7 @@
 #include "harness/files/tensor_files.h"
 #include "harness/inputs.h"
 #include "harness/open.h"
+#include "harness/timing.h"
 
 namespace flashladder::cli {
 
@@ -23,6 +24,7 @@ struct Options {
   std::vector<std::string> kernels, experiments, sources;
   unsigned timeout = 0;
   std::optional<double> time_limit;  // seconds
+  bool sustained = false;
 
   std::int64_t batch = 0, heads = 0, kv_heads = 0, seq = 0, seq_k = 0, dim = 0;
   std::optional<DType> dtype;
@@ -39,6 +41,10 @@ struct Options {
   bool artifact = false;
   std::vector<std::int64_t> lengths;  // of the paper grid
   std::int64_t block = 0;             // the one that trace records
+
+  [[nodiscard]] harness::TimingPlan timing(double usual_limit) const {
+    return {sustained ? harness::Pace::sustained : harness::Pace::burst, time_limit.value_or(usual_limit)};
+  }
 };
 
 // Each returns the program's exit code, or throws Error.

@@ -229,11 +229,9 @@ Request prepare(const Options& options, const Opened& opened) {
 
 Ladder run_request(const Options& options, const Machine& machine, Request request) {
   const ProgressLine line;
-  return check_and_time(machine, std::move(request.inputs), std::move(request.rungs),
-                        [&](const std::string& step) { line.show(step); },
-                        {.standard_normal = options.input.empty(),
-                         .pass = options.pass,
-                         .time_limit = options.time_limit.value_or(kTimeLimit)});
+  return check_and_time(
+      machine, std::move(request.inputs), std::move(request.rungs), [&](const std::string& step) { line.show(step); },
+      {.standard_normal = options.input.empty(), .pass = options.pass, .timing = options.timing(kTimeLimit)});
 }
 
 }  // namespace flashladder::cli

@@ -15,8 +15,9 @@ struct Request {
   files::Arrangement arrangement;  ///< of the input file
 };
 
-/// Large enough to fill any card, and small enough for stage 0's 2 GiB of scores to fit on one of 8 GB.
-inline const harness::Workload kGpuDefault{.batch = 2, .heads = 16, .seq_q = 4096, .dim = 128};
+/// Large enough to fill any card. On a small laptop card, step 01's 512 MiB of scores still fit, and its launches stay
+/// far below the 2 s after which Windows ends them.
+inline const harness::Workload kGpuDefault{.batch = 2, .heads = 16, .seq_q = 2048, .dim = 128};
 
 /// `usual` fills in the sizes that were not given.
 harness::Workload workload_from(const Options& options, const harness::Workload& usual);

@@ -27,7 +27,7 @@ Json or_null(const std::optional<T>& whole, Member T::* member) {
   return whole ? Json(*whole.*member) : Json();
 }
 
-Json machine_record(const Machine& machine) {
+Json machine_record(const Machine& machine, std::optional<Pace> pace) {
   const Device& device = machine.backend().device();
   const Gpu* gpu = as_gpu(machine);
   return {{"commit", kCommit},
@@ -36,7 +36,8 @@ Json machine_record(const Machine& machine) {
           {"arch", sentence("sm_", device.sm)},
           {"driver", gpu != nullptr ? Json(gpu->driver()) : Json()},
           {"toolkit", gpu != nullptr ? Json(gpu->toolkit()) : Json()},
-          {"tuned_tiles", or_null(std::string(machine.backend().tuned_tiles()))}};
+          {"tuned_tiles", or_null(std::string(machine.backend().tuned_tiles()))},
+          {"timing", gpu != nullptr && pace ? Json(name_of(*pace)) : Json()}};
 }
 
 Json workload_record(const Workload& w) {
@@ -75,10 +76,12 @@ Json ladder_record(const Rung& rung, const Ladder& ladder) {
                  {"speedup_over_stage0", or_null(rung.over_stage0, &Speedup::value)}});
   record.update(counts_record(rung));
   record["peak_bytes"] = rung.left_out() || rung.is_step ? Json() : Json(std::llround(ladder.peak_bytes(rung)));
-  record.update({{"rounds", or_null(rung.timing, &Timing::rounds)},
-                 {"speedup_over_previous_margin", or_null(rung.over_previous, &Speedup::margin)},
-                 {"speedup_over_stage0_margin", or_null(rung.over_stage0, &Speedup::margin)},
-                 {"remark", or_null(rung.verdict ? rung.verdict->remark : "")}});
+  record.update(
+      {{"rounds", or_null(rung.timing, &Timing::rounds)},
+       {"speedup_over_previous_margin", or_null(rung.over_previous, &Speedup::margin)},
+       {"speedup_over_stage0_margin", or_null(rung.over_stage0, &Speedup::margin)},
+       {"remark", or_null(rung.verdict ? rung.verdict->remark : "")},
+       {"clock_mhz", rung.timing && rung.timing->hertz > 0 ? Json(std::lround(rung.timing->hertz / 1e6)) : Json()}});
   return record;
 }
 
@@ -106,10 +109,15 @@ Json explain_record(const Rung& rung, const Anatomy& anatomy, const Workload& wo
 // A file's name need not be UTF-8.
 std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
 
-Baseline baseline_in(const Json& json, const std::string& card, std::span<const Workload> grid) {
+Baseline baseline_in(const Json& json, const std::string& card, Pace pace, std::span<const Workload> grid) {
   if (json.at("schema") != kSchema) refuse("has schema ", json["schema"].dump(), ", and this program reads ", kSchema);
   if (json.at("command") != "sweep") refuse("was written by ", json["command"].dump(), ", not by a sweep");
   if (json.at("gpu") != card) refuse("was measured on ", json["gpu"].dump(), ", and this card is \"", card, '"');
+  const Json timing = json.value("timing", Json(name_of(Pace::sustained)));
+  if (timing != name_of(pace)) {
+    refuse("has ", timing.dump(), " times; ", pace == Pace::burst ? "add" : "leave out",
+           " --sustained to compare with it");
+  }
 
   Baseline baseline;
   for (const Json& cell : json.at("cells")) {
@@ -133,8 +141,8 @@ Baseline baseline_in(const Json& json, const std::string& card, std::span<const 
 
 /// These came later, so in a CSV file they stand after all other columns.
 constexpr std::array kAppendedColumns{
-    "window", "key_ranges", "dropout", "rounds", "speedup_over_previous_margin", "speedup_over_stage0_margin",
-    "remark"};
+    "window", "key_ranges", "dropout",  "rounds", "speedup_over_previous_margin", "speedup_over_stage0_margin",
+    "remark", "timing",     "clock_mhz"};
 
 std::string csv_cell(const Json& value) {
   if (value.is_null() || (value.is_number() && !std::isfinite(value.get<double>()))) return "";
@@ -170,9 +178,9 @@ Json check_record(const Rung& rung) {
           {"workspace_bytes", rung.left_out() || rung.is_step ? Json() : Json(rung.workspace_bytes)}};
 }
 
-std::string document(const char* command, const Machine& machine, const Json& contents) {
+std::string document(const char* command, const Machine& machine, std::optional<Pace> pace, const Json& contents) {
   Json json{{"schema", kSchema}, {"command", command}};
-  json.update(machine_record(machine));
+  json.update(machine_record(machine, pace));
   json.update(contents);
   return text_of(json);
 }
@@ -193,7 +201,7 @@ Json cell_record(const Ladder& ladder, const std::string& input) {
 }
 
 std::string ladder_json(const Results& results) {
-  return document("ladder", results.machine, cell_record(results.ladder, results.input));
+  return document("ladder", results.machine, results.ladder.pace(), cell_record(results.ladder, results.input));
 }
 
 std::string ladder_csv(const Results& results) {
@@ -201,7 +209,7 @@ std::string ladder_csv(const Results& results) {
   for (const Rung& rung : results.ladder.rungs) {
     Json record = ladder_record(rung, results.ladder);
     record.update(problem_record(results.ladder, results.input));
-    record.update(machine_record(results.machine));
+    record.update(machine_record(results.machine, results.ladder.pace()));
     for (const char* key : kAppendedColumns) {
       const Json value = record.at(key);
       record.erase(key);
@@ -222,7 +230,7 @@ std::string explain_json(const Results& results, const std::vector<Anatomy>& ana
   for (std::size_t i = 0; i < anatomies.size(); ++i) {
     kernels.push_back(explain_record(results.ladder.rungs.at(i), anatomies[i], results.ladder.workload));
   }
-  return document("explain", results.machine,
+  return document("explain", results.machine, std::nullopt,
                   {{"problem", problem_record(results.ladder, results.input)}, {"kernels", kernels}});
 }
 
@@ -242,8 +250,12 @@ std::string list_json(std::span<const KernelInfo> infos) {
 
 std::string sweep_json(const Machine& machine, std::span<const Ladder> cells, std::size_t planned) {
   Json records = Json::array();
-  for (const Ladder& cell : cells) records.push_back(cell_record(cell));
-  return document("sweep", machine, {{"complete", cells.size() == planned}, {"cells", records}});
+  std::optional<Pace> pace;
+  for (const Ladder& cell : cells) {
+    records.push_back(cell_record(cell));
+    if (!pace) pace = cell.pace();
+  }
+  return document("sweep", machine, pace, {{"complete", cells.size() == planned}, {"cells", records}});
 }
 
 std::string sweep_csv(const Machine& machine, std::span<const Ladder> cells) {
@@ -255,10 +267,11 @@ std::string sweep_csv(const Machine& machine, std::span<const Ladder> cells) {
   return text;
 }
 
-Baseline read_baseline(const std::string& path, const Machine& machine, std::span<const Workload> grid) {
+Baseline read_baseline(const std::string& path, const Machine& machine, Pace pace, std::span<const Workload> grid) {
   return files::naming_file(path, [&] {
     try {
-      return baseline_in(Json::parse(files::InputFile(path).start(UINT64_MAX)), machine.backend().device().name, grid);
+      return baseline_in(Json::parse(files::InputFile(path).start(UINT64_MAX)), machine.backend().device().name, pace,
+                         grid);
     } catch (const Json::exception&) {
       refuse("is not the JSON of a sweep");
     }

@@ -32,8 +32,8 @@ std::string sweep_csv(const harness::Machine& machine, std::span<const harness::
 /// An earlier sweep's times, by the cell's place in today's grid and the kernel's name.
 using Baseline = std::map<std::pair<std::size_t, std::string>, harness::Timing>;
 
-/// Refuses a file that is not a sweep's, or has another schema, or comes from another card than `machine`.
-Baseline read_baseline(const std::string& path, const harness::Machine& machine,
+/// Refuses a file that is not a sweep's, or has another schema, or comes from another card or pace.
+Baseline read_baseline(const std::string& path, const harness::Machine& machine, harness::Pace pace,
                        std::span<const harness::Workload> grid);
 
 }  // namespace flashladder::cli

@@ -30,21 +30,35 @@ std::string memory_text(const Ladder& ladder, const Rung& rung) {
 }
 
 std::string timing_notes(const Ladder& ladder) {
-  int rounds = 0;
+  constexpr double kWideMargin = 0.01;
+  std::string text;
+  const Timing* timing = nullptr;
   double widest = 0;
   for (const Rung& rung : ladder.rungs) {
-    if (!rung.over_previous) continue;
-    rounds = rung.timing->rounds;
-    widest = std::max(widest, rung.over_previous->margin);
+    if (!rung.timing) continue;
+    timing = &*rung.timing;
+    if (rung.over_previous) widest = std::max(widest, rung.over_previous->margin);
+    if (timing->includes_host()) {
+      text += fmt::format("{} waits for the GPU, as cudaFree does, so its time includes the host's.\n", rung.name);
+    }
   }
-  std::string text = rounds == 0 ? "" : fmt::format("{}Timed in {} rounds.", kMarginLegend, rounds);
-  if (widest > kWantedMargin && rounds < kMostRounds) text += " A longer --time-limit would narrow the intervals.";
-  if (rounds != 0) text += '\n';
+  if (timing == nullptr) return "";
+  text += fmt::format("{}MHz: the card's clock during the calls. Timed {}, in {} rounds.",
+                      widest > 0 ? kMarginLegend : "", pace_text(timing->pace), timing->rounds);
+  if (widest > kWideMargin && timing->rounds < kMostRounds)
+    text += " A longer --time-limit would narrow the intervals.";
+  text += '\n';
   for (const std::string& warning : ladder.warnings()) text += fmt::format("Warning: {}.\n", warning);
   return text;
 }
 
 }  // namespace
+
+const char* pace_text(Pace pace) { return pace == Pace::burst ? "in bursts" : "under sustained load"; }
+
+std::string clock_text(const Timing& timing) {
+  return timing.hertz > 0 ? fmt::format("{:.0f}", timing.hertz / 1e6) : "";
+}
 
 std::string speedup_text(const std::optional<Speedup>& speedup) {
   if (!speedup) return "";
@@ -98,7 +112,7 @@ std::string heading(const Machine& machine, const Workload& workload, const std:
                      input.empty() ? "standard normal inputs" : "from " + input);
 }
 
-std::vector<Table::Column> time_columns() { return {{"time"}, {"spread"}, {"TFLOP/s"}, {"", kLeft}}; }
+std::vector<Table::Column> time_columns() { return {{"time"}, {"spread"}, {"MHz"}, {"TFLOP/s"}, {"", kLeft}}; }
 
 Cells time_cells(const Ladder& ladder, const Rung& rung) {
   double fastest = INFINITY;
@@ -106,7 +120,7 @@ Cells time_cells(const Ladder& ladder, const Rung& rung) {
     if (other.timing) fastest = std::min(fastest, other.timing->median);
   }
   const Timing& time = rung.timing.value();
-  return {duration_text(time.median), percent_text(time.spread()), number_text(ladder.tflops(rung)),
+  return {duration_text(time.median), percent_text(time.spread()), clock_text(time), number_text(ladder.tflops(rung)),
           bar(fastest / time.median, kBarWidth)};
 }
 

@@ -43,6 +43,12 @@ std::string margin_text(const std::optional<harness::Speedup>& speedup);
 constexpr const char* kMarginLegend =
     "±: the true speedup is in this interval at least 19 times in 20. noise: it cannot be told from no change.\n";
 
+/// "in bursts" or "under sustained load".
+const char* pace_text(harness::Pace pace);
+
+/// In MHz. Empty if the clock was not measured.
+std::string clock_text(const harness::Timing& timing);
+
 /// Times on a GPU.
 std::string timing_table(const harness::Ladder& ladder);
 

@@ -57,7 +57,7 @@ void save(const Options& options, const Gpu& gpu, std::span<const Ladder> cells,
 std::string rates_table(std::span<const Ladder> cells) {
   std::vector<Table::Column> columns{{"dim"}, {"mask", kLeft}, {"seq"}};
   for (const Rung& rung : cells.front().rungs) {
-    columns.insert(columns.end(), {{rung.name + (rung.exact ? "" : " *")}, {"spread"}});
+    columns.insert(columns.end(), {{rung.name + (rung.exact ? "" : " *")}, {"spread"}, {"MHz"}});
     if (&rung != &cells.front().rungs.front()) columns.insert(columns.end(), {{"vs left"}, {"", kLeft}});
   }
   Table table(std::move(columns));
@@ -68,6 +68,7 @@ std::string rates_table(std::span<const Ladder> cells) {
     for (const Rung& rung : cell.rungs) {
       row.push_back(rung.timing ? number_text(cell.tflops(rung)) : rung.failed() ? "FAILED" : "no room");
       row.push_back(rung.timing ? percent_text(rung.timing->spread()) : "");
+      row.push_back(rung.timing ? clock_text(*rung.timing) : "");
       if (&rung == &cell.rungs.front()) continue;
       row.insert(row.end(), {speedup_text(rung.over_previous), margin_text(rung.over_previous)});
     }
@@ -129,13 +130,15 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
   std::vector<std::string> names = options.kernels;
   if (names.empty()) names = dtype == DType::fp8 ? decltype(names){"stage3"} : decltype(names){"stage2", "stage3"};
 
+  const Method method{.budget = 0, .timing = options.timing(kGridTimeLimit)};
+
   // Whatever can be refused is, before the first cell.
   check_outputs(options);
   std::vector<std::vector<Rung>> rungs;
   for (const Workload& cell : grid) rungs.push_back(choose_rungs(gpu.backend(), cell, names));
   Baseline baseline;
   if (!options.baseline.empty()) {
-    baseline = read_baseline(options.baseline, gpu, grid);
+    baseline = read_baseline(options.baseline, gpu, method.timing.pace, grid);
     if (std::ranges::none_of(baseline,
                              [&](const auto& time) { return std::ranges::count(names, time.first.second) != 0; })) {
       refuse(options.baseline, " has no time for these kernels on this grid in ", name_of(dtype));
@@ -143,7 +146,6 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
   }
   for (std::size_t i = 0; i < grid.size(); ++i) require_kernels(gpu.backend(), grid[i], rungs[i]);
 
-  const Method method{.budget = 0, .time_limit = options.time_limit.value_or(kGridTimeLimit)};
   std::vector<Ladder> cells;
   try {
     const Interrupt interrupt;
@@ -159,8 +161,8 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
     if (cells.empty()) return kInterrupted;
   }
 
-  out << fmt::format("{}\nTFLOP/s in {}, on standard normal inputs\n\n{}\n{}", machine_text(gpu), name_of(dtype),
-                     rates_table(cells), notes(cells));
+  out << fmt::format("{}\nTFLOP/s in {}, {}, on standard normal inputs\n\n{}\n{}", machine_text(gpu), name_of(dtype),
+                     pace_text(method.timing.pace), rates_table(cells), notes(cells));
   const bool slower = !baseline.empty() && compare(cells, baseline, out);
   out << std::flush;
   save(options, gpu, cells, grid.size(), true);

@@ -68,7 +68,7 @@ Race plan_race(const Options& options) {
           found.target,
           workload,
           options.timeout != 0 ? options.timeout : usual,
-          options.time_limit.value_or(kTimeLimit),
+          options.timing(kTimeLimit),
           {.name = kYardstick, .runs = found.yardstick.str()}};
 }
 
@@ -99,7 +99,7 @@ std::string steps_json(const Machine& machine, const Ladder& ladder) {
       record[key] = rung.counts ? Json(*rung.counts.*count) : Json();
     }
   }
-  return document("steps", machine, cell);
+  return document("steps", machine, ladder.pace(), cell);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/refuse.h"
+#include "harness/rotation.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/loaded.h"
 
@@ -96,7 +97,7 @@ void time_apart(const Race& race, const Inputs& inputs, std::vector<Runner*> run
         alarm(race.seconds);
         progress(sentence("timing, round ", round + 1));
       };
-      const std::vector<Timing> timings = time_contenders(gpu, contenders, on_round, race.time_limit);
+      const std::vector<Timing> timings = time_contenders(gpu, contenders, race.timing, on_round);
       for (std::size_t i = 0; i < timings.size(); ++i) results[i].timing = timings[i];
     });
 

@@ -15,8 +15,8 @@ struct Race {
   harness::MachineChoice machine;
   Target target;
   harness::Workload workload;
-  unsigned seconds = 0;     ///< the limit for one step
-  double time_limit = 0;    ///< as for time_in_rounds()
+  unsigned seconds = 0;  ///< the limit for one step
+  harness::TimingPlan timing;
   harness::Rung yardstick;  ///< stands last, unless it is left out
 };
 

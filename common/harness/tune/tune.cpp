@@ -79,11 +79,13 @@ std::vector<Entry> entries_of(const Backend& backend, std::span<const Candidate>
 
 /// The timed problem has no mask and whole tiles. So each entry must also pass one with a mask, tails and zero fill.
 /// Returns the warnings about the timing.
-std::vector<std::string> race_entries(const Gpu& gpu, const Workload& problem, std::vector<Entry>& entries) {
+std::vector<std::string> race_entries(const Gpu& gpu, const Workload& problem, const TimingPlan& timing,
+                                      std::vector<Entry>& entries) {
   std::vector<Rung> rungs;
   rungs.reserve(entries.size());
   for (const Entry& entry : entries) rungs.push_back(entry.rung);
-  Ladder timed = check_and_time(gpu, normal_inputs(problem), std::move(rungs), [](const auto&) {}, {.budget = 0});
+  Ladder timed = check_and_time(gpu, normal_inputs(problem), std::move(rungs), [](const auto&) {},
+                                {.budget = 0, .timing = timing});
   std::vector<std::string> warnings = timed.warnings();
 
   Trial awkward(
@@ -118,6 +120,7 @@ std::string table_of(const Gpu& gpu, const Workload& problem, std::span<const En
                {"occupancy"},
                {"TFLOP/s"},
                {"spread"},
+               {"MHz"},
                {"vs default"},
                {"", kLeft}});
   const std::optional<Timing>& usual = entries.front().rung.timing;
@@ -131,10 +134,11 @@ std::string table_of(const Gpu& gpu, const Workload& problem, std::span<const En
     const bool is_default = &entry == &entries.front();
     const auto speedup = usual && !is_default ? std::optional(speedup_of(*rung.timing, *usual)) : std::nullopt;
     const Resources used = gpu.resources_of(gpu.backend().footprints(problem.problem(), rung.runs).at(0));
-    cells.insert(cells.end(),
-                 {std::to_string(used.registers), cli::bytes_text(used.local_bytes),
-                  cli::percent_text(used.occupancy, 0), cli::number_text(problem.flops() / rung.timing->median / 1e12),
-                  cli::percent_text(rung.timing->spread()), cli::speedup_text(speedup), cli::margin_text(speedup)});
+    cells.insert(
+        cells.end(),
+        {std::to_string(used.registers), cli::bytes_text(used.local_bytes), cli::percent_text(used.occupancy, 0),
+         cli::number_text(problem.flops() / rung.timing->median / 1e12), cli::percent_text(rung.timing->spread()),
+         cli::clock_text(*rung.timing), cli::speedup_text(speedup), cli::margin_text(speedup)});
     table.add(std::move(cells), is_default ? "default" : &entry == winner_of(entries) ? "kept" : "");
   }
   return table.text();
@@ -143,7 +147,7 @@ std::string table_of(const Gpu& gpu, const Workload& problem, std::span<const En
 }  // namespace
 
 int tune(Gpu& gpu, std::span<const Candidate> candidates, std::span<const Workload> problems, const std::string& file,
-         std::ostream& out) {
+         std::ostream& out, const TimingPlan& timing) {
   files::check_writable(file);
   const WithCandidates extension(gpu, candidates);
   std::vector<std::string_view> kernels;
@@ -160,7 +164,7 @@ int tune(Gpu& gpu, std::span<const Candidate> candidates, std::span<const Worklo
       const std::string title = sentence(kernel, ": ", problem.text());
       std::vector<Entry> entries = entries_of(gpu.backend(), candidates, kernel, problem);
       line.show(title);
-      const std::vector<std::string> warnings = race_entries(gpu, problem, entries);
+      const std::vector<std::string> warnings = race_entries(gpu, problem, timing, entries);
       line.erase();
       out << '\n' << title << '\n' << table_of(gpu, problem, entries);
       for (const std::string& warning : warnings) out << "Warning: " << warning << ".\n";
@@ -194,7 +198,8 @@ int flashladder::cli::run_tune(const Options& options) {
   const std::vector<tune::Candidate> candidates = tune::candidates();
   if (candidates.empty()) refuse("this program has no other tiles; ./run tune builds them");
 
-  std::vector<harness::Workload> problems;  // the default ladder's, with the same work at each head dimension
+  std::vector<harness::Workload> problems;  // with the same work at each head dimension
   for (const int dim : {64, 128, 256}) problems.push_back({.batch = 2, .heads = 2048 / dim, .seq_q = 4096, .dim = dim});
-  return tune::tune(*gpu, candidates, problems, harness::kTunedFile, std::cout);
+  return tune::tune(*gpu, candidates, problems, harness::kTunedFile, std::cout,
+                    options.timing(harness::kGridTimeLimit));
 }

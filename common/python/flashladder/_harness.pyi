@@ -1,6 +1,7 @@
 """The C++ harness, from harness.cpp. Tensors are contiguous and on the CPU. With `gpu` False the emulator is meant."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from pathlib import Path
 
 from torch import Tensor
@@ -15,11 +16,24 @@ class Verdict:
     worst_head: float
     allowance_used: float
 
+class Pace(Enum):
+    burst = 0
+    sustained = 1
+
+class TimingPlan:
+    pace: Pace
+    def __init__(self, pace: Pace, time_limit: float, /) -> None: ...
+
+class Reading:
+    seconds: float
+    def __init__(self, seconds: float, /) -> None: ...
+
 class Timing:
     median: float
 
 class Rung:
     skipped: str  # why our kernel refuses the problem
+    workspace_bytes: int
     runs: str
     verdict: Verdict | None
     timing: Timing | None
@@ -51,8 +65,14 @@ def paper_grid(dims: Sequence[int], lengths: Sequence[int], /) -> list[tuple[int
     """Batch, heads, seq, dim and causal. With no lengths it takes the paper's."""
 
 def rotated_copies(input_bytes: int, cache_bytes: int, /) -> int: ...
-def time_in_rounds(contenders: Sequence[Callable[[int], float]], time_limit: float, gpu: bool, /) -> list[Timing]:
-    """A contender makes as many calls as it is told, and returns the seconds that they took."""
+def pace_text(pace: Pace, /) -> str: ...
+def time_on_gpu(rest_seconds: float, enqueue: Callable[[], object], /) -> Reading:
+    """Lets the card rest, and then times what `enqueue` puts on the default stream."""
+
+def time_in_rounds(
+    contenders: Sequence[Callable[[float, int], Reading]], plan: TimingPlan, gpu: bool, /
+) -> list[Timing]:
+    """A contender is told how long to rest, and how many calls to time together."""
 
 def speedup(kernel: Timing, baseline: Timing, /) -> tuple[float, str, str]:
     """The speedup, and it and its margin as text."""
@@ -65,7 +85,7 @@ def machine_text(gpu: bool, /) -> str: ...
 def table_text(titles: Sequence[str], rows: Sequence[Sequence[str]], /) -> str: ...
 def check_output(json: str, inputs: Sequence[Path | str], /) -> None: ...
 def write_atomically(path: Path | str, contents: bytes, /) -> None: ...
-def document(command: str, contents: bytes, gpu: bool, /) -> str:
+def document(command: str, contents: bytes, gpu: bool, pace: Pace | None) -> str:
     """A whole result file: the schema and the machine, and then the keys of `contents`, which is JSON."""
 
 def with_dash_as_stdout(work: Callable[[], bool], /) -> bool: ...

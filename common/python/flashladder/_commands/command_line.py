@@ -94,9 +94,15 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def write_json(path: str | None, command: str, device: torch.device, results: Mapping[str, object]) -> None:
+def write_json(
+    path: str | None,
+    command: str,
+    device: torch.device,
+    results: Mapping[str, object],
+    pace: _harness.Pace | None = None,
+) -> None:
     if path is not None:
         text = json.dumps({"torch": torch.__version__, **results})
         finite = json.loads(text, parse_constant=lambda _: None)  # JSON has no NaN
         contents = json.dumps(finite, ensure_ascii=False).encode(errors="replace")
-        _harness.write_atomically(path, _harness.document(command, contents, device.type == "cuda").encode())
+        _harness.write_atomically(path, _harness.document(command, contents, device.type == "cuda", pace).encode())

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +20,10 @@ from .problems import Problem
 Call = Callable[[Tensor, Tensor, Tensor], Tensor]  # O from q, k and v, all [batch, heads, seq, dim]
 Calls = dict[str, Call]  # the ways to do one problem, by name; the fastest of them is raced
 
-FLASH3_SPLITS = [0, 1, 2, 4, 8, 16, 32, 64]  # 0 lets it choose
+Packing = tuple[Tensor | None, Tensor | None, int, int]
+
+FLASH_SPLITS = [0, 1, 2, 4, 8, 16, 32, 64]  # 0 lets it choose
+PLAIN_BYTES, PLAIN_BACKWARD_BYTES = 10, 18  # for each score, at the peak
 
 
 class Setup(NamedTuple):
@@ -36,6 +38,7 @@ class Contender:
     prepare: Callable[[Setup], Calls]  # is not timed
     takes: Callable[[Problem], bool] = lambda _: True  # if not, it has no cell there
     context: Callable[[], AbstractContextManager[object]] = nullcontext  # around many calls, so it costs them nothing
+    extra_bytes: Callable[[Problem], int] = lambda _: 0  # what it needs for [seq × seq] matrices
     ours: bool = False  # the name is a kernel's
 
 
@@ -52,9 +55,47 @@ def ours(kernel: KernelInfo) -> Contender:
     return Contender(kernel.name, prepare, lambda problem: takes_fp8 or problem.dtype != "fp8", ours=True)
 
 
+def _with_tokens_first(attend: Callable[..., Any], problem: Problem) -> Call:
+    """`attend` takes [batch, seq, heads, dim], or [tokens, heads, dim] if packed. It may return more than O."""
+
+    def call(*qkv: Tensor) -> Tensor:
+        result = attend(*(t.transpose(1, 2).squeeze(0) if problem.packed else t.transpose(1, 2) for t in qkv))
+        o: Tensor = result if isinstance(result, Tensor) else result[0]
+        return (o[None] if problem.packed else o).transpose(1, 2)
+
+    return call
+
+
+def _packing(setup: Setup) -> Packing:
+    """The boundaries of the queries and of the keys, and the longest sequence of each."""
+    problem = setup.problem
+    if not problem.packed:
+        return None, None, problem.seq, problem.seq_k or problem.seq
+    boundaries = torch.tensor(problem.boundaries, dtype=torch.int32, device=setup.device)
+    return boundaries, boundaries, max(problem.packed), max(problem.packed)
+
+
+def _mask_rule(setup: Setup) -> Callable[[Tensor, Tensor], Tensor]:
+    """Whether a query sees a key."""
+    problem = setup.problem
+    start, end = (torch.tensor(keys, device=setup.device) for keys in problem.key_range)
+
+    def sees(query: Tensor, key: Tensor) -> Tensor:
+        seen = key <= query if problem.causal else key >= 0
+        if problem.window:
+            seen = seen & (query - key <= problem.window[0])
+        return seen & (start[query] <= key) & (key < end[query]) if problem.packed else seen
+
+    return sees
+
+
 def _pytorch(setup: Setup) -> Calls:
+    """PyTorch's public function, which takes a window or packed sequences only as a whole mask."""
     problem = setup.problem
     sdpa = partial(functional.scaled_dot_product_attention, is_causal=problem.causal, dropout_p=problem.dropout)
+    if problem.window or problem.packed:
+        tokens = torch.arange(problem.seq, device=setup.device)
+        sdpa = partial(sdpa, is_causal=False, attn_mask=_mask_rule(setup)(tokens[:, None], tokens))
 
     def as_rows(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return sdpa(q.view(*k.shape[:2], -1, q.size(3)), k, v).reshape(q.shape)
@@ -63,33 +104,79 @@ def _pytorch(setup: Setup) -> Calls:
     return {"": grouped, "a group of heads as rows": as_rows} if problem.cuda_graph else {"": grouped}
 
 
-def _has_plain_mask(problem: Problem) -> bool:
-    return not problem.window and not problem.packed
+def _in_16_bits(problem: Problem) -> bool:
+    return problem.dtype != "fp8"
 
 
-def _back_end(backend: SDPBackend, is_built: Callable[[], bool], name: str) -> Contender:
-    if not is_built():
+def _plain(name: str) -> Contender:
+    def extra_bytes(p: Problem) -> int:
+        return (PLAIN_BACKWARD_BYTES if p.backward else PLAIN_BYTES) * p.batch * p.heads * p.seq * (p.seq_k or p.seq)
+
+    return Contender(name, _pytorch, _in_16_bits, partial(sdpa_kernel, SDPBackend.MATH), extra_bytes)
+
+
+def _back_end(name: str, backend: SDPBackend, is_built: bool, operator: Callable[..., Any]) -> Contender:
+    """The public function hides its back ends' windows and packed sequences. `operator` has them."""
+    if not is_built:
         raise ImportError("this PyTorch was built without it")
-    return Contender(name, _pytorch, lambda p: _has_plain_mask(p) and p.dtype != "fp8", partial(sdpa_kernel, backend))
+
+    def prepare(setup: Setup) -> Calls:
+        problem = setup.problem
+        if problem.window or problem.packed:
+            return {"": _with_tokens_first(partial(operator, problem, _packing(setup)), problem)}
+        return _pytorch(setup)
+
+    return Contender(name, prepare, _in_16_bits, partial(sdpa_kernel, backend))
+
+
+def _flash2(name: str) -> Contender:
+    def operator(problem: Problem, packing: Packing, *qkv: Tensor) -> object:
+        window = dict(zip(["window_size_left", "window_size_right"], problem.window or (), strict=False))
+        return torch.ops.aten._flash_attention_forward(*qkv, *packing, 0, problem.causal, False, **window)
+
+    return _back_end(name, SDPBackend.FLASH_ATTENTION, torch.backends.cuda.is_flash_attention_available(), operator)
+
+
+def _efficient(name: str) -> Contender:
+    def operator(problem: Problem, packing: Packing, *qkv: Tensor) -> Tensor:
+        batches = [t[None] for t in qkv] if problem.packed else qkv
+        keys = problem.window and problem.window[0] + 1
+        o: Tensor = torch.ops.aten._efficient_attention_forward(
+            *batches, None, *packing, 0, int(problem.causal), problem.backward, window_size=keys
+        )[0]
+        return o.squeeze(0) if problem.packed else o
+
+    contender = _back_end(name, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built(), operator)
+
+    def prepare(setup: Setup) -> Calls:  # the operator's gradient forgets the window
+        return _pytorch(setup) if setup.problem.window and setup.problem.backward else contender.prepare(setup)
+
+    return replace(contender, prepare=prepare)
 
 
 def _cudnn(name: str) -> Contender:
-    contender = _back_end(SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available, name)
-    try:
-        from .cudnn_fp8 import call
-    except (ImportError, OSError):
-        return contender
+    def packed(problem: Problem, packing: Packing, *qkv: Tensor) -> object:
+        return torch.ops.aten._cudnn_attention_forward(*qkv, None, *packing, problem.backward, 0, problem.causal)
+
+    by_pytorch = _back_end(name, SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available(), packed)
 
     def prepare(setup: Setup) -> Calls:
         problem, _, descale = setup
-        return {"": partial(call, causal=problem.causal, descale=descale)} if descale else _pytorch(setup)
+        if not (descale or problem.window or problem.deterministic):
+            return by_pytorch.prepare(setup)
+        if not find_spec("cudnn"):
+            raise ImportError("this problem needs the package nvidia-cudnn-frontend")
+        from .cudnn_graphs import Attention, fp8_call
 
-    return replace(contender, prepare=prepare, takes=_has_plain_mask)
+        return {"": fp8_call(problem, descale) if descale else partial(Attention.apply, problem)}
+
+    return Contender(name, prepare, lambda p: p.dtype != "fp8" or not (p.window or p.packed), by_pytorch.context)
 
 
-def _flash3_calls(flash3: ModuleType, setup: Setup) -> Calls:
-    problem, device, descale = setup
-    options: dict[str, object] = {"causal": problem.causal}
+def _flash_calls(package: Any, setup: Setup) -> Calls:  # noqa: ANN401
+    """FlashAttention-3 and -4 have nearly the same two functions."""
+    problem, _, descale = setup
+    options: dict[str, object] = {"causal": problem.causal, "deterministic": problem.deterministic}
     if problem.window:
         options["window_size"] = problem.window
     if descale:  # it wants one for each sequence and each head of K
@@ -97,57 +184,54 @@ def _flash3_calls(flash3: ModuleType, setup: Setup) -> Calls:
         options |= {
             f"{name}_descale": t[0, 0].expand(shape).contiguous() for name, t in zip("qkv", descale, strict=True)
         }
-    boundaries = torch.tensor(problem.boundaries, dtype=torch.int32, device=device)
-    lengths = [boundaries] * 2 + [max(problem.packed, default=0)] * 2
-
-    def call(q: Tensor, k: Tensor, v: Tensor, **tuning: int) -> Tensor:
-        qkv = [t.transpose(1, 2) for t in (q, k, v)]
-        if problem.packed:
-            result = flash3.flash_attn_varlen_func(*(t.squeeze(0) for t in qkv), *lengths, **options)
-        else:
-            result = flash3.flash_attn_func(*qkv, **options, **tuning)
-        o: Tensor = result[0] if isinstance(result, tuple) else result  # early releases also return the LSE
-        return (o[None] if problem.packed else o).transpose(1, 2)
-
-    if problem.cuda_graph:
-        return {f"num_splits={n}, pack_gqa": partial(call, num_splits=n, pack_gqa=True) for n in FLASH3_SPLITS}
-    return {"": call}
+    if problem.packed:
+        options |= zip(["cu_seqlens_q", "cu_seqlens_k", "max_seqlen_q", "max_seqlen_k"], _packing(setup), strict=True)
+    attend = partial(package.flash_attn_varlen_func if problem.packed else package.flash_attn_func, **options)
+    if not problem.cuda_graph:
+        return {"": _with_tokens_first(attend, problem)}
+    return {
+        f"num_splits={n}, pack_gqa": _with_tokens_first(partial(attend, num_splits=n, pack_gqa=True), problem)
+        for n in FLASH_SPLITS
+    }
 
 
 def _flash3(name: str) -> Contender:
     """The package fa3-fwd is a build of its forward pass alone, under another name."""
     forward_only = not find_spec("flash_attn_interface") and find_spec("fa3_fwd_interface")
     flash3 = import_module("fa3_fwd_interface" if forward_only else "flash_attn_interface")
-    return Contender(name, partial(_flash3_calls, flash3), lambda problem: not problem.dropout)
+    return Contender(name, partial(_flash_calls, flash3), lambda problem: not problem.dropout)
+
+
+def _flash4(name: str) -> Contender:
+    """Its FP8 is for Blackwell alone, and ours for Hopper."""
+    flash4 = import_module("flash_attn.cute")
+    return Contender(name, partial(_flash_calls, flash4), lambda problem: _in_16_bits(problem) and not problem.dropout)
 
 
 def _flex(name: str) -> Contender:
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
     def prepare(setup: Setup) -> Calls:
-        problem, device, _ = setup
-        assert problem.window
-        left = problem.window[0]
-
-        def sees(_batch: Tensor, _head: Tensor, query: Tensor, key: Tensor) -> Tensor:
-            return (key <= query) & (query - key <= left)
-
-        mask = create_block_mask(sees, None, None, problem.seq, problem.seq, device)
+        problem, sees, mask = setup.problem, _mask_rule(setup), None
+        if problem.causal or problem.packed:
+            size = problem.seq, problem.seq
+            mask = create_block_mask(lambda _b, _h, query, key: sees(query, key), None, None, *size, setup.device)
         torch.compiler.reset()  # or PyTorch would refuse to compile it for more than eight problems
         compiled: Callable[..., Any] = torch.compile(flex_attention, dynamic=False, fullgraph=True)
-        return {"": partial(compiled, block_mask=mask)}
+        return {"": partial(compiled, block_mask=mask, enable_gqa=problem.kv_heads is not None)}
 
-    return Contender(name, prepare, lambda problem: bool(problem.window) and problem.dtype != "fp8")
+    return Contender(name, prepare, lambda problem: _in_16_bits(problem) and not problem.dropout)
 
 
 # Each takes its own name. It raises an exception, with the reason, if the peer is not on this machine.
 PEERS: dict[str, Callable[[str], Contender]] = {
     "cudnn": _cudnn,
-    "flash2": partial(_back_end, SDPBackend.FLASH_ATTENTION, torch.backends.cuda.is_flash_attention_available),
-    "efficient": partial(_back_end, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built),
-    "plain": partial(_back_end, SDPBackend.MATH, lambda: True),
+    "flash2": _flash2,
     "flash3": _flash3,
+    "flash4": _flash4,
+    "efficient": _efficient,
     "flex": _flex,
+    "plain": _plain,
 }
 
 # For the cost of a call on the host: each as a user would call it, with PyTorch choosing its own back end.

@@ -16,21 +16,22 @@ class Gpu:
     def l2_bytes(self) -> int:
         return int(torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size)
 
+    def free_bytes(self) -> int:
+        """PyTorch is also held to this. A card that shares the host's memory would grant more, and then hang."""
+        free, total = torch.cuda.mem_get_info()
+        torch.cuda.set_per_process_memory_fraction(min(1.0, (free + torch.cuda.memory_reserved()) / total))
+        return free
+
     def is_usable(self) -> bool:
         """After a kernel has crashed, CUDA fails every call."""
         try:
-            self.seconds_of(lambda: None)
+            torch.cuda.synchronize()
         except RuntimeError:
             return False
         return True
 
-    def seconds_of(self, work: Callable[[], object]) -> float:
-        start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        start.record()
-        work()
-        stop.record()
-        stop.synchronize()
-        return float(start.elapsed_time(stop)) / 1e3
+    def time(self, rest_seconds: float, work: Callable[[], object]) -> _harness.Reading:
+        return _harness.time_on_gpu(rest_seconds, work)
 
     def bytes_taken_by(self, work: Callable[[], object]) -> int:
         gc.disable()  # old tensors that it freed meanwhile would hide as many new bytes
@@ -49,12 +50,12 @@ class Gpu:
             outputs = [call() for call in calls]
         return graph.replay, outputs
 
-    def memory_bytes_per_second(self) -> float:
+    def memory_bytes_per_second(self, plan: _harness.TimingPlan) -> float:
         """The faster of two ways through 32 times what L2 holds: a sum, and a copy of one half to the other."""
         data = torch.randn(2, 4 * self.l2_bytes(), device=self.device)
 
-        def stopwatch(work: Callable[[], object], calls: int) -> float:
-            return self.seconds_of(lambda: [work() for _ in range(calls)])
+        def stopwatch(work: Callable[[], object], rest_seconds: float, calls: int) -> _harness.Reading:
+            return self.time(rest_seconds, lambda: [work() for _ in range(calls)])
 
         ways = [partial(stopwatch, data.sum), partial(stopwatch, partial(data[0].copy_, data[1]))]
-        return data.nbytes / min(timing.median for timing in _harness.time_in_rounds(ways, 0, data.is_cuda))
+        return data.nbytes / min(timing.median for timing in _harness.time_in_rounds(ways, plan, data.is_cuda))

@@ -48,27 +48,30 @@ class Table:
     labels: str  # keys of LABELS
     figures: Sequence[Figure] = (TFLOPS,)
     kernels: str = "stage2 stage3/ilp stage3"
-    peers: str = "cudnn flash2 efficient plain flash3"
     has_backward: bool = True
 
 
 _SOURCE = "input batch heads dim causal seq"
 TABLES = {
-    "host": Table("The cost of a call on the host", problems.host, "", kernels="", peers="", has_backward=False),
+    "host": Table("The cost of a call on the host", problems.host, "", kernels="", has_backward=False),
     "long": Table("Long context, causal, 16 heads of 128", problems.long, "seq", [TOKENS, PEAK]),
     "grid": Table("The paper grid", problems.grid, "dim causal seq"),
-    "models": Table("The shapes of real models", problems.models, "model dim causal seq", has_backward=False),
+    "headline": Table(
+        "The paper grid's longest problems, with no mask", problems.headline, "dim seq", kernels="stage3"
+    ),
+    "short": Table("Models with short sequences", problems.short, "pass model dim causal seq", kernels="stage3"),
+    "models": Table("Models with long sequences", problems.models, "model dim causal seq", has_backward=False),
     "inputs": Table("Other inputs", problems.inputs, _SOURCE, [TFLOPS, ERROR]),
-    "window": Table("Causal windows", problems.window, "dim seq window", kernels="stage3", peers="flex flash3"),
-    "packed": Table("Packed sequences", problems.packed, "dim causal seq sequences", kernels="stage3", peers="flash3"),
-    "dropout": Table("Dropout of 0.1", problems.dropout, "pass dim causal seq", kernels="stage3", peers="flash2"),
+    "window": Table("Causal windows", problems.window, "dim seq window", kernels="stage3"),
+    "packed": Table("Packed sequences", problems.packed, "dim causal seq sequences", kernels="stage3"),
+    "dropout": Table("Dropout of 0.1", problems.dropout, "pass dim causal seq", kernels="stage3"),
+    "deterministic": Table("The deterministic mode", problems.deterministic, "dim causal seq", kernels="stage3"),
     "decode": Table(
         "Decoding, one query, 32 heads on 8, dim 128",
         problems.decode,
         "batch keys",
         [MICROSECONDS, BANDWIDTH],
         kernels="stage3",
-        peers="cudnn flash2 flash3",
         has_backward=False,
     ),
     "files": Table("Saved inputs", lambda *_: [], _SOURCE, [TFLOPS, ERROR]),
@@ -98,6 +101,7 @@ def print_results(table: Table, rows: Sequence[Row], ours: Sequence[str]) -> Non
         lines = [
             {label: str(LABELS[label](row.problem)) for label in table.labels.split()}
             | (blanks | each)
+            | ({"MHz": _clock(row, ours[-1])} if ours and figure is table.figures[0] else {})
             | (_speedup_cells("vs peers", speedup) if values and figure is table.figures[0] else {})
             for row, each, speedup in zip(rows, cells, speedups, strict=True)
         ]
@@ -111,6 +115,10 @@ def _cells(row: Row, figure: Figure) -> dict[str, str]:
         else format(record[figure.key] / figure.unit, figure.style)
         for record in row.record["contenders"]
     }
+
+
+def _clock(row: Row, name: str) -> str:
+    return next((str(record.get("clock_mhz", "")) for record in row.record["contenders"] if record["name"] == name), "")
 
 
 def _speedup(row: Row, name: str, others: Sequence[str] | set[str]) -> tuple[float, str, str] | None:

@@ -1,4 +1,4 @@
-"""Check and time the kernels beside PyTorch's back ends and FlashAttention-3."""
+"""Check and time the kernels beside cuDNN, FlashAttention-3 and -4, and PyTorch's own."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from .. import _harness
+from .._harness import Pace
 from .._native import Error
 from .command_line import (
     add_common_flags,
@@ -36,12 +37,13 @@ def add_flags(flags: ArgumentParser) -> None:
     tables, count = [name for name in TABLES if name != "files"], spelled(_harness.count_from)
     add_names(flags, "--table", f"of {', '.join(tables)}; by default the first three", read=spelled(str, tables))
     add_names(flags, "--kernel", "our contenders; by default the table's")
-    add_names(flags, "--peer", f"of {', '.join(PEERS)}; by default the table's", "*", spelled(str, PEERS))
+    add_names(flags, "--peer", f"of {', '.join(PEERS)}; by default all", "*", spelled(str, PEERS))
     add_names(flags, "--dtype", "of fp16, bf16, fp8; by default fp16", read=_harness.dtype_from)
     dim = spelled(_harness.count_from, [64, 128, 256])
     flags.add_argument("--dim", nargs="+", action="extend", type=dim, help="of 64, 128, 256; by default 64 and 128")
     flags.add_argument("--seq", nargs="+", action="extend", type=count, help="instead of a table's lengths")
     flags.add_argument("--backward", action="store_true", help="check and time the backward pass instead")
+    flags.add_argument("--sustained", action="store_true", help="time long runs under the power limit, not bursts")
     flags.add_argument("--input", nargs="+", action="extend", metavar="FILE", help="q, k and v; then no default table")
     flags.add_argument("--layout", type=str.lower, choices=["bhsd", "bshd"], help="of those files; by default bhsd")
     flags.add_argument("--tensors", metavar="Q,K,V", help="the names of q, k and v in those files")
@@ -73,6 +75,7 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
     if options.json is not None:
         _harness.check_output(options.json, options.input or [])
     plan = _plan(options)
+    timing = _harness.TimingPlan(Pace.sustained if options.sustained else Pace.burst, options.time_limit)
     missing: dict[str, str] = {}
     fields = {table: _contenders(gpu, table, options, missing) for table, _ in plan}
     for (table, dtype), problems in plan.items():
@@ -82,6 +85,7 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
     cudnn = _cudnn_version()
     say(f"{_harness.machine_text(gpu.device.type == 'cuda')}\nPyTorch {torch.__version__}, cuDNN {cudnn or 'none'}")
     say("Every result is checked against float64 on a sample of each head's rows, and for NaN everywhere.")
+    say(f"Timed {_harness.pace_text(timing.pace)}. MHz is the card's clock during our last kernel's calls.")
     for name, reason in missing.items():
         say(f"{name} is missing: {reason}")
 
@@ -89,17 +93,17 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
     results: dict[str, object] = {"cudnn": cudnn, "missing": missing, "rows": records, "complete": False}
     rows: list[Row] = []
     for (table, _), problems in plan.items():
-        for row in _race_all(gpu, table, problems, fields[table], options):
+        for row in _race_all(gpu, table, problems, fields[table], timing, options.limit):
             rows.append(row)
             records.append({"table": table} | row.record)
             results["checked_rows"] = min(each.record["problem"]["checked_rows"] for each in rows)
             if _can_be_rewritten(options.json):  # so that a run that is cut short keeps its rows
-                write_json(options.json, "peers", gpu.device, results)
+                write_json(options.json, "peers", gpu.device, results, timing.pace)
         print_results(TABLES[table], rows[-len(problems) :], [each.name for each in fields[table] if each.ours])
         if table == "decode":
-            results["ceilings"] = {"memory_bytes_per_second": (rate := gpu.memory_bytes_per_second())}
+            results["ceilings"] = {"memory_bytes_per_second": (rate := gpu.memory_bytes_per_second(timing))}
             say(f"A plain sum or copy reaches {rate / 1e12:.2f} TB/s on this card.")
-    write_json(options.json, "peers", gpu.device, results | {"complete": True})
+    write_json(options.json, "peers", gpu.device, results | {"complete": True}, timing.pace)
     return all(result.status != "failed" for row in rows for result in row.results.values())
 
 
@@ -120,7 +124,7 @@ def _plan(options: Namespace) -> dict[tuple[str, str], list[Problem]]:
         for note in notes:
             progress(f"Note: {note}")
     if not any(plan.values()):
-        raise Error("fp8 needs a table other than host and dropout")
+        raise Error("fp8 needs a table other than host, dropout and deterministic")
     return {
         key: list(dict.fromkeys(replace(each, backward=each.backward or options.backward) for each in problems))
         for key, problems in plan.items()
@@ -133,7 +137,7 @@ def _contenders(gpu: Gpu, table: str, options: Namespace, missing: dict[str, str
     field = [ours(kernel) for kernel in find_kernels(options.kernel or usual, gpu.device)]
     if table == "host":
         return FUNCTIONS
-    for name in dict.fromkeys(TABLES[table].peers.split() if options.peer is None else options.peer):
+    for name in dict.fromkeys(PEERS if options.peer is None else options.peer):
         try:
             field.append(PEERS[name](name))
         except Exception as cause:  # a package that was built for another PyTorch can fail in any way
@@ -154,7 +158,12 @@ def _cudnn_version() -> int | None:
 
 
 def _race_all(
-    gpu: Gpu, table: str, problems: Sequence[Problem], contenders: Sequence[Contender], options: Namespace
+    gpu: Gpu,
+    table: str,
+    problems: Sequence[Problem],
+    contenders: Sequence[Contender],
+    timing: _harness.TimingPlan,
+    limit: float,
 ) -> Iterator[Row]:
     too_slow: dict[str, str | None] = {}  # for one length, and so for the longer ones that follow it
     for i, problem in enumerate(problems):
@@ -162,6 +171,6 @@ def _race_all(
         if replace(problem, batch=0, seq=0) != replace(problems[i - 1], batch=0, seq=0):
             too_slow = {}
         field = [contender for contender in contenders if contender.takes(problem)]
-        row = race(gpu, problem, field, options.limit, options.time_limit, table == "host", too_slow)
+        row = race(gpu, problem, field, timing, limit, table == "host", too_slow)
         too_slow = {name: result.reason for name, result in row.results.items() if result.status == "too_slow"}
         yield row

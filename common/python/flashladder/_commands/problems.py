@@ -31,6 +31,7 @@ class Problem:
     packed: tuple[int, ...] = ()  # the lengths of the sequences that make up `seq`
     dropout: float = 0
     cuda_graph: bool = False
+    deterministic: bool = False  # of the backward pass
 
     @property
     def boundaries(self) -> list[int]:
@@ -47,18 +48,27 @@ class Problem:
 Sizes = Sequence[int]  # the values of --dim, or of --seq, which may be empty
 
 # One layer of each. The batch is one that keeps an H100 busy for 0.1 ms or more.
-MODELS = [
+SHORT_MODELS = [
+    Problem(4096, 8, 16, 40, False, model="AnimateDiff, across frames"),
+    Problem(2048, 6, 49, 32, False, model="Swin-T"),
+    Problem(512, 12, 50, 64, False, model="ViT-B/32"),
     Problem(1024, 8, 77, 64, True, model="CLIP text"),
+    Problem(32, 8, 4096, 40, False, seq_k=77, model="Stable Diffusion 1.5, to its text"),
+    Problem(512, 12, 128, 32, False, model="MiniLM"),
+    Problem(256, 12, 128, 64, False, model="BERT base"),
+    Problem(512, 8, 144, 32, False, model="Swin-B at 384 pixels"),
     Problem(128, 12, 197, 64, False, model="ViT-B/16"),
+    Problem(128, 16, 256, 72, False, model="DiT-XL/2"),
+    Problem(64, 16, 257, 64, False, model="ViT-L/14"),
     Problem(64, 16, 257, 80, False, model="ViT-H/14"),
+]
+LONG_MODELS = [
+    Problem(64, 12, 512, 64, False, model="BERT base"),
     Problem(32, 16, 729, 72, False, model="SigLIP so400m"),
     Problem(16, 20, 1500, 64, False, model="Whisper large"),
-    Problem(512, 12, 128, 32, False, model="MiniLM"),
-    Problem(64, 12, 512, 64, False, model="BERT base"),
-    Problem(128, 16, 256, 72, False, model="DiT-XL/2"),
     Problem(8, 8, 4096, 40, False, model="Stable Diffusion 1.5"),
-    Problem(32, 8, 4096, 40, False, seq_k=77, model="Stable Diffusion 1.5, to its text"),
     Problem(1, 24, 4608, 128, False, model="FLUX.1"),
+    Problem(8, 32, 1500, 64, True, kv_heads=8, model="Llama 3.2 1B"),
     Problem(4, 32, 2048, 96, True, model="Phi-3 mini"),
     Problem(4, 32, 2048, 128, True, kv_heads=8, model="Llama 3 8B"),
 ]
@@ -79,8 +89,21 @@ def long(dtype: str, _: Sizes, lengths: Sizes) -> list[Problem]:
     return [Problem(1, 16, seq, 128, True, dtype) for seq in lengths or [2048, 8192, 32768, 131072]]
 
 
+def headline(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
+    return [problem for problem in grid(dtype, dims, lengths or [16384]) if not problem.causal]
+
+
+def _in_type(shapes: Sequence[Problem], dtype: str) -> list[Problem]:
+    return [replace(problem, dtype=dtype) for problem in shapes if dtype != "fp8" or problem.dim % 16 == 0]
+
+
 def models(dtype: str, _: Sizes, __: Sizes) -> list[Problem]:
-    return [replace(problem, dtype=dtype) for problem in MODELS if dtype != "fp8" or problem.dim % 16 == 0]
+    return _in_type(LONG_MODELS, dtype)
+
+
+def short(dtype: str, _: Sizes, __: Sizes) -> list[Problem]:
+    shapes = _in_type(SHORT_MODELS, dtype)
+    return shapes + [replace(problem, backward=True) for problem in shapes if dtype != "fp8"]
 
 
 def inputs(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
@@ -117,6 +140,11 @@ def _packed_lengths(tokens: int) -> tuple[int, ...]:
 def dropout(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
     cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or [4096])
     return [replace(problem, dropout=0.1, backward=backward) for backward in (False, True) for problem in cells]
+
+
+def deterministic(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
+    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or [4096])
+    return [replace(problem, backward=True, deterministic=True) for problem in cells]
 
 
 def decode(dtype: str, _: Sizes, lengths: Sizes) -> list[Problem]:

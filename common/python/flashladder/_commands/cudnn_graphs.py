@@ -1,0 +1,111 @@
+"""What cuDNN has and PyTorch does not expose: FP8, windows and the deterministic backward pass.
+
+It needs the package nvidia-cudnn-frontend. All tensors are contiguous.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import cudnn
+import torch
+from torch import Tensor
+
+from .problems import Problem
+
+P_SCALE = 128  # where a row's largest P is rounded, as in our kernels
+TYPES = {"fp16": cudnn.data_type.HALF, "bf16": cudnn.data_type.BFLOAT16, "fp8": cudnn.data_type.FP8_E4M3}
+FP32, SCALAR = cudnn.data_type.FLOAT, (1, 1, 1, 1)
+
+Shape = tuple[int, ...]
+Node = Any  # a tensor of a graph
+
+
+class _Graph:
+    """One operation. Once built, it is called with its inputs and then its outputs, in the order of their making."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.dtype, self.nodes = TYPES[problem.dtype], list[Node]()
+        self.cudnn = cudnn.pygraph(io_data_type=self.dtype, intermediate_data_type=FP32, compute_data_type=FP32)
+        self.q: Shape = (problem.batch, problem.heads, problem.seq, problem.dim)
+        self.k: Shape = (problem.batch, problem.kv_heads or problem.heads, problem.seq_k or problem.seq, problem.dim)
+        self.lse: Shape = (*self.q[:3], 1)
+        self.options: dict[str, object] = {"attn_scale": problem.dim**-0.5, "use_causal_mask": problem.causal}
+        if problem.window:
+            self.options["sliding_window_length"] = problem.window[0] + 1
+
+    def inputs(self, shapes: Sequence[Shape], dtype: object = None) -> list[Node]:
+        nodes = [self.cudnn.tensor(dim=list(s), stride=_strides(s), data_type=dtype or self.dtype) for s in shapes]
+        self.nodes += nodes
+        return nodes
+
+    def outputs(self, nodes: Sequence[Node], shapes: Sequence[Shape], dtype: object = None) -> None:
+        for node, shape in zip(nodes, shapes, strict=True):
+            node.set_output(True).set_dim(list(shape)).set_stride(_strides(shape)).set_data_type(dtype or self.dtype)
+        self.nodes += nodes
+
+    def build(self) -> Callable[..., object]:
+        self.cudnn.build([cudnn.heur_mode.A])
+        size = max(1, self.cudnn.get_workspace_size())
+        return lambda *tensors: self.cudnn.execute(
+            dict(zip(self.nodes, tensors, strict=True)), torch.empty(size, dtype=torch.uint8, device="cuda")
+        )
+
+
+def _strides(shape: Shape) -> list[int]:
+    return list(torch.empty(shape, device="meta").stride())
+
+
+def fp8_call(problem: Problem, descale: Sequence[Tensor]) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """It reads only the first head's descales. O is FP8 too, and has the descales of v."""
+    graph = _Graph(problem)
+    qkv, factors = graph.inputs([graph.q, graph.k, graph.k]), graph.inputs([SCALAR] * 6, FP32)
+    o, _, *maxima = graph.cudnn.sdpa_fp8(*qkv, *factors, generate_stats=False, **graph.options)
+    graph.outputs(maxima, [SCALAR] * 2, FP32)
+    graph.outputs([o], [graph.q])
+    run = graph.build()
+    # V's descale, P's descale and scale, O's scale, and room for the largest P and O that it reports
+    numbers = [torch.full(SCALAR, float(x), device="cuda") for x in (1, 1 / P_SCALE, P_SCALE, 1, 0, 0)]
+
+    def call(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        run(q, k, v, *descale[:2], *numbers, result := torch.empty_like(q))
+        return result
+
+    return call
+
+
+@cache
+def _forward(problem: Problem) -> Callable[..., object]:
+    graph = _Graph(problem)
+    o, lse = graph.cudnn.sdpa(*graph.inputs([graph.q, graph.k, graph.k]), generate_stats=True, **graph.options)
+    graph.outputs([o], [graph.q])
+    graph.outputs([lse], [graph.lse], FP32)
+    return graph.build()
+
+
+@cache
+def _backward(problem: Problem) -> Callable[..., object]:
+    graph = _Graph(problem)
+    inputs = graph.inputs([graph.q, graph.k, graph.k, graph.q, graph.q]) + graph.inputs([graph.lse], FP32)
+    gradients = graph.cudnn.sdpa_backward(*inputs, use_deterministic_algorithm=problem.deterministic, **graph.options)
+    graph.outputs(gradients, [graph.q, graph.k, graph.k])
+    return graph.build()
+
+
+class Attention(torch.autograd.Function):
+    """In 16 bits."""
+
+    @staticmethod
+    def forward(context: Any, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> Tensor:  # noqa: ANN401
+        o, lse = torch.empty_like(q), q.new_empty(q.shape[:3], dtype=torch.float32)
+        _forward(problem)(q, k, v, o, lse)
+        context.problem = problem
+        context.save_for_backward(q, k, v, o, lse)
+        return o
+
+    @staticmethod
+    def backward(context: Any, d_o: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
+        q, k, v, o, lse = context.saved_tensors
+        gradients = [torch.empty_like(t) for t in (q, k, v)]
+        _backward(context.problem)(q, k, v, o, d_o.contiguous(), lse, *gradients)
+        return None, *gradients
