@@ -40,7 +40,8 @@ def refuse_other_files(text: str) -> None:
 def compile_file(lab: Lab, file: Path, backend: Backend, debug: bool = False) -> None:
     probe = lab.home / "probe.cuh"
     if probe.exists() and backend.name == "emulator":
-        (backend.scratch / "probed.cu").write_text(f'#include "{file}"\n#include "{probe}"\n', encoding="utf-8")
+        near = os.path.relpath(file, backend.scratch)  # an #include cannot name every folder
+        (backend.scratch / "probed.cu").write_text(f'#include "{near}"\n#include "{probe}"\n', encoding="utf-8")
         file = backend.scratch / "probed.cu"
     try:
         backend.compile(file, debug)

@@ -23,6 +23,9 @@ from grader.race import race
 from grader.rubric import Lab
 from grader.sources import solution, step_files
 from grader.update import record_of, update
+from report.replacing import Kind
+
+MARKS_JSON = Kind("a lab's result", ".json", rb'\{\s*"score":[^,]*,\s*"execution_time":')
 
 
 class Parser(argparse.ArgumentParser):
@@ -68,13 +71,12 @@ def start_lab(options: argparse.Namespace) -> int:
     return 0
 
 
-def check_json_file(name: str | None, folder: Path) -> None:
+def check_json_file(name: str | None) -> None:
     if name not in (None, "-"):
         file = Path(name)
         require_writable(file)
-        is_work = file.suffix in (".cu", ".cuh", ".md") or file.resolve().name == "lab.json"
-        if is_work and file.resolve().is_relative_to(folder.resolve()):
-            raise Refusal(f"--json would overwrite {file}, which is part of the lab")
+        if objection := MARKS_JSON.objection(file):
+            raise Refusal(objection)
 
 
 def show(marks: Marks, json_file: str | None) -> None:
@@ -89,7 +91,7 @@ def show(marks: Marks, json_file: str | None) -> None:
 def check_lab(options: argparse.Namespace) -> int:
     folder = folder_of(options)
     work = open_folder(options.lab, folder)
-    check_json_file(options.json, folder)
+    check_json_file(options.json)
     if options.task is not None and not 1 <= options.task <= len(work.lab.tasks):
         raise Refusal(f"lab {work.lab.number} has the tasks 1 to {len(work.lab.tasks)}")
     if (options.block or options.thread) and not options.debug:
@@ -136,7 +138,7 @@ def mark(options: argparse.Namespace) -> int:
     if not options.submissions.is_dir():
         raise Refusal(f"{options.submissions} is not a folder")
     if options.json:
-        check_json_file(options.json, options.submissions)
+        check_json_file(options.json)
         show(mark_one(options.lab, [options.submissions], options.seed).marks, options.json)
     else:
         say(mark_class(options.lab, options.submissions, options.csv, options.seed))

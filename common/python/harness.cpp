@@ -23,6 +23,7 @@
 #include "harness/cli/spelling.h"
 #include "harness/cli/sweep.h"
 #include "harness/files/atomic_write.h"
+#include "harness/files/replacing.h"
 #include "harness/hard_inputs.h"
 #include "harness/rotation.h"
 
@@ -264,8 +265,9 @@ void bind_command_line(nb::module_& module) {
 
   module.def("check_output", [](const fs::path& json, const std::vector<fs::path>& inputs) {
     for (const fs::path& input : inputs) cli::check_outputs({.input = input, .json = json});
-    files::check_writable(json);
+    cli::check_outputs({.json = json});
   });
+  module.def("check_layer_output", [](const fs::path& path) { files::check_destination(path, files::Kind::layer); });
   module.def("write_atomically", [](const fs::path& path, const nb::bytes& contents) {
     files::write_atomically(path, {contents.c_str(), contents.size()});
   });

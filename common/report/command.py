@@ -10,7 +10,7 @@ from . import ROOT, RefusedError, files
 from .checked import plain_text
 from .docs.update import update_docs
 from .measure import measure
-from .output import check_destination, csv_text, is_stream, write_whole
+from .output import CSV, PAGE, check_destination, csv_text, is_stream, write_whole
 from .pool import Pool
 
 
@@ -50,9 +50,9 @@ def _report(options: Namespace) -> bool:
     from .page import page
 
     output: Path = options.output or Path("report.html")
-    check_destination(output, [*options.results, options.csv])
+    check_destination(output, PAGE, [*options.results, options.csv])
     if options.csv:
-        check_destination(options.csv, options.results)
+        check_destination(options.csv, CSV, options.results)
     paths, passed = options.results, True
     if not paths:
         paths, passed = measure(ROOT / "run", Path("report") if is_stream(output) else output, options.backend)

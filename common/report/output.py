@@ -12,9 +12,12 @@ from pathlib import Path
 
 from . import RefusedError
 from .pool import Pool
+from .replacing import Kind
 from .schema import Problem
 
 STDOUT = Path("-")
+PAGE = Kind("a report", ".html", rb"<!DOCTYPE html>.*<title>flashladder: ")
+CSV = Kind("a report's CSV", ".csv", rb"card,experiment,kernel,")
 CSV_FIGURES = ["seconds", "tflops", "peak_bytes", "workspace_bytes", "relative_error", "rmse"]
 CSV_FIGURES += ["global_bytes_read", "global_bytes_written", "bank_conflicts", "vector_interval", "fallback_share"]
 CSV_MASKS = ["window", "key_ranges", "dropout"]  # the columns that were added last
@@ -26,15 +29,15 @@ def is_stream(path: Path) -> bool:
     return path == STDOUT or (path.exists() and not path.is_dir() and (opened or not path.is_file()))
 
 
-def check_destination(path: Path, others: Iterable[Path | None]) -> None:
+def check_destination(path: Path, kind: Kind, others: Iterable[Path | None]) -> None:
     """Checked now, not after minutes of work."""
     writable = path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
     if not is_stream(path) and (path.is_dir() or not writable):
         raise RefusedError(f"cannot write a file at '{path}'")
-    if path.suffix.lower() == ".json":  # as in --output *.json
-        raise RefusedError(f"{path} is named like a result file, and those are never overwritten")
     if any(other and other.resolve() == path.resolve() for other in others):
         raise RefusedError(f"{path} is named twice, and would be overwritten")
+    if not is_stream(path) and (objection := kind.objection(path)):
+        raise RefusedError(objection)
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "harness/files/atomic_write.h"
+#include "harness/files/replacing.h"
 #include "harness/files/tensor_files.h"
 #include "support.h"
 
@@ -82,12 +83,21 @@ TEST_F(Write, AFailureLeavesEveryOutputAsItWas) {
   // In a folder, o.npy fits on the disk and lse.npy does not.
   const Tensor o = Tensor::zeros({1, 1, 100, 1}, DType::fp16);
   const std::vector<float> lse(100);
-  const std::vector<fs::path> old = {put("a.npz", "old"), put("a.safetensors", "old"), put("o.npy", "old")};
+  const std::vector<fs::path> old = {put("a.npz", ""), put("a.safetensors", ""), put("o.npy", "")};
   for (const fs::path& path : {old[0], old[1], folder, folder / "new"}) {
     EXPECT_TRUE(says(refusal_when_full_after(400, [&] { write_outputs(path, o, lse, {}); }), "cannot be written"));
   }
-  for (const fs::path& path : old) EXPECT_EQ(contents_of(path), "old");
+  for (const fs::path& path : old) EXPECT_EQ(contents_of(path), "");
   EXPECT_EQ(files_in_folder(), 3);
+}
+
+TEST_F(Write, ALayerReplacesOnlyALayer) {
+  const auto over = [&](const char* name) {
+    return refusal([&] { check_destination(put("layer.safetensors", contents_of(fixture(name))), Kind::layer); });
+  };
+  EXPECT_EQ(over("zip64.npz"), "");
+  EXPECT_TRUE(says(over("fp16.safetensors"), "would be lost"));
+  EXPECT_TRUE(says(over("pickle.bin"), "would be lost"));
 }
 
 TEST_F(Write, ChecksAPathWithoutLeavingATrace) {

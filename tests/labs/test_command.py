@@ -47,7 +47,10 @@ class Requests(LabTest):
         self.assert_refused("is there already", "handout", 1, "--dir", folder)
         self.assert_refused("is there already", "gradescope", 1, "--output", folder / "attention.cu")
         self.assert_refused("is there already", "mark", 1, folder, "--csv", folder / "answers.md")
-        self.assert_refused("part of the lab", "check", 1, "--dir", folder, "--json", folder / "attention.cu")
+        for name in ("attention.cu", "lab.json"):
+            self.assert_refused("would be lost", "check", 1, "--dir", folder, "--json", folder / name)
+            self.assert_refused("would be lost", "mark", 1, self.new_folder(), "--json", folder / name)
+        self.assert_refused("ends in .json", "check", 1, "--dir", folder, "--json", folder / "new.cu")
         self.assertEqual(contents(folder), before)
 
     def test_bad_arguments(self):
@@ -119,6 +122,11 @@ class Results(LabTest):
         folder = self.started(1, '#include "mine.cuh"\n')
         (folder / "mine.cuh").write_text(SOLUTIONS[1], encoding="utf-8")
         self.assertIn("It does not compile", check(1, folder).text)
+
+    def test_a_folder_may_have_any_name(self):
+        folder = self.started(5, SOLUTIONS[5])
+        folder = folder.rename(self.new_folder() / 'my "lab" \\ 5')
+        self.assertIn("It stops at line", check(5, folder, "--task", 1, "--debug").text)
 
     def test_a_file_that_was_saved_on_windows_gets_the_same_marks(self):
         folder = self.started(1, SOLUTIONS[1])

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from support import PROGRAM, TINY, ProgramTest, run, save_inputs
+from support import FIXTURES, PROGRAM, TINY, ProgramTest, run, save_inputs
 
 
 class Flags(ProgramTest):
@@ -33,7 +33,7 @@ class Flags(ProgramTest):
         before = Path("in.safetensors").read_bytes()
         Path("cut.safetensors").write_bytes(before[:-5])
         Path("old.npz").write_text("precious")
-        apply = "apply --output old.npz --kernel stage2 --input"
+        apply = "apply --output new.npz --kernel stage2 --input"
         for arguments, cause in (
             ("lader", "unknown command 'lader'"),
             ("ladder --sek 5", "--sek"),
@@ -106,6 +106,35 @@ class ResultFiles(ProgramTest):
         self.assertEqual(self.succeed("list --json -"), self.succeed("list --json"))
         self.assertEqual(self.results_of("list")[1], json.loads(self.succeed("list --json")))
         self.assertFalse(Path("-").exists())
+
+    def test_a_result_replaces_only_a_file_of_its_own_kind(self) -> None:
+        apply = "apply --kernel stage1 --input in.safetensors --output"
+        writers = {
+            "result.json": f"{TINY} --json",
+            "result.csv": f"{TINY} --csv",
+            "list.json": "list --json",
+            "out.npz": apply,
+            "out.safetensors": apply,
+        }
+        for name, command in writers.items():
+            Path(name).touch()
+            self.succeed(f"{command} {name}")
+            self.succeed(f"{command} {name}")
+        kinds = {name: Path(name).read_bytes() for name in [*writers, "in.safetensors"]}
+        kinds |= {"layer": (FIXTURES / "stored.npz").read_bytes(), "config": b'{"schema": 1, "theme": "dark"}'}
+        for name, command in writers.items():
+            for kind, contents in kinds.items():
+                if kind == name or (kind.startswith("out.") and command == apply):
+                    continue
+                with self.subTest(name, over=kind):
+                    Path(name).write_bytes(contents)
+                    self.expect_refusal(f"{command} {name}", "would be lost")
+                    self.assertEqual(Path(name).read_bytes(), contents)
+
+        self.succeed(f"{apply} folder")
+        self.succeed(f"{apply} folder")
+        Path("folder/lse.npy").write_text("notes")
+        self.expect_refusal(f"{apply} folder", "would be lost")
 
     def test_writes_its_files_when_nobody_reads_the_table(self) -> None:
         reader, writer = os.pipe()

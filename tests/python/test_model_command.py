@@ -116,6 +116,12 @@ def test_refusals(folder: Path, cpu: str, flags: list[object], words: str, capsy
     assert words in capsys.readouterr().err
 
 
+def test_a_layer_does_not_replace_other_tensors(folder, cpu, tmp_path, capsys):
+    safetensors.save_file({"weight": torch.ones(1)}, tmp_path / "tiny-layer0.safetensors")
+    assert run(folder, cpu, "--save-layer", 0, "--save-to", tmp_path) == 2
+    assert "would be lost" in capsys.readouterr().err
+
+
 def test_a_folder_without_a_model_is_refused(cpu: str, tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
     assert run(tmp_path, cpu) == 2
     assert "cannot load" in capsys.readouterr().err

@@ -81,11 +81,19 @@ class Command(ScratchTest):
 
     def test_a_refusal_is_one_line_and_loses_nothing(self):
         good, future = self.save("good.json", made_up.ladder()), self.save("future.json", {"schema": 2})
-        before = self.save("page.html", b"the page before")
+        self.save("page.html", b"")
+        for _ in range(2):
+            self.assertEqual(self.report(good, "--csv", self.folder / "rows.csv"), 0)
+        self.save("k.cu", b"// an evening's work")
+        self.save("trace.html", b"<!doctype html>\n<title>Trace</title>")
+        self.save("marks.csv", b"student,points\n")
+        before = {path: path.read_bytes() for path in self.folder.iterdir()}
         cases = [
-            ([good, future], "future.json has schema 2"),
-            ([good, "--output", future], "never overwritten"),
-            ([good, "--csv", before], "named twice"),
+            ([future], "future.json has schema 2"),
+            *(([good, "--output", self.folder / n], "would be lost") for n in ("future.json", "k.cu", "trace.html")),
+            ([good, "--csv", self.folder / "marks.csv"], "would be lost"),
+            ([good, "--output", self.folder / "new.cu"], "ends in .html"),
+            ([good, "--csv", self.output], "named twice"),
             (["--output", self.folder / "no/page.html"], "cannot write"),
             ([good, "--docs"], "takes no files"),
             ([good, "--backend", "gpu"], "only when no files"),
@@ -96,7 +104,7 @@ class Command(ScratchTest):
             with self.subTest(cause):
                 self.assertEqual(self.report(*words), 2)
                 self.assertRegex(self.said.getvalue(), rf"\Aflashladder: .*{cause}.*\n\Z")
-        self.assertEqual((before.read_bytes(), future.read_bytes()), (b"the page before", b'{"schema": 2}'))
+        self.assertEqual({path: path.read_bytes() for path in self.folder.iterdir()}, before)
 
     def test_with_no_files_it_measures_and_keeps_the_results(self):
         shutil.copy(os.environ["FLASHLADDER"], self.folder / "run")

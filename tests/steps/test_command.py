@@ -71,6 +71,23 @@ class Steps(unittest.TestCase):
         _, rows = self.results(*SMALL, *self.saved(files))
         self.assertEqual(*(rows[name]["relative_error"] for name in files))
 
+    def test_a_path_may_have_any_character(self):
+        odd = "a \"b\" \\ $c, 'd'\ne"
+        files = {f"{odd}/{odd}.cu": '#include "right.cuh"', f"{odd}/typo.cu": KERNEL.format("o[0] = undeclared;")}
+        self.saved({f"{odd}/right.cuh": TEXTBOOK, "plain/typo.cuh": "\nint i = undeclared;"})
+        _, rows = self.results(*SMALL, *self.saved(files | {"plain/header.cu": '#include "typo.cuh"'}), status=1)
+        self.assertEqual(rows[odd]["check"], "passed")
+        self.assertIn("a ?b? ? $c, 'd'?e/typo.cu:3: error: ", rows["typo"]["reason"])
+        self.assertRegex(rows["header"]["reason"], r"\Aplain/typo.cuh:2: error: ")
+
+    def test_the_emulator_takes_a_larger_problem_for_a_kernel_with_tensor_cores(self):
+        # These fail at once. The problem grows with the cores, as the guess does.
+        slow, fast = self.saved({"slow.cu": "#error started", "fast.cu": "#error started\nmma_m16n8k16(d, a, b);"})
+        large = ["--backend", "emulator", "--heads", str(min(os.cpu_count(), 16)), "--seq", "2048"]
+        self.assertIn("started", run(*large, fast).stdout)
+        self.assertIn("the emulator could take", run(*large, fast, slow).stderr)
+        self.assertIn("the emulator could take", run(*large, fast, "--batch", "10").stderr)
+
     def test_each_failure_is_a_row_and_the_others_go_on(self):
         host = "#include <cstdlib>\n#include <cuda_fp16.h>\n" + SIGNATURE + " {{ {} }}\n"
         failures = {
@@ -156,7 +173,11 @@ class Steps(unittest.TestCase):
 
     def test_bad_input_is_refused_in_one_line(self):
         Path("wide.cu").write_text(TEXTBOOK, encoding="utf-16")
+        Path("mine.cu").write_text(TEXTBOOK, encoding="utf-8")
         for arguments, cause in [
+            (["--json", "mine.cu"], "mine.cu: is not a JSON result, and would be lost"),
+            (["mine.cu", "--csv", "mine.cu"], "would be lost"),
+            (["--json", "new.cu"], "give a name that ends in .json"),
             (["absent.cu"], "absent.cu"),
             (["wide.cu"], "UTF-8"),
             (["."], "not a regular file"),

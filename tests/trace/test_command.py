@@ -23,6 +23,15 @@ class Command(InAFolder):
         self.assertRegex(printed, r"\Akernel.cu:\d+: block 2, thread 15: out of range: writes 2 bytes")
         self.assertEqual([block["index"] for block in recorded()["blocks"]], [[2, 0, 0]])
 
+    def test_a_path_may_have_any_character(self):
+        odd = Path(changed(STUDENT, "+ col]", "+ col + 1000000]")).rename('a "b" \\ c\nd.cu')
+        self.assertRegex(self.trace(odd, "--seq=16", status=1), r"\Aa \?b\? \? c\?d.cu:\d+: ")
+        self.assertEqual(recorded()["files"], [{"name": "a ?b? ? c?d.cu", "text": odd.read_text(encoding="utf-8")}])
+
+    def test_a_kernel_with_tensor_cores_may_have_a_larger_problem(self):
+        self.assertIn("O is right", self.trace(STEPS[5], "--seq=1536"))
+        self.assertIn("--force", run(STEPS[1], "--seq=1536").stderr)
+
     def test_a_wrong_result_still_gets_a_page(self):
         self.assertIn("O is off by", self.trace(changed(STUDENT, "/ 8)", "/ 64)"), "--seq=32", status=1))
         self.assertFalse(recorded()["passed"])
@@ -40,13 +49,17 @@ class Command(InAFolder):
         self.assertEqual(recorded()["blocks"][0]["leftOut"], 0)
 
     def test_what_cannot_be_traced_gets_one_line_and_leaves_an_older_page(self):
-        Path("trace.html").write_text("older", encoding="utf-8")
+        self.trace(STUDENT, "--seq=16")
+        older = Path("trace.html").read_bytes()
+        Path("mine.html").write_text("<!doctype html>\n<title>Notes</title>", encoding="utf-8")
         for mistake, arguments, status, cause in [
             (("float sum", "flaot sum"), [], 1, "kernel.cu:13: error"),
             (("16, 32>>>", "16, 2048>>>"), [], 1, "bad launch"),
             (("rows_kernel<<<", "abort(); rows_kernel<<<"), [], 1, "it crashed"),
             (("", ""), ["--seq=32", "--block=2"], 2, "the last of the grid is block 1"),
             (("", ""), ["--output", "./kernel.cu"], 2, "would be lost"),
+            (("", ""), ["--output", "mine.html"], 2, "would be lost"),
+            (("", ""), ["--output", "new.cu"], 2, "ends in .html"),
             (("", ""), ["--output", "absent/page.html"], 2, "absent"),
             (("", ""), ["--seq=100000"], 2, "--force"),
             (("// A kernel", "// Needs sm_80."), ["--arch=sm_75"], 2, "needs sm_80"),
@@ -54,7 +67,7 @@ class Command(InAFolder):
             done = run(changed(STUDENT, *mistake), *arguments)
             self.assertEqual((done.returncode, done.stdout, done.stderr.count("\n")), (status, "", 1), done.stderr)
             self.assertIn(cause, done.stderr)
-        self.assertEqual(Path("trace.html").read_text(encoding="utf-8"), "older")
+        self.assertEqual(Path("trace.html").read_bytes(), older)
 
 
 if __name__ == "__main__":

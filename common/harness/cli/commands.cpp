@@ -10,6 +10,7 @@
 #include "harness/cli/result_tables.h"
 #include "harness/cli/table.h"
 #include "harness/files/atomic_write.h"
+#include "harness/files/replacing.h"
 #include "harness/trial.h"
 
 namespace flashladder::cli {
@@ -31,6 +32,7 @@ int run_ladder(const Options& options) {
 }
 
 int run_list(const Options& options) {
+  if (!options.json.empty()) files::check_destination(options.json, files::Kind::kernel_list);
   Opened opened;
 #if FLASHLADDER_HAS_GPU && !FLASHLADDER_HAS_EMULATOR
   // With nowhere to run, the kernels are still listed, each with the reason.

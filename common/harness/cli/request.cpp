@@ -13,7 +13,7 @@
 #include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/table.h"
-#include "harness/files/atomic_write.h"
+#include "harness/files/replacing.h"
 #include "harness/files/rounding_loss.h"
 #include "harness/placed.h"
 
@@ -192,14 +192,11 @@ void check_outputs(const Options& options) {
     if (same_file(options.input, path) || is_an_array_in(options.input, path)) {
       refuse(path, " is the input, which would be lost; write to another file");
     }
-    for (const std::string& source : options.sources) {
-      if (same_file(source, path)) refuse(path, " is a kernel's source, which would be lost; write to another file");
-    }
     if (same_file(options.baseline, path)) refuse(path, " is the baseline, which would be lost; write to another file");
   }
   if (same_file(options.json, options.csv)) refuse("--json and --csv name the same file");
-  if (!options.json.empty()) files::check_writable(options.json);
-  if (!options.csv.empty()) files::check_writable(options.csv);
+  if (!options.json.empty()) files::check_destination(options.json, files::Kind::result_json);
+  if (!options.csv.empty()) files::check_destination(options.csv, files::Kind::result_csv);
   if (!options.output.empty()) files::check_output_path(options.output);
 }
 

@@ -27,7 +27,7 @@ void refuse_if_tensors_do_not_fit(const harness::Machine& machine, const harness
 
 void say_that_there_is_no_gpu(const std::string& cause);
 
-/// Refuses an output that cannot be written, or that would replace an input.
+/// Refuses an output that cannot be written, or that would replace an input or a file of another kind.
 void check_outputs(const Options& options);
 
 /// Steps on stderr. On a terminal each replaces the last, and nothing is left behind.

@@ -5,6 +5,7 @@
 #include "harness/files/atomic_write.h"
 #include "harness/files/bytes.h"
 #include "harness/files/npy.h"
+#include "harness/files/replacing.h"
 #include "harness/files/safetensors.h"
 #include "harness/files/stored_array.h"
 #include "harness/files/tensor_files.h"
@@ -52,10 +53,10 @@ void write_folder(const fs::path& folder, const StoredArray& o, const StoredArra
 void check_output_path(const fs::path& path) {
   std::error_code error;
   if (format_of(path) != Format::folder) {
-    check_writable(path);
+    check_destination(path, Kind::outputs);
   } else if (fs::is_directory(path, error)) {
-    check_writable(path / "o.npy");
-    check_writable(path / "lse.npy");
+    check_destination(path / "o.npy", Kind::array);
+    check_destination(path / "lse.npy", Kind::array);
   } else {
     check_writable(path.has_filename() ? path : path.parent_path());  // where a file can be made, so can a folder
   }

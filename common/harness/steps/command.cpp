@@ -23,6 +23,7 @@ using namespace harness;
 using namespace steps;
 
 constexpr unsigned kGpuSeconds = 60;
+constexpr double kEmulatorSeconds = 60;  // the longest guess that needs no --force
 const Workload kEmulatorProblem{.batch = 1, .heads = 2, .seq_q = 256, .dim = 128};
 
 /// A guess for a kernel with no tensor cores, which is the slowest kind.
@@ -32,7 +33,7 @@ double emulator_seconds(const Workload& workload) {
 }
 
 /// Asks the machine from another process, so that this one has not used CUDA when it starts the steps.
-Race plan_race(const Options& options) {
+Race plan_race(const Options& options, std::span<const Step> steps) {
   struct Found {
     Target target;
     Text no_gpu, yardstick, missing;
@@ -57,13 +58,15 @@ Race plan_race(const Options& options) {
   if (!found.missing.str().empty()) throw MissingKernels{{found.missing.str()}};
 
   const Workload workload = workload_on(found.target);
-  const double seconds = emulator_seconds(workload);
-  if (!found.target.gpu && seconds > 60 && !options.force) {
-    refuse("the emulator could take ", duration_text(seconds),
+  const double likely = emulator_seconds(workload) / std::ranges::min(steps, {}, &Step::emulated_speed).emulated_speed;
+  if (!found.target.gpu && likely > kEmulatorSeconds && !options.force) {
+    refuse("the emulator could take ", duration_text(likely),
            " for one file; try --batch 1 --heads 2 --seq 256, or insist with --force");
   }
+  // A file may do only a part of its work on the tensor cores, so the limit does not count on them.
+  const double seconds = std::min(emulator_seconds(workload), options.force ? 2e5 : kEmulatorSeconds);
   if (!found.no_gpu.str().empty()) say_that_there_is_no_gpu(found.no_gpu.str());
-  const unsigned usual = found.target.gpu ? kGpuSeconds : 20 + static_cast<unsigned>(std::min(5 * seconds, 1e6));
+  const unsigned usual = found.target.gpu ? kGpuSeconds : 20 + static_cast<unsigned>(5 * seconds);
   return {options.machine,
           found.target,
           workload,
@@ -108,7 +111,7 @@ int run_steps(const Options& options) {
   const std::vector<Step> steps = options.sources.empty() ? the_ten_steps() : read_steps(options.sources);
   if (steps.empty()) refuse("this folder has no steps; name a file: ./run steps FILE.cu");
   check_outputs(options);
-  const Race race = plan_race(options);
+  const Race race = plan_race(options, steps);
 
   Ladder ladder;
   std::vector<Compiled> compiled;

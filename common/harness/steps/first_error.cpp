@@ -22,7 +22,6 @@ struct Message {
 /// Those that name a line. nvcc writes FILE(LINE), and the others FILE:LINE:COLUMN.
 std::vector<Message> messages_in(const std::string& output, const std::string& project) {
   const std::regex place(R"(^(?:.* (?:from|at line \d+ of) )?(/.+?)(?::(\d+)(?::\d+)?|\((\d+)\))[:,] *)");
-  const std::regex header(R"(/include/|/steps/\w{6}/\d+\.cu$)");
   std::vector<Message> messages;
   std::istringstream lines(output);
   for (std::string line; std::getline(lines, line);) {
@@ -31,7 +30,7 @@ std::vector<Message> messages_in(const std::string& output, const std::string& p
     if (!std::regex_search(line, match, place)) continue;
     const std::string file = match[1];
     messages.push_back({file, match[2].str() + match[3].str(), match.suffix(),
-                        !file.starts_with(project + "/common/") && !std::regex_search(file, header)});
+                        !file.starts_with(project + "/common/") && file.find("/include/") == file.npos});
   }
   return messages;
 }

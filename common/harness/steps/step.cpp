@@ -14,8 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 Step read_step(const std::string& path) {
-  const std::string text = files::naming_file(path, [&] { return files::InputFile(path).start(UINT64_MAX); });
-  if (text.find('\0') != text.npos) files::refuse_file(path, "is not text in UTF-8; save it as that");
+  constexpr double kTensorCoreSpeed = 10;  // the emulator computes a whole MMA at once
+  const std::string text = source_of(path);
   const std::string first_line = text.substr(0, text.find('\n'));
   const auto find = [&](const char* pattern) {
     std::smatch match;
@@ -25,7 +25,8 @@ Step read_step(const std::string& path) {
           .name = fs::path(path).stem().string(),
           .starts_from = find(R"(Starts from (\S+)\.cu)"),
           .needs = find(R"(Needs (sm_\d{2,3}a?))"),
-          .exact = find("(Not exact)").empty()};
+          .exact = find("(Not exact)").empty(),
+          .emulated_speed = std::regex_search(text, std::regex(R"(\b(wg)?mma[_.]\w)")) ? kTensorCoreSpeed : 1};
 }
 
 }  // namespace
@@ -43,8 +44,21 @@ std::string Step::why_it_cannot_run(const Target& target) const {
 
 fs::path project_folder() { return fs::path(harness::kRunScript).parent_path(); }
 
+std::string printable(const fs::path& file) {
+  std::string name = file.string();
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter < ' ' || letter == '"' || letter == '\\'; }, '?');
+  return name;
+}
+
+std::string source_of(const fs::path& file) {
+  const std::string text = files::naming_file(file, [&] { return files::InputFile(file).start(UINT64_MAX); });
+  if (text.find('\0') != text.npos) files::refuse_file(file, "is not text in UTF-8; save it as that");
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
 std::string with_short_paths(std::string message) {
-  const std::string here = (fs::current_path() / "").string();
+  const std::string here = printable(fs::current_path() / "");
   for (std::size_t at = 0; here != "/" && (at = message.find(here, at)) != message.npos;)
     message.erase(at, here.size());
   return message;

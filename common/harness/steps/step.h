@@ -26,12 +26,20 @@ struct Step {
   std::string starts_from;  ///< another step's name
   std::string needs;        ///< an architecture
   bool exact = true;
+  double emulated_speed = 1;  ///< a guess at its FLOP/s on the emulator, over those of a kernel with no tensor cores
 
   /// Empty if it can.
   [[nodiscard]] std::string why_it_cannot_run(const Target& target) const;
 };
 
 std::filesystem::path project_folder();
+
+/// A file's name in messages. nvcc and addr2line cannot take a quote, a backslash or a control character, so each is a
+/// ?.
+std::string printable(const std::filesystem::path& file);
+
+/// Without a byte order mark. Throws Error if it is unreadable, or not UTF-8.
+std::string source_of(const std::filesystem::path& file);
 
 /// A message with the paths below the current folder as the user would write them.
 std::string with_short_paths(std::string message);

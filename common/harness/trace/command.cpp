@@ -7,6 +7,7 @@
 #include "api/validate.h"
 #include "harness/cli/request.h"
 #include "harness/files/atomic_write.h"
+#include "harness/files/replacing.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/compile.h"
 #include "harness/steps/loaded.h"
@@ -68,18 +69,14 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
 int run_trace(const Options& options) {
   const std::string page = options.output.empty() ? "trace.html" : options.output;
   const steps::Step step = steps::read_steps(options.sources).front();
-  std::error_code no_such_file;
-  if (std::filesystem::equivalent(step.file, page, no_such_file)) {
-    refuse(page, " is the kernel's source, which would be lost; write to another file");
-  }
-  files::check_writable(page);
+  files::check_destination(page, files::Kind::trace_page);
 
   const Opened opened = open_machine({.backend = "emulator", .arch = options.machine.arch});
   const steps::Target target = steps::target_of(*opened.machine);
   if (const std::string why = step.why_it_cannot_run(target); !why.empty()) refuse(options.sources.front(), " ", why);
   const Workload workload = workload_from(options, kTracedProblem);
   validated(workload.problem());
-  if (workload.flops() > kMostFlops && !options.force) {
+  if (workload.flops() / step.emulated_speed > kMostFlops && !options.force) {
     refuse("this problem could take minutes to trace; choose a smaller --seq, or insist with --force");
   }
 
@@ -88,7 +85,8 @@ int run_trace(const Options& options) {
   if (!compiled.error.empty()) throw KernelFailed(steps::with_short_paths(compiled.error));
 
   Traced traced;
-  const unsigned usual = kUsualSeconds + static_cast<unsigned>(std::min(workload.flops() / kFlopsPerSecond, 1e6));
+  const double patience = std::min(workload.flops(), options.force ? 1e12 : kMostFlops) / kFlopsPerSecond;
+  const unsigned usual = kUsualSeconds + static_cast<unsigned>(patience);
   const unsigned seconds = options.timeout != 0 ? options.timeout : usual;
   const steps::Ending ending = steps::run_apart(std::span(&traced, 1), seconds, [&](Traced* result) {
     record(options, *opened.machine, step, compiled.library, workload, *result);

@@ -96,7 +96,8 @@ class Encoder {
   Encoder(const Recording& recording, std::size_t rounds) : recording_(recording), rounds_(rounds) {}
 
   Json all(const Heading& heading) {
-    files_.number_of(heading.file);
+    const std::string kernel = steps::printable(heading.file);
+    files_.number_of(kernel);
     Json page{{"problem", heading.problem}, {"seq", heading.seq},         {"dim", heading.dim},
               {"passed", heading.passed},   {"verdict", heading.verdict}, {"launches", recording_.launches},
               {"sharedBase", kSharedBase}};
@@ -112,8 +113,8 @@ class Encoder {
     }
     page["places"] = encode_places();
     for (const std::string& file : files_.keys()) {
-      page["files"].push_back(
-          {{"name", steps::with_short_paths(file)}, {"text", sentence(std::ifstream(file).rdbuf())}});
+      const std::string text = sentence(std::ifstream(file == kernel ? heading.file : file).rdbuf());
+      page["files"].push_back({{"name", steps::with_short_paths(file)}, {"text", text}});
     }
     page["patterns"] = patterns_.keys();
     page["blobs"] = Json::array();

@@ -56,6 +56,8 @@ def run(options: Namespace) -> bool:
 
     if options.json is not None:
         _harness.check_output(options.json, [options.text_file] if options.text_file else [])
+    for number in options.save_layer if options.save_to.exists() else []:
+        _harness.check_layer_output(_layer_file(options, number))
     device, dtype = choose_device(options.backend), DTYPES[options.dtype]
     usable = [kernel.name for kernel in kernels(device) if kernel.available and dtype in kernel.dtypes]
     if not usable:
@@ -92,12 +94,16 @@ def _read_text(options: Namespace) -> str:
         raise Error(f"{options.text_file} is not text in UTF-8") from None
 
 
+def _layer_file(options: Namespace, number: int) -> Path:
+    return Path(options.save_to, f"{Path(options.model).resolve().name}-layer{number}.safetensors")
+
+
 def _save_layers(model: "LanguageModel", options: Namespace) -> None:
     from safetensors.torch import save
 
     for number, layer in model.record(options.save_layer).items():
         options.save_to.mkdir(parents=True, exist_ok=True)
-        path = options.save_to / f"{Path(options.model).resolve().name}-layer{number}.safetensors"
+        path = _layer_file(options, number)
         tensors = dict(zip("qkv", layer.tensors()[:3], strict=True))
         if layer.key_start is not None and layer.key_start.any():
             tensors["key_start"] = layer.key_start.cpu()
