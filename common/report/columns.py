@@ -73,6 +73,7 @@ COLUMNS = {
     "time": Column("Time", "seconds", duration),
     "bandwidth": Column("TB/s", "bytes_per_second", lambda rate: f"{rate / 1e12:.2f}"),
     "spread": Column("Spread", "spread", "{:.1%}".format),
+    "clock": Column("Clock", "clock_mhz", "{:,.0f} MHz".format),
     "error": Column("Relative error", "relative_error", "{:.1e}".format),
     "rmse": Column("RMSE", "rmse", "{:.1e}".format),
     "workspace": Column("Extra memory", "workspace_bytes", size),

@@ -58,7 +58,7 @@ def _report(options: Namespace) -> bool:
         paths, passed = measure(ROOT / "run", Path("report") if is_stream(output) else output, options.backend)
 
     notes: list[str] = []
-    pool = Pool(files.read_all(paths, notes.append))
+    pool = Pool(*files.read_all(paths, notes.append))
     for note in [*notes, *pool.notes()]:
         print(f"Note: {note}", file=sys.stderr)
     write_whole(output, page(pool))

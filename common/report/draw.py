@@ -63,8 +63,10 @@ def _figure(charts: Sequence[Chart], columns: int) -> Figure:
 
 
 def _heading(chart: Chart) -> list[str]:
-    title = chart.title if len(chart.title) <= 54 else chart.title[:53] + "…"
-    return [title, *textwrap.wrap(chart.subtitle, 68, max_lines=3, placeholder="…")]
+    """The end of a long title, which names the timing, moves to the subtitle."""
+    title, *rest = textwrap.wrap(chart.title, 54) or [""]
+    subtitle = f"{' '.join(rest)}: {chart.subtitle}" if rest else chart.subtitle
+    return [title, *textwrap.wrap(subtitle, 68, max_lines=3, placeholder="…")]
 
 
 def _height(chart: Chart, plot: Plot) -> float:

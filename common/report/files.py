@@ -13,7 +13,8 @@ from .schema import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
 
 SCHEMA = 1
 MOST_LISTED = 20
-PEER_TABLES = ["grid", "long", "host", "window", "packed", "dropout", "decode"]  # the rest are "others"
+# Any other table of ./run peers counts as "others".
+PEER_TABLES = ["grid", "long", "host", "short", "window", "packed", "dropout", "deterministic", "decode"]
 
 
 @dataclass
@@ -33,8 +34,11 @@ class NotAResultError(RefusedError):
     """Sound JSON that another command or program wrote."""
 
 
-def read_all(paths: Iterable[Path], note: Callable[[str], None] = lambda _: None) -> list[Run]:
-    """Every bad file is named at once, since a class may hand in several. `note` is told what a folder also holds."""
+def read_all(paths: Iterable[Path], note: Callable[[str], None] = lambda _: None) -> tuple[list[Run], list[str]]:
+    """The runs, and why each of the other files was left out: one bad file must not cost a class its report.
+
+    `note` is told what a folder also holds.
+    """
     runs: list[Run] = []
     causes: list[str] = []
     for path in paths:
@@ -43,19 +47,22 @@ def read_all(paths: Iterable[Path], note: Callable[[str], None] = lambda _: None
         for file in files:
             try:
                 runs.append(read(file))
+            except NotAResultError:
+                if file == path:
+                    raise
+                others.insert(0, file)
             except RefusedError as cause:
-                if isinstance(cause, NotAResultError) and file != path:
-                    others.insert(0, file)
-                else:
-                    causes.append(str(cause))
+                if not path.exists():
+                    raise
+                causes.append(plain_text(str(cause)))
         if len(runs) + len(causes) == count:
-            causes.append(f"{path} is a folder with no result file in it")
+            causes.append(plain_text(f"{path} is a folder with no result file in it"))
         if others:
             more = f" and {len(others) - MOST_LISTED} more" if len(others) > MOST_LISTED else ""
             note(plain_text(f"skipped what is not a result file: {', '.join(map(str, others[:MOST_LISTED]))}{more}"))
-    if causes:
+    if not runs:
         raise RefusedError("; ".join(causes))
-    return runs
+    return runs, causes
 
 
 def _inside(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -85,7 +92,10 @@ def read(path: Path) -> Run:
         raise RefusedError(f"{path} has schema {json.dumps(document['schema'])[:40]}, and this program reads {SCHEMA}")
     try:
         digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
-        run = Run(plain_text(str(path)), as_record(Header, document), digest)
+        header = as_record(Header, document)
+        if "timing" not in document and header.backend == "gpu" and header.command not in ("explain", "model"):
+            header = replace(header, timing="sustained")  # the file is older than bursts
+        run = Run(plain_text(str(path)), header, digest)
         _fill(run, document)
     except MalformedError as error:
         raise RefusedError(f"{path} is not a result file that this program knows: {error}") from None
@@ -130,7 +140,7 @@ def _peer_cell(row: PeerRow) -> Cell:
     causal = "bottom-right" if p.causal else None
     problem = Problem(p.batch, p.heads, p.kv_heads or p.heads, p.seq, p.seq_k or p.seq, p.dim, p.dtype, causal)
     source = p.file or p.model or (None if p.inputs == "normal" else p.inputs)
-    problem = replace(problem, input=source, backward=p.backward, deterministic=not p.backward)
+    problem = replace(problem, input=source, backward=p.backward, deterministic=p.deterministic or not p.backward)
     problem = replace(problem, window=p.window, key_ranges=bool(p.packed), dropout=p.dropout)
     return Cell(problem, [replace(entry, check=entry.status, runs=None) for entry in row.contenders], row.warnings)
 

@@ -20,7 +20,7 @@ PAGE = Kind("a report", ".html", rb"<!DOCTYPE html>.*<title>flashladder: ")
 CSV = Kind("a report's CSV", ".csv", rb"card,experiment,kernel,")
 CSV_FIGURES = ["seconds", "tflops", "peak_bytes", "workspace_bytes", "relative_error", "rmse"]
 CSV_FIGURES += ["global_bytes_read", "global_bytes_written", "bank_conflicts", "vector_interval", "fallback_share"]
-CSV_MASKS = ["window", "key_ranges", "dropout"]  # the columns that were added last
+CSV_MASKS = ["window", "key_ranges", "dropout"]  # these were added later, so they stand after the figures
 
 
 def is_stream(path: Path) -> bool:
@@ -63,11 +63,12 @@ def csv_text(pool: Pool) -> str:
     writer = csv.writer(text, lineterminator="\n")
     problem = [field.name for field in fields(Problem) if field.name not in CSV_MASKS]
     heads = ["card", "experiment", "kernel", *problem, "runs", "failed", "tflops_min", "tflops_max"]
-    writer.writerow([*heads, *CSV_FIGURES, *CSV_MASKS])
+    writer.writerow([*heads, *CSV_FIGURES, *CSV_MASKS, "timing", "tiles", "clock_mhz"])
     for row in pool.rows:
         facts = asdict(row.problem)
-        cells = [row.card, row.experiment, row.name, *map(facts.get, problem), len(row.entries), row.failures]
+        cells = [row.card.name, row.experiment, row.name, *map(facts.get, problem), len(row.entries), row.failures]
         cells += [*(row.tflops_range() or (None, None)), *map(row.get, CSV_FIGURES), *map(facts.get, CSV_MASKS)]
+        cells += [row.card.timing, row.card.tiles, row.get("clock_mhz")]
         writer.writerow(map(_csv_cell, cells))
     return text.getvalue()
 

@@ -9,13 +9,15 @@ from .charts import Bars, Chart, Lines
 from .columns import NOTHING, Name, Table, number, times
 from .draw import svg
 from .output import csv_text
-from .pool import Pool, grouped
+from .pool import Card, Pool, grouped
 from .sections import Section, sections
 from .timing_charts import cells
 
 OPEN_CHARTS = 6  # of a section; the rest are folded away
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 FOOTER = [
+    "Burst: timed in short calls on a rested card. Sustained: timed under constant load, where the power limit can "
+    "lower the clock.",
     "* Not exact: a kernel with looser limits, which is never chosen by default.",
     "† From third-party notes. The paper is Xu et al., FlashAttention-T, PPoPP 2026; we did not have its full text.",
 ]
@@ -42,7 +44,7 @@ def page(pool: Pool) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
-        tag("title", "flashladder: " + ", ".join(pool.cards)),
+        tag("title", "flashladder: " + "; ".join(map(str, pool.cards))),
         tag("style", Path(__file__).with_name("page.css").read_text(encoding="utf-8")),
     )
     notes = [tag("li", note) for note in pool.notes()]
@@ -67,19 +69,19 @@ def _data(media: str, text: str) -> str:
     return f"data:{media};base64,{base64.b64encode(text.encode()).decode()}"
 
 
-def _card(pool: Pool, card: str) -> Element:
+def _card(pool: Pool, card: Card) -> Element:
     """Its headline is the fastest exact kernel of any forward ladder in 16 bits."""
     count = len(pool.cards[card])
-    files = f"{count} file{'s' * (count > 1)}"
+    heading, files = tag("h2", str(card)), f"{count} file{'s' * (count > 1)}"
     rows = [row for row in pool.select("ladder") if row.card == card and row.tflops and row.label == row.name]
     rows = [row for row in rows if row.problem.kind in ("fp16", "bf16")]
     if not rows:
-        return tag("div", tag("h2", card), tag("p", files + ": counts and errors, not times" * ("Emulator" in card)))
+        return tag("div", heading, tag("p", files + ": counts and errors, not times" * (card.timing is None)))
     cell = max(cells(rows), key=lambda cell: max(row.tflops for row in cell))
     best, first = max(cell, key=lambda row: row.tflops), min(cell, key=lambda row: row.tflops)
     speedup = f", {times(best.tflops / first.tflops)} {first.name}" if first is not best else ""
     figure = tag("p", tag("b", number(best.tflops)), " TFLOP/s")
-    return tag("div", tag("h2", card), figure, tag("p", f"{best.name}{speedup}; {best.problem.text()}. {files}."))
+    return tag("div", heading, figure, tag("p", f"{best.name}{speedup}; {best.problem.text()}. {files}."))
 
 
 def _section(section: Section) -> Element:
@@ -126,7 +128,7 @@ def _files(pool: Pool, missing: list[Section]) -> Element:
         [
             run.name,
             run.header.command,
-            card,
+            str(card),
             *(text or NOTHING for text in (run.header.driver, run.header.toolkit)),
             run.header.commit,
         ]
@@ -137,7 +139,7 @@ def _files(pool: Pool, missing: list[Section]) -> Element:
         tag("h2", "Files"),
         tag(
             "p",
-            "Runs of one problem on one model of card are pooled by their median. ",
+            "Runs of one problem on one model of card, with the same timing and tiles, are pooled by their median. ",
             tag("a", "Download the pooled rows as CSV", href=_data("text/csv", csv_text(pool)), download="report.csv"),
             ".",
         ),

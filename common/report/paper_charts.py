@@ -64,7 +64,7 @@ def timelines(pool: Pool) -> Iterator[Timeline]:
     for rows in cells(pool.select("interval")):
         drawn = [(row.name, next((e.timeline for e in row.entries if e.timeline), None)) for row in rows]
         if kernels := [(name, spans) for name, spans in drawn if spans]:
-            yield Timeline(rows[0].card, rows[0].problem.text(), kernels)
+            yield Timeline(str(rows[0].card), rows[0].problem.text(), kernels)
 
 
 def _gave_nan(row: Row) -> bool:
@@ -85,7 +85,7 @@ def _against_sigma(rows: Sequence[Row], key: str) -> list[Series]:
 
 def accuracy(pool: Pool) -> Iterator[Lines]:
     x = Axis("σ of the outliers", "steps")
-    for (card, problem), rows in grouped(pool.select("outliers"), lambda r: (r.card, r.problem.text())).items():
+    for (card, problem), rows in grouped(pool.select("outliers"), lambda r: (str(r.card), r.problem.text())).items():
         sigmas = [row.problem.sigma or 0 for row in rows]
         claim = Guide("the paper's bound", (min(sigmas), PAPER_RMSE), (max(sigmas), PAPER_RMSE))
         if series := merged(_against_sigma(rows, "rmse"), 0.25):

@@ -8,10 +8,11 @@ from statistics import geometric_mean, median
 from typing import TypeVar
 
 from .files import Run
-from .schema import Entry, Problem
+from .schema import Entry, Header, Problem
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+UNTIMED = ("outliers", "inputs")  # experiments whose rows do not depend on their file's timing
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -22,9 +23,26 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
+@dataclass(frozen=True)
+class Card:
+    """A model of card, and how it was used. Runs are pooled only if all of this is the same."""
+
+    name: str
+    tiles: str = ""  # a label for one set of tuned tiles
+    timing: str | None = None
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.name, self.tiles, self.timing]))
+
+    @property
+    def untuned(self) -> "Card":
+        """For what tuning does not change: a user's own kernel, and the ceilings."""
+        return replace(self, tiles="")
+
+
 @dataclass
 class Row:
-    card: str
+    card: Card
     experiment: str
     problem: Problem
     name: str
@@ -103,23 +121,30 @@ def mean_tflops(rows: Iterable[Row]) -> float:
 
 
 class Pool:
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[Run], left_out: Iterable[str] = ()) -> None:
+        self._left_out = list(left_out)
         copies = grouped(runs, lambda run: run.digest or run.name).values()
         self.runs = [same[0] for same in copies]
         self._repeats = [(run, same[0]) for same in copies for run in same[1:]]
+        tuned = dict.fromkeys(run.header.tuned_tiles for run in self.runs if run.header.tuned_tiles)
+        self._tile_labels = {tiles: "tuned tiles" + f" {i}" * (len(tuned) > 1) for i, tiles in enumerate(tuned, 1)}
         self.cards = grouped(sorted(self.runs, key=lambda run: run.header.backend != "gpu"), self._card_of)
 
-        rows: dict[tuple[str, str, Problem, str], Row] = {}
+        rows: dict[tuple[Card, str, Problem, str], Row] = {}
         for card, its_runs in self.cards.items():
             for experiment, cell in (pair for run in its_runs for pair in run.cells):
+                its_card = replace(card, timing=None) if experiment in UNTIMED else card
                 for entry in cell.kernels:
-                    key = (card, experiment, cell.problem, _name_of(entry))
+                    key = (its_card, experiment, cell.problem, _name_of(entry))
                     rows.setdefault(key, Row(*key)).entries.append(_without_failed_time(entry))
         self.rows = sorted(rows.values(), key=_plainest_first)
 
-    def _card_of(self, run: Run) -> str:
-        """A card that ran code for an older one is not pooled with itself at its best."""
+    def _card_of(self, run: Run) -> Card:
         header = run.header
+        return Card(self._name_of_card(header), self._tile_labels.get(header.tuned_tiles or "", ""), header.timing)
+
+    def _name_of_card(self, header: Header) -> str:
+        """A card that ran code for an older one is not pooled with itself at its best."""
         if header.backend == "emulator":
             return "Emulator" + (f" as {header.arch}" if header.arch else "")
         archs = [other.header.arch or "" for other in self.runs if other.header.gpu == header.gpu]
@@ -129,12 +154,20 @@ class Pool:
     def select(self, *experiments: str) -> list[Row]:
         return [row for row in self.rows if row.experiment in experiments]
 
-    def ceilings(self, card: str) -> dict[str, float]:
-        rates = grouped((pair for run in self.cards[card] for pair in run.ceilings.items()), lambda pair: pair[0])
+    def ceilings(self, card: Card) -> dict[str, float]:
+        runs = (run for other, its in self.cards.items() if other.untuned == card.untuned for run in its)
+        rates = grouped((pair for run in runs for pair in run.ceilings.items()), lambda pair: pair[0])
         return {name: median(rate for _, rate in pairs) for name, pairs in rates.items()}
 
     def notes(self) -> Iterator[str]:
         """What a reader must know before trusting the figures."""
+        for cause in self._left_out:
+            yield f"Left out: {cause}."
+        if {card.timing for card in self.cards} >= {"burst", "sustained"}:
+            yield "Some files hold burst timings, and others sustained timings. The two are never pooled or compared."
+        for tiles, label in self._tile_labels.items():
+            files = ", ".join(run.name for run in self.runs if run.header.tuned_tiles == tiles)
+            yield f"Kept apart as “{label}”: {files}. The tiles, from ./run tune, are: {tiles}"
         for run, first in self._repeats:
             yield f"{run.name} is the same as {first.name}, and counts once."
         for run in self.runs:

@@ -27,9 +27,9 @@ def _line(place: int, file: str, cell: Cell, entry: Entry) -> list[str]:
 
 
 def tables(pool: Pool) -> Iterator[Table]:
-    """One for each card and problem. A single result file has no ranking."""
+    """One for each card, timing and problem. A single result file has no ranking."""
     found = [
-        (card, run.name, cell, entry)
+        (card.untuned, run.name, cell, entry)
         for card, runs in pool.cards.items()
         for run in runs
         for experiment, cell in run.cells

@@ -69,6 +69,7 @@ class Entry:
     seconds: Positive | None = None
     seconds_min: Positive | None = None
     seconds_max: Positive | None = None
+    clock_mhz: Amount | None = None
     tflops: Amount | None = None
     tokens_per_second: Amount | None = None
     bytes_per_second: Amount | None = None
@@ -143,6 +144,7 @@ class PeerProblem:
     causal: bool
     dtype: str
     backward: bool = False
+    deterministic: bool = False
     inputs: str = "normal"
     file: str | None = None
     kv_heads: Size | None = None
@@ -215,5 +217,7 @@ class Header:
     arch: str | None = None
     driver: str | None = None
     toolkit: str | None = None
+    tuned_tiles: str | None = None
+    timing: Literal["burst", "sustained"] | None = None  # None if nothing was timed
     torch: str | None = None
     complete: bool = True

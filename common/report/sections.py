@@ -41,12 +41,16 @@ def sections(pool: Pool) -> Iterator[Section]:
         "A speedup that is marked as noise cannot be told from no change.",
         "./run ladder on a GPU",
         list(timing_charts.ladders(pool)),
-        list(_kernel_tables(pool.select("ladder"), "seconds", ["error", "time", "spread", "tflops", "gain", "peak"])),
+        list(
+            _kernel_tables(
+                pool.select("ladder"), "seconds", ["error", "time", "spread", "clock", "tflops", "gain", "peak"]
+            )
+        ),
     )
     yield Section(
         "Cards compared",
         "The same kernel on the same problems, card by card.",
-        "the same command on two models of card",
+        "the same command on two models of card, with the same timing",
         list(timing_charts.cards(pool)),
     )
     yield Section(
@@ -63,15 +67,16 @@ def sections(pool: Pool) -> Iterator[Section]:
     )
     yield Section(
         "Roofline",
-        "The roofs are rates that this card sustained. Bytes are the least that must cross the memory bus: each tensor "
-        "once, and the workspace written once and read once. A kernel that reads more is really further left.",
-        "./run paper ceilings, with a ladder or a sweep from the same card",
+        "The roofs are rates that this card reached, with the same timing as the kernels. Bytes are the least that "
+        "must cross the memory bus: each tensor once, and the workspace written once and read once. A kernel that "
+        "reads more is really further left.",
+        "./run paper ceilings, with a ladder or a sweep from the same card, with the same timing",
         list(timing_charts.rooflines(pool)),
         list(_ceiling_tables(pool)),
     )
     yield Section(
         "Peers",
-        "Beside PyTorch's back ends and FlashAttention-3, which are dashed, in one process and on the same inputs.",
+        "Beside PyTorch's back ends and other libraries, which are dashed, in one process and on the same inputs.",
         "./run peers",
         list(timing_charts.lengths(pool, "grid", "long")),
         [*_peer_tables(pool), *_kernel_tables(pool.select("host"), "seconds", ["time", "spread"])],
@@ -156,7 +161,8 @@ def _kernel_tables(rows: Sequence[Row], key: str, names: Sequence[str]) -> Itera
 
 
 def _ceiling_tables(pool: Pool) -> Iterator[Table]:
-    if rates := {card: its for card in pool.cards if (its := pool.ceilings(card))}:
+    for cards in grouped(filter(pool.ceilings, pool.cards), lambda card: card.timing).values():
+        rates = {str(card.untuned): pool.ceilings(card) for card in cards}
         lines = [
             [label, *(ceiling(name, its[name]) if name in its else NOTHING for its in rates.values())]
             for name, label in CEILINGS.items()
@@ -167,9 +173,11 @@ def _ceiling_tables(pool: Pool) -> Iterator[Table]:
 PEER_TABLES = {
     "grid": "the paper grid",
     "long": "long context",
+    "short": "short sequences",
     "window": "causal windows",
     "packed": "packed sequences",
     "dropout": "dropout",
+    "deterministic": "the deterministic mode",
     "decode": "decoding",
     "others": "other inputs and shapes",
 }

@@ -102,6 +102,7 @@ def tables(pool: Pool) -> Iterator[Table]:
     for rows in _races(pool):
         title = f"{card_title(rows)}: {rows[0].problem.text()}"
         if any(row.tflops for row in rows):
-            yield with_gains(kernel_table(rows, ["error", "time", "spread", "tflops"], title), rows)
+            clock = ["clock"] * any(row.get("clock_mhz") for row in rows)
+            yield with_gains(kernel_table(rows, ["error", "time", "spread", *clock, "tflops"], title), rows)
         else:
             yield kernel_table(rows, ["error", *COUNTS], title)

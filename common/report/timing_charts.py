@@ -23,7 +23,7 @@ def in_order(rows: Sequence[Row]) -> list[Row]:
 
 def card_title(rows: Sequence[Row]) -> str:
     runs = max(len(row.entries) for row in rows)
-    return rows[0].card + f", median of {runs} runs" * (runs > 1)
+    return str(rows[0].card) + f", median of {runs} runs" * (runs > 1)
 
 
 def _any_length(problem: Problem) -> Problem:
@@ -60,14 +60,17 @@ def traffic(pool: Pool) -> Iterator[Bars]:
     for rows in _one_for_each_shape([row for row in pool.select("ladder", "explain") if row.get("global_bytes_read")]):
         read = [row.get("global_bytes_read") or 0 for row in rows]
         bars = [Bar(row.label, row.name, n / 2**20, size(n)) for row, n in zip(rows, read, strict=True)]
-        yield Bars(rows[0].card, rows[0].problem.text(), "MiB read from global memory", bars)
+        yield Bars(str(rows[0].card), rows[0].problem.text(), "MiB read from global memory", bars)
 
 
 def cards(pool: Pool) -> Iterator[Bars]:
-    """Only like is compared with like: one ladder's problem, or the cells of a grid that all the cards have."""
+    """Only like is compared with like: one timing, and one ladder's problem or the cells that all the cards have."""
+
+    def comparable(row: Row) -> tuple[str, str | None, Problem | str]:
+        return row.experiment, row.card.timing, row.problem if row.experiment == "ladder" else row.problem.kind
+
     timed = [row for row in pool.select(*SOURCES) if row.tflops]
-    sets = grouped(timed, lambda row: (row.experiment, row.problem if row.experiment == "ladder" else row.problem.kind))
-    for (experiment, _), rows in sets.items():
+    for (experiment, timing, _), rows in grouped(timed, comparable).items():
         problems = [{row.problem for row in its} for its in grouped(rows, lambda row: row.card).values()]
         shared = set.intersection(*problems)
         if len(problems) < 2 or not shared:
@@ -78,12 +81,13 @@ def cards(pool: Pool) -> Iterator[Bars]:
             bars += [its[0].label] * bool(whole)
             for same in sorted(whole, key=mean_tflops, reverse=True):
                 rate, whisker = mean_tflops(same), same[0].tflops_range() if len(shared) == 1 else None
-                card = same[0].card.removeprefix("NVIDIA ").removeprefix("GeForce ")
-                bars.append(Bar(card, name, rate, number(rate), whisker))
+                card = same[0].card
+                label = card.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+                bars.append(Bar(label, name, rate, number(rate) + f"  ({card.tiles})" * bool(card.tiles), whisker))
         mean = f"{rows[0].problem.kind}, geometric mean over {len(shared)} problems"
         subtitle = next(iter(shared)).text() if len(shared) == 1 else mean
         if bars:
-            yield Bars(f"{len(problems)} cards, from the {SOURCES[experiment]}", subtitle, "TFLOP/s", bars)
+            yield Bars(f"{len(problems)} cards, {timing}, from the {SOURCES[experiment]}", subtitle, "TFLOP/s", bars)
 
 
 def families(rows: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
@@ -115,8 +119,8 @@ def memory(pool: Pool) -> Iterator[Lines]:
     found = families([row for row in pool.select("ladder", "sweep", "long") if row.get("peak_bytes")])
     for same in grouped(found, lambda pair: (pair[1][0].experiment, pair[1][0].problem.kind)).values():
         subtitle, rows = max(same, key=lambda pair: (len(pair[1]), pair[1][0].problem.dim))
-        series = merged(_against_length(rows, "peak_bytes"), 0.02)
-        yield Lines(rows[0].card, subtitle, Axis("sequence length", "lengths"), Axis("peak memory", "bytes"), series)
+        title, series = rows[0].card.name, merged(_against_length(rows, "peak_bytes"), 0.02)
+        yield Lines(title, subtitle, Axis("sequence length", "lengths"), Axis("peak memory", "bytes"), series)
 
 
 def intensity(row: Row) -> float:

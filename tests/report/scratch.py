@@ -22,4 +22,4 @@ class ScratchTest(unittest.TestCase):
         return path
 
     def pool(self, *documents):
-        return Pool(read_all(self.save(f"{i}.json", document) for i, document in enumerate(documents)))
+        return Pool(*read_all(self.save(f"{i}.json", document) for i, document in enumerate(documents)))

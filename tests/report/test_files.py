@@ -27,7 +27,9 @@ def places(value):
 
 class Files(ScratchTest):
     def test_the_committed_results_open(self):
-        commands = {run.header.command for run in read_all([ROOT / "docs/results"])}
+        runs, left_out = read_all([ROOT / "docs/results"])
+        self.assertEqual(left_out, [])
+        commands = {run.header.command for run in runs}
         self.assertGreaterEqual(commands, {"ladder", "sweep", "explain", "peers", "model", "paper"})
 
     def test_a_refusal_names_the_file_and_the_cause(self):
@@ -57,9 +59,14 @@ class Files(ScratchTest):
         self.save("class/ada/ladder.json", made_up.ladder())
         self.save("class/bob.JSON", made_up.sweep())
         self.save("class/._bob.json", b"\0\5\26\7")  # as macOS leaves in an archive
-        self.assertEqual([run.header.command for run in read_all([self.folder])], ["ladder", "sweep"])
-        self.save("class/cy.json", b"{")
-        with self.assertRaisesRegex(RefusedError, r"cy\.json is not JSON.*; .*gone\.json cannot be read"):
+        cut = self.save("class/cy.json", b"{")
+        future = self.save("class/di.json", made_up.ladder() | {"schema": 2})
+        runs, left_out = read_all([self.folder])
+        self.assertEqual([run.header.command for run in runs], ["ladder", "sweep"])
+        self.assertRegex("; ".join(left_out), r"cy\.json is not JSON.*; .*di\.json has schema 2")
+        with self.assertRaisesRegex(RefusedError, r"cy\.json is not JSON.*; .*di\.json has schema 2"):
+            read_all([cut, future])
+        with self.assertRaisesRegex(RefusedError, r"gone\.json cannot be read"):
             read_all([self.folder, self.folder / "gone.json"])
 
     def test_a_folder_may_hold_other_files_which_are_listed(self):
@@ -69,7 +76,7 @@ class Files(ScratchTest):
         with self.assertRaisesRegex(RefusedError, "no result file"):
             read_all([self.folder])
         wanted, notes = self.save("class/ada/ladder.json", made_up.ladder()), []
-        self.assertEqual([run.name for run in read_all([self.folder], notes.append)], [str(wanted)])
+        self.assertEqual([run.name for run in read_all([self.folder], notes.append)[0]], [str(wanted)])
         self.assertRegex(notes[0], r"\Askipped [^,]*lab\.json, [^,]*ladder\.json\.txt\Z")
         with self.assertRaisesRegex(RefusedError, "has no schema"):
             read_all([wanted, self.folder / "class/ada/lab3/lab.json"])

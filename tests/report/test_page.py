@@ -77,7 +77,15 @@ class Command(ScratchTest):
         for text in (card, name, "<u>.json"):
             self.assertIn(text, page.text)
         for chart in page.charts["the-ladder"] + page.charts["throughput"]:
-            self.assertLessEqual({card, name, "a\ufffd\ufffd"}, set(chart.itertext()))
+            self.assertLessEqual({f"{card}, sustained", name, "a\ufffd\ufffd"}, set(chart.itertext()))
+
+    def test_a_file_that_was_cut_short_is_a_note_on_the_page(self):
+        whole = self.save("ada.json", made_up.ladder(gpu="NVIDIA RTX 5000 Ada Generation Laptop GPU with Max-Q Design"))
+        self.assertEqual(self.report(whole, self.save("bob.json", whole.read_bytes()[:100])), 0)
+        page = Page(self.output)
+        for text in (self.said.getvalue(), page.text):
+            self.assertRegex(text, r"Left out: .*bob\.json is not JSON, or is damaged")
+        self.assertIn("sustained", "".join(page.charts["the-ladder"][0].itertext()))
 
     def test_a_refusal_is_one_line_and_loses_nothing(self):
         good, future = self.save("good.json", made_up.ladder()), self.save("future.json", {"schema": 2})

@@ -12,7 +12,10 @@ from scratch import ScratchTest
 from report import paper_charts, timing_charts
 from report.charts import Bar
 from report.output import csv_text
+from report.sections import sections
 from report.style import LOOKS, look_of
+
+BURST = {"timing": "burst"}
 
 
 def bars_of(chart):
@@ -22,7 +25,7 @@ def bars_of(chart):
 class Pooling(ScratchTest):
     def test_runs_on_one_model_of_card_give_their_median_and_whole_range(self):
         (chart,) = timing_charts.ladders(self.pool(*(ladder({"stage2": rate}) for rate in (100, 400, 380))))
-        self.assertEqual(chart.title, f"{H100}, median of 3 runs")
+        self.assertEqual(chart.title, f"{H100}, sustained, median of 3 runs")
         self.assertEqual(chart.bars[0].value, 380)
         self.assertEqual([round(end) for end in chart.bars[0].whisker], [90, 420])
 
@@ -49,7 +52,43 @@ class Pooling(ScratchTest):
         others += [ladder(backward=True), ladder(backward=True, deterministic=False), ladder() | {"arch": "sm_75"}]
         pool = self.pool(ladder(), *others)
         self.assertEqual({len(row.entries) for row in pool.rows}, {1})
-        self.assertEqual(list(pool.cards), [H100, T4, f"{H100}, sm_75 code"])
+        self.assertEqual([card.name for card in pool.cards], [H100, T4, f"{H100}, sm_75 code"])
+
+    def test_each_set_of_tuned_tiles_is_told_apart(self):
+        tiles = [None, "stage2 64", "stage2 128", "stage2 64"]
+        pool = self.pool(*(ladder({"stage2": 100 + i}) | {"tuned_tiles": text} for i, text in enumerate(tiles)))
+        titles = ["sustained", "tuned tiles 1, sustained, median of 2 runs", "tuned tiles 2, sustained"]
+        self.assertEqual([chart.title for chart in timing_charts.ladders(pool)], [f"{H100}, {end}" for end in titles])
+        self.assertRegex(next(pool.notes()), r"tuned tiles 1.*1\.json, .*3\.json.*stage2 64")
+        bars = next(timing_charts.cards(pool)).bars[1:]
+        self.assertEqual([bar.text for bar in bars], ["102  (tuned tiles 1)", "102  (tuned tiles 2)", "100"])
+
+    def test_bursts_and_sustained_timings_are_never_pooled_or_compared(self):
+        burst = ladder({"stage2": 400}) | BURST
+        burst["kernels"][0]["clock_mhz"] = 1980
+        sustained = [ladder({"stage2": 300}), ladder({"stage2": 320}) | {"timing": "sustained"}]
+        pool = self.pool(burst, *sustained, ladder({"stage2": 30}, T4) | BURST, made_up.paper() | BURST)
+        self.assertIn("never pooled", next(pool.notes()))
+        lines = [line for line in csv.DictReader(io.StringIO(csv_text(pool))) if line["experiment"] == "ladder"]
+        self.assertEqual(
+            [[line[key] for key in ("card", "timing", "tflops", "clock_mhz")] for line in lines],
+            [[H100, "burst", "400", "1980"], [H100, "sustained", "310.0", ""], [T4, "burst", "30", ""]],
+        )
+        (compared,), (roofline,) = timing_charts.cards(pool), timing_charts.rooflines(pool)
+        self.assertEqual([bar.text for bar in compared.bars[1:]], ["400", "30.0"])
+        self.assertEqual([compared.title, roofline.title], ["2 cards, burst, from the ladders", f"{H100}, burst"])
+        table = next(section for section in sections(pool) if section.title == "The ladder").tables[0]
+        self.assertRegex(table.title, "burst")
+        self.assertIn("1,980 MHz", table.lines[0])
+
+    def test_each_table_of_peers_keeps_its_problems_apart(self):
+        peers = made_up.peers()
+        for row, table in zip(peers["rows"], ("short", "deterministic", "grid"), strict=True):
+            row["table"] = table
+            row["problem"] |= {"backward": True, "deterministic": table == "deterministic"}
+        tables = next(section for section in sections(self.pool(peers)) if section.title == "Peers").tables
+        ends = ["short sequences, fp16, backward", "the deterministic mode, fp16, deterministic backward"]
+        self.assertEqual([table.title for table in tables[:2]], [f"{H100}, sustained: {end}, TFLOP/s" for end in ends])
 
     def test_a_tensor_file_is_known_by_its_name(self):
         pool = self.pool(ladder(input="layer.npz"), ladder(input="./layer.npz"))

@@ -26,6 +26,11 @@ class Ranking(ScratchTest):
         self.assertTrue(t4.title.startswith(made_up.T4))
         self.assertEqual([line[:2] for line in t4.lines], [["1", files[3]]])
 
+    def test_each_timing_has_its_own_order_and_tuning_does_not_change_a_students_kernel(self):
+        pool = self.pool(raced(50), raced(60) | {"tuned_tiles": "stage2 64"}, raced(70) | {"timing": "burst"})
+        found = {table.title.partition(":")[0]: [line[5] for line in table.lines] for table in ranking.tables(pool)}
+        self.assertEqual(found, {f"{made_up.H100}, sustained": ["60.0", "50.0"], f"{made_up.H100}, burst": ["70.0"]})
+
     def test_a_step_that_the_card_cannot_run_is_not_beaten(self):
         t4 = raced(500, made_up.T4)
         wgmma = next(kernel for kernel in t4["kernels"] if kernel["name"] == "08_wgmma")

@@ -69,7 +69,7 @@ def across(store: Store, source: str, field: str, *words: str) -> Table:
 
 
 def card(store: Store, source: str) -> str:
-    return next(iter(store.pool(source).cards)).removeprefix("NVIDIA ")
+    return next(iter(store.pool(source).cards)).name.removeprefix("NVIDIA ")
 
 
 def fact(store: Store, source: str, key: str) -> str:
