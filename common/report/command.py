@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from . import ROOT, RefusedError, files
 from .checked import plain_text
+from .docs.results import measure_results
 from .docs.update import update_docs
 from .measure import measure
 from .output import CSV, PAGE, check_destination, csv_text, is_stream, write_whole
@@ -33,11 +34,15 @@ def _parse(words: Sequence[str]) -> Namespace:
     )
     add("--docs", action="store_true", help="instead, regenerate the docs' tables and figures from docs/results")
     add("--check", action="store_true", help="with --docs: change nothing, and exit with 1 if any is stale")
+    add("--measure", nargs="*", metavar="NAME", help="as --docs, but first measure those files again, or all of them")
     options = parser.parse_intermixed_args(words)
+    if options.check and options.measure is not None:
+        parser.error("--check changes nothing, so it does not go with --measure")
+    options.docs |= options.measure is not None
     if options.check and not options.docs:
         parser.error("--check needs --docs")
     if options.docs and (options.results or options.output or options.csv or options.backend):
-        parser.error("--docs takes no files, and no flag but --check")
+        parser.error("--docs and --measure take no files, and no flag but --check")
     if options.backend and options.results:
         parser.error("--backend is for the short set, which is run only when no files are given")
     if (ROOT / "handout.json").exists() and not options.results:
@@ -69,10 +74,15 @@ def _report(options: Namespace) -> bool:
     return passed
 
 
+def _docs(options: Namespace) -> bool:
+    passed = options.measure is None or measure_results(ROOT, options.measure)
+    return update_docs(ROOT, options.check) and passed
+
+
 def main(words: Sequence[str]) -> int:
     try:
         options = _parse(words)
-        return 0 if (update_docs(ROOT, options.check) if options.docs else _report(options)) else 1
+        return 0 if (_docs if options.docs else _report)(options) else 1
     except (RefusedError, OSError) as error:
         print(f"flashladder: {plain_text(str(error))}", file=sys.stderr)
         return 2

@@ -11,8 +11,8 @@ from . import RefusedError
 
 STDERR = 2
 
-# The ladders share a shape, so they make the curves against length. Stage 0 needs 2 GiB for the longest.
-ON_GPU = {f"ladder-{seq}": ["ladder", "--seq", str(seq)] for seq in (512, 1024, 2048, 4096)} | {
+# The ladders share a shape, so they make the curves against length. Stage 0 needs 512 MiB for the longest.
+ON_GPU = {f"ladder-{seq}": ["ladder", "--seq", str(seq)] for seq in (256, 512, 1024, 2048)} | {
     "paper": ["paper", "ablation", "interval", "accuracy", "ceilings"]
 }
 ON_EMULATOR = {f"ladder-{seq}": ["ladder", "--seq", str(seq)] for seq in (128, 256, 512)} | {

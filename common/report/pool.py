@@ -1,7 +1,7 @@
 """Puts together what several files measured: one row for each card, experiment, problem and kernel."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from posixpath import basename
 from statistics import geometric_mean, median
@@ -97,18 +97,18 @@ def speedups(row: Row, base: Row) -> list[tuple[float, float | None]]:
     return paired or [(row.tflops / base.tflops, None)]
 
 
-def ratios(rows: Iterable[Row], key: str, name: str, others: Iterable[str]) -> list[float]:
-    """A kernel's figure over the largest of the others', on each problem that they all have.
+def ratios(rows: Iterable[Row], key: str, name: str, others: Sequence[str]) -> list[float]:
+    """A kernel's figure over the largest of the others', on each problem that it and one of them have.
 
     For "tflops" that is the speedup from paired rounds, as the commands print it.
     """
-    found, names = [], [name, *others]
+    found = []
     for cell in grouped(rows, lambda row: (row.card, row.experiment, row.problem)).values():
         named = {row.name: row for row in cell}
         values = {row.name: value for row in cell if (value := row.get(key))}
-        if not all(each in values for each in names):
+        best = max((other for other in others if other in values), key=values.__getitem__, default=None)
+        if name not in values or best is None:
             continue
-        best = max(names[1:], key=lambda other: values[other])
         if key == "tflops":
             found.append(median(speedup for speedup, _ in speedups(named[name], named[best])))
         else:

@@ -1,6 +1,7 @@
 """./run report --docs, on a small tree of its own."""
 
 import io
+import json
 import unittest
 from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
@@ -8,8 +9,9 @@ from unittest import mock
 import made_up
 from scratch import ScratchTest
 
-from report import RefusedError, timing_charts
+from report import ROOT, RefusedError, timing_charts
 from report.docs.figures import FIGURES
+from report.docs.results import ROW, measure_results
 from report.docs.update import update_docs
 
 
@@ -65,10 +67,19 @@ class Pieces(ScratchTest):
         wanted = {
             "least-ratio new/decode tflops stage3 cudnn,flash3": "0.80×",
             "change new/window tflops stage3 window=1024 window=none": "0.90×",
+            "gain new/decode stage3 peers keys=4096": "0.80× ±1.0%",
+            "fastest new/decode time peers keys=4096": "4.00 µs",
             "ceiling decode_memory_bytes_per_second new": "3.10 TB/s",
         }
         for words, text in wanted.items():
             self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+
+    def test_a_peer_that_has_no_time_does_not_hide_a_problem(self):
+        results = made_up.decode_and_windows()
+        results["rows"][1]["contenders"][1] = {"name": "cudnn", "status": "refused"}
+        self.save("docs/results/new.json", results)
+        words = "least-ratio new/decode tflops stage3 peers"
+        self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, '0.80×')}.")
 
     def test_the_input_is_a_label_and_a_filter(self):
         results = made_up.decode_and_windows()
@@ -148,6 +159,48 @@ class Pieces(ScratchTest):
                 self.assertRaises(RefusedError, self.made_of, text)
                 self.assertRegex(self.said.getvalue(), f"README.md:1: .*{cause}")
                 self.assertEqual(self.page.read_text(encoding="utf-8"), text)
+
+
+class Measuring(ScratchTest):
+    """./run is a script that copies the file which it is told to, and ends with the code that it is told to."""
+
+    def setUp(self):
+        super().setUp()
+        self.save("run", b'#!/bin/sh\ncp "$(dirname "$0")/$1.json" "$4"; exit "$2"\n').chmod(0o755)
+        self.old, self.new = made_up.ladder(), made_up.ladder(factor=2)
+        for name, document in {
+            "new": self.new,
+            "short": self.new | {"complete": False},
+            "emulated": self.new | {"backend": "emulator"},
+        }.items():
+            self.save(f"{name}.json", document)
+        commands = {"cut": "short 0", "refused": "new 2", "elsewhere": "emulated 0", "good": "new 0", "fails": "new 1"}
+        table = "".join(f"| {name} | `./run {words}` |\n" for name, words in commands.items())
+        self.save("docs/results/README.md", table.encode())
+        self.files = {name: self.save(f"docs/results/{name}.json", self.old) for name in commands}
+
+    def measure(self, *names):
+        with redirect_stderr(io.StringIO()):
+            return measure_results(self.folder, names)
+
+    def replaced(self):
+        return [name for name, path in self.files.items() if json.loads(path.read_text()) != self.old]
+
+    def test_only_the_named_files_are_measured(self):
+        self.assertRaisesRegex(RefusedError, "no result file typo", self.measure, "good", "typo")
+        self.assertEqual(self.replaced(), [])
+        self.assertTrue(self.measure("docs/results/good.json"))
+        self.assertEqual(self.replaced(), ["good"])
+        self.assertFalse(self.measure("fails"))
+
+    def test_a_run_that_does_not_finish_replaces_nothing_and_stops_no_other(self):
+        self.assertRaisesRegex(RefusedError, "could not measure cut refused elsewhere;", self.measure)
+        self.assertEqual(self.replaced(), ["good", "fails"])
+
+    def test_every_published_file_has_a_command(self):
+        folder = ROOT / "docs/results"
+        commands = dict(ROW.findall((folder / "README.md").read_text(encoding="utf-8")))
+        self.assertCountEqual(commands, [path.stem for path in folder.iterdir() if path.name != "README.md"])
 
 
 if __name__ == "__main__":

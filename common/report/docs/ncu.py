@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import RefusedError
@@ -40,6 +41,22 @@ COUNTERS = {
 }
 
 
+SHARES = ["sm__pipe_tensor_cycles_active", "sm__inst_executed_pipe_xu", "dram__throughput"]
+CONFLICTS, PASSES = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared", "l1tex__data_pipe_lsu_wavefronts_mem_shared"
+SUMS = ["dram__bytes_read", "dram__bytes_write", "lts__t_bytes", CONFLICTS, PASSES]
+
+
+def profiler_for(ladder: Sequence[str]) -> list[str]:
+    """What goes in front of a ladder, to profile the first call of each kernel. Stage 0 has three launches."""
+    launches = sum(3 if word == "stage0" else 1 for word in ladder if word.startswith("stage"))
+    metrics = [f"{name}.avg.pct_of_peak_sustained_elapsed" for name in SHARES] + [f"{name}.sum" for name in SUMS]
+    return (
+        "ncu --csv --print-units base --print-kernel-base demangled --clock-control none --kill yes"
+        f" --kernel-name regex:^(attention|scores|softmax|output) --launch-count {launches}"
+        f" --metrics {','.join(metrics)}"
+    ).split()
+
+
 def read_ncu(folder: Path) -> list[Run]:
     """The files are ncu-DTYPE-DIM.csv, each of the ablation's problem for that type and dimension."""
     runs = []
@@ -59,6 +76,6 @@ def _entry(path: Path, lines: list[dict[str, str]]) -> Entry:
     if name is None:
         raise RefusedError(f"{path} has a kernel that ncu.py does not know: {function}")
     counters = {line["Metric Name"].split(".")[0]: float(line["Metric Value"].replace(",", "")) for line in lines}
-    if passes := counters.get("l1tex__data_pipe_lsu_wavefronts_mem_shared"):
-        counters["conflict_share"] = counters["l1tex__data_bank_conflicts_pipe_lsu_mem_shared"] / passes
+    if passes := counters.get(PASSES):
+        counters["conflict_share"] = counters[CONFLICTS] / passes
     return Entry(name, counters=counters)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from statistics import geometric_mean, median
 
 from .. import RefusedError, columns
-from ..columns import COLUMNS, Table, kernel_table, times
-from ..pool import Row, ratios
+from ..columns import COLUMNS, Table, kernel_table, speedup_text, times
+from ..pool import Row, ratios, speedups
 from ..step_charts import with_gains
 from . import tables
 from .ncu import COUNTERS
@@ -41,13 +41,25 @@ def _summary(pick: Callable[[list[float]], float]) -> Callable[..., str]:
 
 def _ratio(pick: Callable[[list[float]], float]) -> Callable[..., str]:
     def piece(store: Store, source: str, field: str, kernel: str, others: str, *filters: str) -> str:
-        rows = store.rows(source, [kernel, *others.split(","), *filters])
+        rows = store.rows(source, [kernel, *store.names(source, others, filters), *filters])
         names = list(dict.fromkeys(row.name for row in rows))
         if not (found := ratios(rows, FIELDS[field].key, names[0], names[1:])):
             raise RefusedError(f"{source} has no problem with a {field} for both")
         return times(pick(found))
 
     return piece
+
+
+def gain(store: Store, source: str, kernel: str, others: str, *filters: str) -> str:
+    """On one problem, the speedup over the fastest of the others, with its interval."""
+    ours, *rest = _one_problem(store.rows(source, [kernel, *store.names(source, others, filters), *filters]))
+    return speedup_text(speedups(ours, max(rest, key=lambda row: row.tflops)))
+
+
+def fastest(store: Store, source: str, field: str, others: str, *filters: str) -> str:
+    """On one problem, the figure of the fastest of several kernels."""
+    rows = _one_problem(store.rows(source, [*store.names(source, others, filters), *filters]))
+    return FIELDS[field].of(max(rows, key=lambda row: row.tflops))
 
 
 def change(store: Store, source: str, field: str, kernel: str, changed: str, usual: str, *filters: str) -> str:
@@ -91,6 +103,8 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "most": _summary(max),
     "ratio": _ratio(geometric_mean),
     "least-ratio": _ratio(min),
+    "gain": gain,
+    "fastest": fastest,
     "change": change,
     "card": card,
     "fact": fact,
@@ -101,7 +115,6 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "grid": tables.grid,
     "long": tables.long,
     "peer-means": tables.peer_means,
-    "model-shapes": tables.model_shapes,
     "model": tables.model,
     "slow-paths": tables.slow_paths,
     "speedups": tables.speedups,

@@ -35,6 +35,12 @@ class Store:
             raise RefusedError(f"{source} has no such problem")
         return [row for word in words if "=" not in word for row in _named(rows, word)] or rows
 
+    def names(self, source: str, listed: str, filters: Sequence[str] = ()) -> list[str]:
+        """The kernels of a list with commas, in which `peers` stands for every peer that has a time."""
+        rows = self.rows(source, filters)
+        peers = list(dict.fromkeys(row.name for row in rows if row.tflops and not row.name.startswith("stage")))
+        return [name for word in listed.split(",") for name in (peers if word == "peers" else [word])]
+
 
 def _named(rows: list[Row], name: str) -> list[Row]:
     found = [row for row in rows if row.name == name] or [row for row in rows if row.entries[0].name == name]

@@ -1,7 +1,6 @@
 """The tables that one page needs, where a row for each kernel of one problem will not do."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import PurePath
 from statistics import geometric_mean
 
@@ -58,21 +57,21 @@ def _by_dim(rows: Sequence[Row], name: str, others: Sequence[str]) -> list[list[
 
 def peer_means(store: Store) -> Table:
     comparisons = [
-        ("`stage3` over the faster of FlashAttention-3 and cuDNN, fp16", "fp16", "stage3", ["flash3", "cudnn"]),
-        ("`stage3` over the faster of FlashAttention-3 and cuDNN, bf16", "bf16", "stage3", ["flash3", "cudnn"]),
-        ("`stage3` over the faster of FlashAttention-3 and cuDNN, FP8", "fp8", "stage3", ["flash3", "cudnn"]),
-        ("`stage2` over PyTorch's FlashAttention-2, fp16", "fp16", "stage2", ["flash2"]),
+        ("`stage3` over the fastest peer, bf16", "peers-bf16", "stage3", "peers"),
+        ("The same in FP8", "peers-fp8", "stage3", "peers"),
+        ("The same for the backward pass, bf16", "peers-backward", "stage3", "peers"),
+        ("`stage2` over PyTorch's FlashAttention-2, bf16", "peers-bf16", "stage2", "flash2"),
     ]
     lines = []
-    for label, dtype, name, others in comparisons:
-        found = _by_dim(store.rows(f"peers-{dtype}/grid"), name, others)
+    for label, source, name, others in comparisons:
+        found = _by_dim(store.rows(source), name, store.names(source, others))
         lines.append([label, *(f"{times(geometric_mean(each))} ({times(min(each))})" for each in found)])
     return Table(["", "dim 64", "dim 128"], lines)
 
 
 def race(store: Store, source: str, labels: str, fields: str, contenders: str, *filters: str) -> Table:
     """A line for each problem. The first contender is ours."""
-    names, lines = contenders.split(","), []
+    names, lines = store.names(source, contenders, filters), []
     problems = grouped(store.rows(source, [*names, *filters]), lambda row: row.problem)
     for problem in dict.fromkeys(row.problem for row in store.rows(source, filters) if row.problem in problems):
         facts = [facts_of(problem)[label] for label in labels.split(",")]
@@ -91,15 +90,6 @@ def speedups(store: Store) -> Table:
                 means = [f"{times(geometric_mean(each))} ({min(each):.2f} to {max(each):.2f})" for each in found]
                 lines.append([Name(name), Name(baseline), dtype.replace("fp8", "FP8"), *means])
     return Table(["Kernel", "Over", "Type", "dim 64", "dim 128"], lines, labels=3)
-
-
-def model_shapes(store: Store, source: str) -> Table:
-    lines = []
-    for problem, rows in grouped(store.rows(source), lambda row: row.problem).items():
-        rates = {row.name: _rate(row) for row in rows}
-        shape = replace(problem, input=None).text().partition(", ")[2]
-        lines.append([problem.input or "", shape, *(rates[name] for name in ("stage3", "flash3", "cudnn"))])
-    return Table(["Model", "Shape", Name("stage3"), "FlashAttention-3", "cuDNN"], lines, labels=2)
 
 
 def _model(store: Store, source: str) -> Model:
@@ -143,4 +133,4 @@ def hard_inputs(store: Store) -> Table:
 
 def ceilings(store: Store) -> Table:
     rates = store.runs("paper")[0].ceilings
-    return Table(["Unit", "Sustained"], [[label, ceiling(name, rates[name])] for name, label in CEILINGS.items()])
+    return Table(["Unit", "Rate"], [[label, ceiling(name, rates[name])] for name, label in CEILINGS.items()])

@@ -1,0 +1,65 @@
+"""Measures the files of docs/results again, by the commands in the tables of that folder's README."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import RefusedError
+from ..files import read
+from ..output import write_whole
+from .ncu import profiler_for
+
+STDERR = 2
+ROW = re.compile(r"^\| ([\w-]+) \| `\./run ([^`]+)`", re.MULTILINE)
+
+
+def measure_results(root: Path, names: Sequence[str]) -> bool:
+    """With no names, all files. Returns whether every check passed. A run that does not finish replaces nothing."""
+    folder = root / "docs/results"
+    commands = dict(ROW.findall((folder / "README.md").read_text(encoding="utf-8")))
+    names = [Path(name).stem for name in names] or list(commands)
+    if unknown := [name for name in names if name not in commands]:
+        raise RefusedError(f"there is no result file {unknown[0]}; the files are {', '.join(commands)}")
+
+    passed, unfinished = True, []
+    for number, name in enumerate(names, 1):
+        print(f"\n{number} of {len(names)}, {name}: ./run {commands[name]}", file=sys.stderr, flush=True)
+        command, start = [str(root / "run"), *shlex.split(commands[name])], time.monotonic()
+        try:
+            if name.startswith("ncu-"):
+                write_whole(folder / f"{name}.csv", _profile(command))
+            else:
+                passed &= _replace(folder / f"{name}.json", command)
+        except (RefusedError, OSError) as cause:
+            unfinished.append(name)
+            print(f"{name} stays as it was: {cause}", file=sys.stderr)
+        print(f"{name} took {time.monotonic() - start:.0f} s.", file=sys.stderr)
+    if unfinished:
+        raise RefusedError(f"could not measure {' '.join(unfinished)}; the causes are above")
+    return passed
+
+
+def _replace(path: Path, command: list[str]) -> bool:
+    environment = {"FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED": "1", **os.environ}  # or each run compiles FlashAttention-4
+    with tempfile.TemporaryDirectory() as scratch:
+        new = Path(scratch, path.name)
+        code = subprocess.call([*command, "--json", new], stdout=STDERR, env=environment)
+        if code not in (0, 1) or not read(new).header.complete:
+            raise RefusedError(f"its command ended with exit code {code}")
+        if path.exists() and read(new).header.backend != read(path).header.backend:
+            raise RefusedError(f"it is from the {read(path).header.backend}, which this machine did not use")
+        write_whole(path, new.read_text(encoding="utf-8"))
+    return code == 0
+
+
+def _profile(command: list[str]) -> str:
+    done = subprocess.run([*profiler_for(command), *command], stdout=subprocess.PIPE, encoding="utf-8", check=False)
+    if not (lines := [line for line in done.stdout.splitlines(keepends=True) if line.startswith('"')]):
+        raise RefusedError(f"ncu measured nothing: {done.stdout.strip()}")
+    return "".join(lines)
