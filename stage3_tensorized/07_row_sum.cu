@@ -12,7 +12,7 @@ constexpr int kWarps = 4;
 constexpr int kThreads = 32 * kWarps;
 constexpr int kStrips = 2;  // of 16 rows, in each warp. With two, each fragment of K and V is read once and used twice.
 constexpr int kBlockRows = kWarps * kStrips * 16;
-constexpr int kTileKeys = 64;
+constexpr int kTileKeys = kIsSm75 ? 32 : 64;  // 64 would spill on a T4. The host always makes room for 64.
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 // A warp holds S and O as fragments of 16 × 8. With g = lane / 4 and t = lane % 4, a lane's s[strip][n][i] is in
@@ -36,10 +36,10 @@ template <int kHeadDim, int kRows>
 __device__ void load_tile(__half* tile, const __half* matrix, int first_row, int seq) {
   constexpr int kRowThreads = kHeadDim / 8;
   const int my_row = threadIdx.x / kRowThreads, col = threadIdx.x % kRowThreads * 8;
-  const __half* from = matrix + size_t(first_row + my_row) * kHeadDim + col;
+  const __half* from = matrix + size_t(first_row) * kHeadDim + threadIdx.x * 8;
 #pragma unroll
   for (int row = 0; row < kRows; row += kThreads / kRowThreads) {
-    const bool in_bounds = first_row + my_row + row < seq;
+    const bool in_bounds = my_row + row < seq - first_row;
     __half* to = element<kHeadDim>(tile + row * kHeadDim, my_row, col);
     cp_async(to, from + row * kHeadDim, in_bounds);
   }
@@ -143,7 +143,7 @@ __device__ void softmax(uint32_t (&p)[kTileKeys / 16][4], float (&s)[kTileKeys /
 }
 
 template <int kHeadDim>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)  // the compiler plans the registers for 2 blocks on a multiprocessor
     attention_kernel(const __half* q, const __half* k, const __half* v, __half* out, int seq, bool causal) {
   extern __shared__ __align__(128) __half shared[];
   __half* q_tile = shared;
@@ -194,7 +194,8 @@ __global__ void __launch_bounds__(kThreads)
       softmax<kHeadDim>(p[strip], s[strip], o[strip], row_max[strip], row_sum[strip]);
     }
 
-    p_times_v<kHeadDim>(o, p, v_tile);
+    // P is 0 if the warp sees none of these keys. This branch also keeps the compiler from spilling registers.
+    if (!causal || first_key < first_row + warp_row + 16 * kStrips) p_times_v<kHeadDim>(o, p, v_tile);
     wait_for_tiles();  // the next K is here, and every warp is done with V
   }
 

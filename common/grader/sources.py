@@ -43,9 +43,9 @@ def with_parts(text: str, file: Path) -> str:
 
 
 def body_of(step: int) -> str:
-    """Without its first comment, which explains the step's idea."""
+    """Without its first comment, which explains the step's idea. A lab's tiles have the same size on every card."""
     text = step_files()[step].read_text(encoding="utf-8")
-    return text[text.index("#include") :]
+    return re.sub(r"kIsSm75 \? \d+ : (\d+;).*", r"\1", text[text.index("#include") :])
 
 
 def without_marks(text: str) -> str:

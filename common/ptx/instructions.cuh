@@ -19,6 +19,13 @@
 
 #include "print.cuh"
 
+/// Whether this is the device code for a T4. The host's code is compiled once for all cards, so there it is false.
+#if __CUDA_ARCH__ == 750
+constexpr bool kIsSm75 = true;
+#else
+constexpr bool kIsSm75 = false;
+#endif
+
 /// Instructions take a place in shared memory as a 32-bit address.
 __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 

@@ -4,6 +4,8 @@
 #include "../cuda_fp16.h"
 #include "ptx/print.cuh"
 
+constexpr bool kIsSm75 = __CUDA_ARCH__ == 750;
+
 using CUtensorMap = flashladder::cuda::TensorMapBytes;
 
 using flashladder::cuda::bar_arrive;
