@@ -12,10 +12,10 @@ flashladder_kernel(stage3/ilp-sum SOURCE ilp/softmax_sum.cu LAUNCH stage3::ilp::
                    OFF_LADDER DTYPES fp16 MAX_DIM 128)
 flashladder_kernel(stage3/ilp SOURCE ilp/softmax_lazy.cu LAUNCH stage3::ilp::launch_lazy TUNE WARP_TILES)
 
-# On sm_80 and sm_86 the default level, 5, spills registers in the main loop.
+# From sm_80 to sm_89 the default level, 5, spills registers in the main loop.
 if(TARGET stage3_ilp_gpu)
   get_target_property(architectures stage3_ilp_gpu CUDA_ARCHITECTURES)
-  if(architectures MATCHES "8[06]")
+  if(architectures MATCHES "8[0-9]")
     target_compile_options(stage3_ilp_gpu PRIVATE -Xptxas=--register-usage-level=3)
   endif()
 endif()
