@@ -33,6 +33,7 @@ struct Instruction {
   }
   [[nodiscard]] bool is_wgmma() const { return is({"HGMMA", "QGMMA"}); }
   [[nodiscard]] bool is_mma() const { return is({"HMMA"}) || is_wgmma(); }
+  [[nodiscard]] bool is_spill() const { return is({"LDL", "STL"}); }
   [[nodiscard]] bool is_vector() const {
     return !is_mma() && !is({"LD", "ST", "U", "R2UR", "S2UR", "VOTEU", "BRA", "BAR", "BSSY", "BSYNC", "SYNCS", "WARP",
                              "DEPBAR", "NOP", "YIELD", "FENCE", "MEMBAR", "ELECT", "ENDCOLLECTIVE"});
@@ -75,7 +76,7 @@ struct Path {
     copies += instruction.is({"LDG"}) ? 1 : 0;
     exp2s += instruction.is({"MUFU.EX2"}) ? 1 : 0;
     vector_instructions += instruction.is_vector() ? 1 : 0;
-    spills += instruction.is({"LDL", "STL"}) ? 1 : 0;
+    spills += instruction.is_spill() ? 1 : 0;
   }
   /// Beside wgmmas, an mma.sync belongs to a tile that is made again, which is not the usual path.
   [[nodiscard]] std::pair<int, int> merit() const {
@@ -143,6 +144,10 @@ std::vector<MainLoop> find_main_loops(std::string_view sass) {
 std::optional<MainLoop> find_main_loop(std::string_view sass) {
   const std::vector<MainLoop> loops = find_main_loops(sass);
   return loops.empty() ? std::nullopt : std::optional(loops.front());
+}
+
+int count_spills(std::string_view sass) {
+  return static_cast<int>(std::ranges::count_if(parse(sass), &Instruction::is_spill));
 }
 
 std::string disassemble(const void* emulated_kernel, int sm) {

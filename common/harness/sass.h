@@ -25,6 +25,9 @@ std::optional<MainLoop> find_main_loop(std::string_view sass);
 /// In a kernel with wgmmas, a loop without them is a slow path and does not count.
 std::vector<MainLoop> find_main_loops(std::string_view sass);
 
+/// The loads and stores of local memory in one whole kernel.
+int count_spills(std::string_view sass);
+
 /// This program's machine code for `sm` of the kernel whose emulator build is `emulated_kernel`.
 /// Throws Error, naming the cause, if cuobjdump is missing or finds no such code.
 std::string disassemble(const void* emulated_kernel, int sm);

@@ -70,6 +70,10 @@ TEST(Sass, CountsSpillsInEachMainLoopAndNowhereElse) {
   EXPECT_EQ(loops[1].spills, 3);
 }
 
+TEST(Sass, CountsTheSpillsOfAWholeKernel) {
+  EXPECT_EQ(harness::count_spills(listing({{2, "STL.64 [R1], R2"}, {4, "LDS R2, [R3]"}, {3, "@P0 LDL R2, [R1]"}})), 5);
+}
+
 TEST(Sass, ReadsOneCopyOfAKernelThatIsListedTwice) {
   const std::string kernel = listing({{40, "FADD R1, R2, R3"},
                                       {1, "HMMA.16816.F32 R4, R8, R12, R4"},
