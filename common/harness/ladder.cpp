@@ -110,7 +110,12 @@ std::vector<std::string> Ladder::warnings() const {
   for (const Rung& rung : rungs) {
     if (rung.timing) timings.push_back(*rung.timing);
   }
-  return timing_warnings(timings);
+  std::vector<std::string> all = timing_warnings(timings);
+  for (const Rung& rung : rungs) {
+    if (!rung.timing || !rung.timing->includes_host()) continue;
+    all.push_back(rung.name + " waits for the GPU, as cudaFree does, so its time includes the host's");
+  }
+  return all;
 }
 
 std::optional<Pace> Ladder::pace() const {

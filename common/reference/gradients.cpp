@@ -21,11 +21,14 @@ struct Sums {
       : exact(Matrix::Zero(rows, dim)), ideal(exact), uncancelled(Eigen::VectorXd::Zero(rows)) {}
 
   [[nodiscard]] Gradient finish(double factor, DType dtype) const {
-    Gradient gradient;
-    for (const double x : std::span(exact.data(), exact.size())) gradient.exact.push_back(factor * x);
-    for (const double x : std::span(ideal.data(), ideal.size())) gradient.ideal.push_back(rounded(factor * x, dtype));
-    for (const double x : uncancelled) gradient.uncancelled.push_back(std::abs(factor) * x);
-    return gradient;
+    const auto each = [](const auto& values, auto change) {
+      std::vector<double> changed(values.size());
+      std::transform(values.data(), values.data() + values.size(), changed.begin(), change);
+      return changed;
+    };
+    return {each(exact, [=](double x) { return factor * x; }),
+            each(ideal, [=](double x) { return x == 0 ? 0 : rounded(factor * x, dtype); }),  // most rows of dQ are 0
+            each(uncancelled, [=](double x) { return std::abs(factor) * x; })};
   }
 };
 

@@ -151,6 +151,13 @@ TEST(Ladder, WarnsOfOtherProcessesInTheTableAndTheFile) {
   expect_contains(cli::ladder_json({gpu, ladder}), {"2 other processes"});
 }
 
+TEST(Ladder, WarnsOfAKernelWhoseTimeIncludesTheHosts) {
+  Ladder ladder = ladder_on(PretendGpu(timed_backend()), {"paper", "fast"});
+  for (Reading& reading : ladder.rungs.at(1).timing.value().readings) reading.host_was_late = true;
+  ASSERT_EQ(ladder.warnings().size(), 1U);
+  expect_contains(cli::footnotes(ladder), {"Warning: fast waits for the GPU"});
+}
+
 TEST(Ladder, ShowsTheRemarkOnAPass) {
   const PretendGpu gpu(timed_backend());
   Ladder ladder = ladder_on(gpu, {"fast"});

@@ -38,9 +38,6 @@ std::string timing_notes(const Ladder& ladder) {
     if (!rung.timing) continue;
     timing = &*rung.timing;
     if (rung.over_previous) widest = std::max(widest, rung.over_previous->margin);
-    if (timing->includes_host()) {
-      text += fmt::format("{} waits for the GPU, as cudaFree does, so its time includes the host's.\n", rung.name);
-    }
   }
   if (timing == nullptr) return "";
   text += fmt::format("{}MHz: the card's clock during the calls. Timed {}, in {} rounds.",

@@ -1,5 +1,6 @@
 """Who takes part in ./run peers, and how each is called."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -20,7 +21,6 @@ from .problems import Problem
 Call = Callable[[Tensor, Tensor, Tensor], Tensor]  # O from q, k and v, all [batch, heads, seq, dim]
 Calls = dict[str, Call]  # the ways to do one problem, by name; the fastest of them is raced
 
-Packing = tuple[Tensor | None, Tensor | None, int, int]
 
 FLASH_SPLITS = [0, 1, 2, 4, 8, 16, 32, 64]  # 0 lets it choose
 PLAIN_BYTES, PLAIN_BACKWARD_BYTES = 10, 18  # for each score, at the peak
@@ -66,7 +66,7 @@ def _with_tokens_first(attend: Callable[..., Any], problem: Problem) -> Call:
     return call
 
 
-def _packing(setup: Setup) -> Packing:
+def _packing(setup: Setup) -> tuple[Tensor | None, Tensor | None, int, int]:
     """The boundaries of the queries and of the keys, and the longest sequence of each."""
     problem = setup.problem
     if not problem.packed:
@@ -115,62 +115,57 @@ def _plain(name: str) -> Contender:
     return Contender(name, _pytorch, _in_16_bits, partial(sdpa_kernel, SDPBackend.MATH), extra_bytes)
 
 
-def _back_end(name: str, backend: SDPBackend, is_built: bool, operator: Callable[..., Any]) -> Contender:
-    """The public function hides its back ends' windows and packed sequences. `operator` has them."""
+def _back_end(name: str, backend: SDPBackend, is_built: bool, prepare: Callable[[Setup], Calls]) -> Contender:
+    """PyTorch's public function hides a part of what its back ends can do. `prepare` may go around it."""
     if not is_built:
         raise ImportError("this PyTorch was built without it")
-
-    def prepare(setup: Setup) -> Calls:
-        problem = setup.problem
-        if problem.window or problem.packed:
-            return {"": _with_tokens_first(partial(operator, problem, _packing(setup)), problem)}
-        return _pytorch(setup)
-
     return Contender(name, prepare, _in_16_bits, partial(sdpa_kernel, backend))
 
 
 def _flash2(name: str) -> Contender:
-    def operator(problem: Problem, packing: Packing, *qkv: Tensor) -> object:
+    def prepare(setup: Setup) -> Calls:
+        problem, packing = setup.problem, _packing(setup)
         window = dict(zip(["window_size_left", "window_size_right"], problem.window or (), strict=False))
-        return torch.ops.aten._flash_attention_forward(*qkv, *packing, 0, problem.causal, False, **window)
 
-    return _back_end(name, SDPBackend.FLASH_ATTENTION, torch.backends.cuda.is_flash_attention_available(), operator)
+        def attend(*qkv: Tensor) -> object:
+            return torch.ops.aten._flash_attention_forward(*qkv, *packing, 0, problem.causal, False, **window)
+
+        return {"": _with_tokens_first(attend, problem)} if problem.window or problem.packed else _pytorch(setup)
+
+    return _back_end(name, SDPBackend.FLASH_ATTENTION, torch.backends.cuda.is_flash_attention_available(), prepare)
 
 
 def _efficient(name: str) -> Contender:
-    def operator(problem: Problem, packing: Packing, *qkv: Tensor) -> Tensor:
-        batches = [t[None] for t in qkv] if problem.packed else qkv
+    def prepare(setup: Setup) -> Calls:
+        problem, packing = setup.problem, _packing(setup)
         keys = problem.window and problem.window[0] + 1
-        o: Tensor = torch.ops.aten._efficient_attention_forward(
-            *batches, None, *packing, 0, int(problem.causal), problem.backward, window_size=keys
-        )[0]
-        return o.squeeze(0) if problem.packed else o
 
-    contender = _back_end(name, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built(), operator)
+        def attend(*qkv: Tensor) -> Tensor:
+            batches = [t[None] for t in qkv] if problem.packed else qkv
+            o: Tensor = torch.ops.aten._efficient_attention_forward(
+                *batches, None, *packing, 0, int(problem.causal), problem.backward, window_size=keys
+            )[0]
+            return o.squeeze(0) if problem.packed else o
 
-    def prepare(setup: Setup) -> Calls:  # the operator's gradient forgets the window
-        return _pytorch(setup) if setup.problem.window and setup.problem.backward else contender.prepare(setup)
+        by_operator = problem.packed or (problem.window and not problem.backward)  # its gradient forgets the window
+        return {"": _with_tokens_first(attend, problem)} if by_operator else _pytorch(setup)
 
-    return replace(contender, prepare=prepare)
+    return _back_end(name, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built(), prepare)
 
 
 def _cudnn(name: str) -> Contender:
-    def packed(problem: Problem, packing: Packing, *qkv: Tensor) -> object:
-        return torch.ops.aten._cudnn_attention_forward(*qkv, None, *packing, problem.backward, 0, problem.causal)
-
-    by_pytorch = _back_end(name, SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available(), packed)
-
     def prepare(setup: Setup) -> Calls:
         problem, _, descale = setup
-        if not (descale or problem.window or problem.deterministic):
-            return by_pytorch.prepare(setup)
+        if not (descale or problem.window or problem.packed or problem.deterministic):
+            return _pytorch(setup)
         if not find_spec("cudnn"):
             raise ImportError("this problem needs the package nvidia-cudnn-frontend")
         from .cudnn_graphs import Attention, fp8_call
 
         return {"": fp8_call(problem, descale) if descale else partial(Attention.apply, problem)}
 
-    return Contender(name, prepare, lambda p: p.dtype != "fp8" or not (p.window or p.packed), by_pytorch.context)
+    contender = _back_end(name, SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available(), prepare)
+    return replace(contender, takes=lambda problem: _in_16_bits(problem) or not (problem.window or problem.packed))
 
 
 def _flash_calls(package: Any, setup: Setup) -> Calls:  # noqa: ANN401
@@ -204,7 +199,8 @@ def _flash3(name: str) -> Contender:
 
 def _flash4(name: str) -> Contender:
     """Its FP8 is for Blackwell alone, and ours for Hopper."""
-    flash4 = import_module("flash_attn.cute")
+    with warnings.catch_warnings(record=True):  # its compiler prints pages of them
+        flash4 = import_module("flash_attn.cute")
     return Contender(name, partial(_flash_calls, flash4), lambda problem: _in_16_bits(problem) and not problem.dropout)
 
 

@@ -1,6 +1,6 @@
-"""What cuDNN has and PyTorch does not expose: FP8, windows and the deterministic backward pass.
+"""What cuDNN has and PyTorch does not expose: FP8, windows, packed sequences and the deterministic backward pass.
 
-It needs the package nvidia-cudnn-frontend. All tensors are contiguous.
+It needs the package nvidia-cudnn-frontend. All tensors are contiguous, and packed ones as [tokens, heads, dim].
 """
 
 from collections.abc import Callable, Sequence
@@ -25,35 +25,52 @@ class _Graph:
     """One operation. Once built, it is called with its inputs and then its outputs, in the order of their making."""
 
     def __init__(self, problem: Problem) -> None:
-        self.dtype, self.nodes = TYPES[problem.dtype], list[Node]()
+        self.dtype, self.nodes, self.constants = TYPES[problem.dtype], list[Node](), dict[Node, Tensor]()
         self.cudnn = cudnn.pygraph(io_data_type=self.dtype, intermediate_data_type=FP32, compute_data_type=FP32)
-        self.q: Shape = (problem.batch, problem.heads, problem.seq, problem.dim)
-        self.k: Shape = (problem.batch, problem.kv_heads or problem.heads, problem.seq_k or problem.seq, problem.dim)
-        self.lse: Shape = (*self.q[:3], 1)
         self.options: dict[str, object] = {"attn_scale": problem.dim**-0.5, "use_causal_mask": problem.causal}
         if problem.window:
             self.options["sliding_window_length"] = problem.window[0] + 1
+        self.starts: Node | None = None  # of packed sequences, in elements
+        if problem.packed:
+            self.starts = self._constant([start * problem.heads * problem.dim for start in problem.boundaries])
+            lengths = {name: self._constant(problem.packed) for name in ("seq_len_q", "seq_len_kv")}
+            self.options |= {"use_padding_mask": True, **lengths}
+        self.q: Shape = (*_rows(problem), problem.dim)
+        self.k: Shape = (self.q[0], problem.kv_heads or problem.heads, problem.seq_k or self.q[2], problem.dim)
+        self.lse: Shape = (*_rows(problem), 1)
+
+    def _constant(self, values: Sequence[int]) -> Node:
+        node = self.cudnn.tensor(dim=[len(values), 1, 1, 1], stride=[1] * 4, data_type=cudnn.data_type.INT32)
+        self.constants[node] = torch.tensor(values, dtype=torch.int32, device="cuda")
+        return node
+
+    def _add(self, node: Node, shape: Shape, dtype: object) -> Node:
+        _, heads, seq, dim = shape
+        node.set_dim(list(shape)).set_data_type(dtype or self.dtype).set_stride([heads * seq * dim, seq * dim, dim, 1])
+        if self.starts is not None and dtype is None:
+            node.set_stride([heads * seq * dim, dim, heads * dim, 1]).set_ragged_offset(self.starts)
+        self.nodes.append(node)
+        return node
 
     def inputs(self, shapes: Sequence[Shape], dtype: object = None) -> list[Node]:
-        nodes = [self.cudnn.tensor(dim=list(s), stride=_strides(s), data_type=dtype or self.dtype) for s in shapes]
-        self.nodes += nodes
-        return nodes
+        return [self._add(self.cudnn.tensor(dim=list(shape), stride=[1] * 4), shape, dtype) for shape in shapes]
 
     def outputs(self, nodes: Sequence[Node], shapes: Sequence[Shape], dtype: object = None) -> None:
         for node, shape in zip(nodes, shapes, strict=True):
-            node.set_output(True).set_dim(list(shape)).set_stride(_strides(shape)).set_data_type(dtype or self.dtype)
-        self.nodes += nodes
+            self._add(node.set_output(True), shape, dtype)
 
     def build(self) -> Callable[..., object]:
         self.cudnn.build([cudnn.heur_mode.A])
         size = max(1, self.cudnn.get_workspace_size())
         return lambda *tensors: self.cudnn.execute(
-            dict(zip(self.nodes, tensors, strict=True)), torch.empty(size, dtype=torch.uint8, device="cuda")
+            self.constants | dict(zip(self.nodes, tensors, strict=True)),
+            torch.empty(size, dtype=torch.uint8, device="cuda"),
         )
 
 
-def _strides(shape: Shape) -> list[int]:
-    return list(torch.empty(shape, device="meta").stride())
+def _rows(problem: Problem) -> Shape:
+    """To cuDNN, packed sequences are a batch that is padded to the longest of them."""
+    return len(problem.packed) or problem.batch, problem.heads, max(problem.packed, default=problem.seq)
 
 
 def fp8_call(problem: Problem, descale: Sequence[Tensor]) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
@@ -97,7 +114,7 @@ class Attention(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> Tensor:  # noqa: ANN401
-        o, lse = torch.empty_like(q), q.new_empty(q.shape[:3], dtype=torch.float32)
+        o, lse = torch.empty_like(q), q.new_empty(_rows(problem), dtype=torch.float32)
         _forward(problem)(q, k, v, o, lse)
         context.problem = problem
         context.save_for_backward(q, k, v, o, lse)
@@ -107,5 +124,5 @@ class Attention(torch.autograd.Function):
     def backward(context: Any, d_o: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
         q, k, v, o, lse = context.saved_tensors
         gradients = [torch.empty_like(t) for t in (q, k, v)]
-        _backward(context.problem)(q, k, v, o, d_o.contiguous(), lse, *gradients)
+        _backward(context.problem)(q, k, v, o, d_o, lse, *gradients)
         return None, *gradients

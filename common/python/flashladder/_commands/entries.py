@@ -73,8 +73,7 @@ class Entry:
     def running(self) -> Iterator[None]:
         """Whatever goes wrong in a contender becomes a note, unless it has left the GPU unusable."""
         try:
-            with self.contender.context(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # PyTorch warns of every back end that was turned off
+            with self.contender.context(), warnings.catch_warnings(record=True):  # peers warn of much
                 yield
         except DroppedOutError:
             raise

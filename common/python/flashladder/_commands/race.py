@@ -4,7 +4,7 @@ import gc
 import json
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -58,7 +58,7 @@ def race(
     else:
         entries = [kind(gpu, c, inputs, results[c.name]) for c in contenders if c.name not in too_slow]
         free_bytes = gpu.free_bytes()
-        with _deterministic(problem.deterministic):
+        with _deterministic() if problem.deterministic else nullcontext():
             for entry in entries:
                 with suppress(DroppedOutError):
                     entry.check(referee, limit_seconds, free_bytes)
@@ -67,14 +67,14 @@ def race(
 
 
 @contextmanager
-def _deterministic(wanted: bool) -> Iterator[None]:
+def _deterministic() -> Iterator[None]:
     """In that mode PyTorch would also fill every new tensor with NaN, which is no part of attention."""
 
     def switch(on: bool) -> None:
         torch.use_deterministic_algorithms(on)
         torch.utils.deterministic.fill_uninitialized_memory = not on  # type: ignore[attr-defined]
 
-    switch(wanted)
+    switch(True)
     try:
         yield
     finally:
