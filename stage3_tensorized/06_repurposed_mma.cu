@@ -37,7 +37,7 @@ template <int kHeadDim, int kRows>
 __device__ void load_tile(__half* tile, const __half* matrix, int first_row, int seq) {
   constexpr int kRowThreads = kHeadDim / 8;
   const int my_row = threadIdx.x / kRowThreads, col = threadIdx.x % kRowThreads * 8;
-  const __half* from = matrix + size_t(first_row) * kHeadDim + threadIdx.x * 8;
+  const __half* from = matrix + (first_row * kHeadDim + threadIdx.x * 8);
 #pragma unroll
   for (int row = 0; row < kRows; row += kThreads / kRowThreads) {
     const bool in_bounds = my_row + row < seq - first_row;
@@ -182,9 +182,9 @@ __global__ void __launch_bounds__(kThreads, 2)  // the compiler plans the regist
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
         for (int i = 0; i < 4; ++i) {
-          const int seen = keys_seen_by(row_of(strip, i / 2)) - (first_key + 2 * t + i % 2);
           for (int n = 0; n < kTileKeys / 8; ++n) {
-            if (8 * n >= seen) s[strip][n][i] = kHidden;
+            const int key = first_key + 8 * n + 2 * t + i % 2;
+            if (key >= seq || (causal && key > row_of(strip, i / 2))) s[strip][n][i] = kHidden;
           }
         }
       }
