@@ -68,7 +68,6 @@ class Pieces(ScratchTest):
             "least-ratio new/decode tflops stage3 cudnn,flash3": "0.80×",
             "change new/window tflops stage3 window=1024 window=none": "0.90×",
             "gain new/decode stage3 peers keys=4096": "0.80× ±1.0%",
-            "fastest new/decode time peers keys=4096": "4.00 µs",
             "ceiling decode_memory_bytes_per_second new": "3.10 TB/s",
         }
         for words, text in wanted.items():

@@ -56,12 +56,6 @@ def gain(store: Store, source: str, kernel: str, others: str, *filters: str) -> 
     return speedup_text(speedups(ours, max(rest, key=lambda row: row.tflops)))
 
 
-def fastest(store: Store, source: str, field: str, others: str, *filters: str) -> str:
-    """On one problem, the figure of the fastest of several kernels."""
-    rows = _one_problem(store.rows(source, [*store.names(source, others, filters), *filters]))
-    return FIELDS[field].of(max(rows, key=lambda row: row.tflops))
-
-
 def change(store: Store, source: str, field: str, kernel: str, changed: str, usual: str, *filters: str) -> str:
     """One kernel's figure on one problem over its figure on another."""
     over, under = (_values(store, source, field, [kernel, each, *filters]) for each in (changed, usual))
@@ -104,7 +98,6 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "ratio": _ratio(geometric_mean),
     "least-ratio": _ratio(min),
     "gain": gain,
-    "fastest": fastest,
     "change": change,
     "card": card,
     "fact": fact,

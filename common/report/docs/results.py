@@ -18,6 +18,12 @@ from .ncu import profiler_for
 STDERR = 2
 ROW = re.compile(r"^\| ([\w-]+) \| `\./run ([^`]+)`", re.MULTILINE)
 
+# Most of the time goes into compiling the peers and into the reference's large arrays. Neither changes a result.
+QUICKER = {
+    "FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED": "1",
+    "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**32}",
+}
+
 
 def measure_results(root: Path, names: Sequence[str]) -> bool:
     """With no names, all files. Returns whether every check passed. A run that does not finish replaces nothing."""
@@ -46,10 +52,9 @@ def measure_results(root: Path, names: Sequence[str]) -> bool:
 
 
 def _replace(path: Path, command: list[str]) -> bool:
-    environment = {"FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED": "1", **os.environ}  # or each run compiles FlashAttention-4
     with tempfile.TemporaryDirectory() as scratch:
         new = Path(scratch, path.name)
-        code = subprocess.call([*command, "--json", new], stdout=STDERR, env=environment)
+        code = subprocess.call([*command, "--json", new], stdout=STDERR, env=QUICKER | dict(os.environ))
         if code not in (0, 1) or not read(new).header.complete:
             raise RefusedError(f"its command ended with exit code {code}")
         if path.exists() and read(new).header.backend != read(path).header.backend:
