@@ -115,7 +115,7 @@ TEST(Ladder, TimesWhatPassedAndGoesOnPastTheRest) {
 
   expect_contains(cli::timing_table(ladder),
                   {"paper *  pass", "wrong    FAILED\n", "hungry   not run: needs 3.00 MiB", "40.0 ms", " 1500 ",
-                   " █▊ ", " ██████████████     4.00×  ±0.5%      8.00×  ±0.5%"});
+                   "  █  ", " ████████     4.00×  ±0.5%      8.00×  ±0.5%"});
   expect_contains(cli::footnotes(ladder), {"Left out: newer needs sm_90", "wrong FAILED: O is nan", "on every row"});
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using namespace harness;
 
-constexpr int kBarWidth = 14;
+constexpr int kBarWidth = 8;
 
 std::string label_of(const Rung& rung) {
   return rung.name + (rung.runs == rung.name ? "" : " = " + rung.runs) + (rung.exact ? "" : " *");
