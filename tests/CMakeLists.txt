@@ -1,3 +1,5 @@
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>)  # __FILE__, in any checkout
+
 add_library(flashladder_test_support INTERFACE)
 target_include_directories(flashladder_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(flashladder_test_support INTERFACE flashladder_harness flashladder_all_kernels GTest::gtest)

@@ -11,6 +11,14 @@ if(FLASHLADDER_EMULATOR)
   list(APPEND FLASHLADDER_BACKENDS emulator)
 endif()
 
+# Makes a path fit for an #include in a kernel's generated source. With a full path, only this checkout could find the
+# result in a compiler cache.
+function(flashladder_from_the_root variable)
+  cmake_path(ABSOLUTE_PATH ${variable} NORMALIZE)
+  cmake_path(RELATIVE_PATH ${variable} BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+  return(PROPAGATE ${variable})
+endfunction()
+
 # flashladder_kernel_objects(<target> <backend> <source>... [HOPPER_ONLY])
 #
 # An object library of kernel source compiled for one backend. With HOPPER_ONLY, a GPU build that does not target
@@ -26,7 +34,8 @@ function(flashladder_kernel_objects target backend)
     # CMake gives a file one language, so the C++ compiler gets a file that includes the .cu.
     set(sources "")
     foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
-      cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+      set(path ${source})
+      flashladder_from_the_root(path)
       file(CONFIGURE OUTPUT ${source}.cpp CONTENT "#include \"${path}\"\n")
       list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${source}.cpp)
     endforeach()
@@ -46,6 +55,7 @@ function(flashladder_kernel_objects target backend)
     return()
   endif()
   target_link_libraries(${target} PRIVATE flashladder_${backend}_options)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
 endfunction()
 
 # flashladder_kernel(<name> SOURCE <file> LAUNCH <function> [WORKSPACE <function>] [DTYPES <type>...] [MAX_DIM <n>]
