@@ -154,6 +154,27 @@ def test_a_peer_must_drop_the_share_that_it_was_asked_to(backward):
     assert column(row, "status") == ["passed", "failed", "failed"]
 
 
+def test_compiling_a_backward_pass_with_dropout_does_not_count_as_slow():
+    gpu, compiled = PretendGpu(), set()
+
+    def prepare(setup):
+        def compile_once(_gradient):
+            gpu.now += 0.01 if setup.problem.dropout in compiled else 3
+            compiled.add(setup.problem.dropout)
+
+        def call(*qkv):
+            o = exact(*qkv, dropout_p=setup.problem.dropout).half()
+            if o.requires_grad:
+                o.register_hook(compile_once)
+            return o
+
+        return {"": call}
+
+    problem = Problem(1, 8, 100, 16, False, backward=True, dropout=0.1)
+    row = race(gpu, problem, [Contender("like cuDNN", prepare)], limit_seconds=1)
+    assert column(row, "seconds") == [pytest.approx(0.01)]
+
+
 def test_a_graph_races_the_fastest_call_that_works():
     gpu = PretendGpu()
     ways = {"broken": (0.001, raising(RuntimeError("no"))), "slow": (0.02,), "fast": (0.01,)}

@@ -24,6 +24,7 @@ Calls = dict[str, Call]  # the ways to do one problem, by name; the fastest of t
 
 FLASH_SPLITS = [0, 1, 2, 4, 8, 16, 32, 64]  # 0 lets it choose
 PLAIN_BYTES, PLAIN_BACKWARD_BYTES = 10, 18  # for each score, at the peak
+FLEX_MASK_BYTES = 10  # for each score of one head, while it makes its mask
 
 
 class Setup(NamedTuple):
@@ -216,7 +217,12 @@ def _flex(name: str) -> Contender:
         compiled: Callable[..., Any] = torch.compile(flex_attention, dynamic=False, fullgraph=True)
         return {"": partial(compiled, block_mask=mask, enable_gqa=problem.kv_heads is not None)}
 
-    return Contender(name, prepare, lambda problem: _in_16_bits(problem) and not problem.dropout)
+    def extra_bytes(problem: Problem) -> int:
+        return FLEX_MASK_BYTES * problem.seq**2 if problem.causal or problem.packed else 0
+
+    # A compiled backward pass may otherwise overwrite what the forward pass saved, and then it can run only once.
+    repeatable = partial(import_module("torch._functorch.config").patch, donated_buffer=False)
+    return Contender(name, prepare, lambda p: _in_16_bits(p) and not p.dropout, repeatable, extra_bytes)
 
 
 # Each takes its own name. It raises an exception, with the reason, if the peer is not on this machine.

@@ -115,7 +115,9 @@ class Entry:
         self.choose_call(setup._replace(problem=replace(setup.problem, dropout=0)))
         self.judge(referee)
         plain, self.call = self.call(*qkv).float(), with_dropout
-        change, expected = float((self.call(*qkv) - plain).norm() / plain.norm()), math.sqrt(p / (1 - p))
+        # With both passes, so that neither is still to be compiled when it is timed.
+        dropped = self.results()[0].detach()
+        change, expected = float((dropped - plain).norm() / plain.norm()), math.sqrt(p / (1 - p))
         if not math.isclose(change, expected, rel_tol=0.15):
             raise self.drop("failed", f"dropout changes O by {change:.2f} of its norm, and should by {expected:.2f}")
 
@@ -131,7 +133,7 @@ class Entry:
             if self.result.rung.skipped:
                 raise self.drop("refused", None)
             if (needed := self.result.rung.workspace_bytes + self.contender.extra_bytes(problem)) > free_bytes:
-                raise self.drop("out_of_memory", f"it would need {needed / 2**30:.3g} GiB at seq {problem.seq}")
+                raise self.drop("out_of_memory", f"it would need {needed / 2**30:,.1f} GiB at seq {problem.seq}")
             self.choose_call(self.inputs.setup)
             (self.judge_with_dropout if problem.dropout else self.judge)(referee)
             # The first call may have compiled a kernel, so it is this one that tells.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -136,7 +137,9 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
     for name in dict.fromkeys(record["name"] for record in records):
         runs = [record.get("runs", "-") for record in records if record["name"] == name]
         if set(runs) - {name, "-"}:
-            yield f"{name} ran as {runs[0] if len(set(runs)) == 1 else '; '.join(runs) + ', row by row'}."
+            spans = [(each, len(list(same))) for each, same in groupby(runs)]
+            listed = "; ".join(each + f" ({count} rows)" * (count > 1) for each, count in spans) + ", row by row"
+            yield f"{name} ran as {runs[0] if len(spans) == 1 else listed}."
     yield from (f"{r['name']}: {text}" for r in records for text in (r["reason"], r.get("remark")) if text)
     for row in rows:
         yield from (f"Warning at {_harness.problem_text(row.problem)}: {text}." for text in row.record["warnings"])
