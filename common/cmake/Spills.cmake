@@ -33,7 +33,7 @@ endfunction()
 set(real_architectures ${CMAKE_CUDA_ARCHITECTURES})
 list(FILTER real_architectures EXCLUDE REGEX "-virtual$")
 list(TRANSFORM real_architectures REPLACE "-real$" "")
-file(GLOB steps CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/stage*/[0-9][0-9]_*.cu)
+file(GLOB steps ${PROJECT_SOURCE_DIR}/stage*/[0-9][0-9]_*.cu)
 
 foreach(sm IN LISTS real_architectures)
   # The fit is tight and differs between toolkits, so off Hopper and with an old toolkit only a strict build fails.

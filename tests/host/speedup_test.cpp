@@ -115,12 +115,15 @@ TEST(Speedup, RoundsAreAddedOnlyWhileTheyAreNeededAndThereIsTime) {
 TEST(Speedup, WarnsOfDriftAndOfInterruptions) {
   std::mt19937 random(1);
   EXPECT_TRUE(timing_warnings(race_on({.noise = 0.01}, 2, 0, random)).empty());
-  expect_contains(timing_warnings(race_on({.heating = 0.016}, 1, 0, random)).at(0), {"drifted", "10% more time"});
-  expect_contains(timing_warnings(race_on({.heating = -0.016}, 1, 0, random)).at(0), {"9% less time"});
 
-  Timing interrupted;
-  for (const double seconds : {1.0, 1.0, 1.4, 1.0, 1.0}) interrupted.add_round({seconds});
-  expect_contains(timing_warnings({&interrupted, 1}).at(0), {"one round took 40% more time"});
+  const auto warning_on = [](std::initializer_list<double> rounds) {
+    Timing timing;
+    for (const double seconds : rounds) timing.add_round({seconds});
+    return timing_warnings({&timing, 1}).at(0);
+  };
+  expect_contains(warning_on({1, 1, 1.05, 1.1, 1.1}), {"drifted", "10% more time"});
+  expect_contains(warning_on({1.1, 1.1, 1.05, 1, 1}), {"9% less time"});
+  expect_contains(warning_on({1, 1, 1.4, 1, 1}), {"one round took 40% more time"});
 }
 
 }  // namespace

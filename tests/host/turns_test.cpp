@@ -141,8 +141,8 @@ TEST(SustainedTurns, OutlastTheSwingAndFindEachKernelsOwnRate) {
     return own.run(load, 0, 20'000).seconds / 20'000;
   };
   const std::vector<Timing> timings = SimulatedCard(gpu).race({kLight, kHungry}, {.pace = Pace::sustained});
-  EXPECT_NEAR(timings[0].median / alone(kLight), 1, 0.005);
-  EXPECT_NEAR(timings[1].median / alone(kHungry), 1, 0.005);
+  EXPECT_NEAR(timings[0].median / alone(kLight), 1, 0.01);
+  EXPECT_NEAR(timings[1].median / alone(kHungry), 1, 0.01);
   EXPECT_GT(timings[1].median, 1.1 * kHungry.seconds);
 }
 

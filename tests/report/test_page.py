@@ -103,7 +103,7 @@ class Command(ScratchTest):
             ([good, "--output", self.folder / "new.cu"], "ends in .html"),
             ([good, "--csv", self.output], "named twice"),
             (["--output", self.folder / "no/page.html"], "cannot write"),
-            ([good, "--docs"], "takes no files"),
+            ([good, "--docs"], "take no files"),
             ([good, "--backend", "gpu"], "only when no files"),
             (["--check"], "needs --docs"),
             (["--wat"], "unrecognized"),

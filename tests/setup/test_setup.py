@@ -125,6 +125,8 @@ class Cards(InAProject):
     def cards(self, *capabilities, driver="580.95.05", folder="tools"):
         lines = "".join(f"{capability}, GPU-{i}, {driver}\n" for i, capability in enumerate(capabilities))
         write_script(self.folder / folder / "nvidia-smi", f"printf '{lines}'")
+        if Path("/proc/driver/nvidia").exists():  # where ./run would see that the real card has not changed
+            (self.project / "build/machine.txt").unlink(missing_ok=True)
 
     def nvcc(self, version, newest, folder=None):
         known = "".join(f"sm_{sm}\n" for sm in (61, 75, 86, 89, 90, 120) if sm <= newest)
