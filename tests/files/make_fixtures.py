@@ -50,7 +50,7 @@ def folder(name: str, arrays: Arrays) -> None:
 
 
 def the_same_tensors() -> None:
-    extras = {"positions": torch.arange(3), "mask": torch.ones(3, dtype=torch.bool)}
+    extras = {"positions": torch.arange(3), "kept": torch.ones(3, dtype=torch.bool)}
     safetensors.torch.save_file(in_torch(torch.float16) | extras, FIXTURES / "fp16.safetensors", {"layer": "3"})
     safetensors.torch.save_file(in_torch(torch.bfloat16, "Q K V"), FIXTURES / "bf16.safetensors")
     safetensors.torch.save_file(in_torch(torch.float32, "query key value"), FIXTURES / "float32.safetensors")

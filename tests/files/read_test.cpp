@@ -99,9 +99,8 @@ TEST_F(Read, NotesWhatItRounded) {
 }
 
 TEST_F(Read, NamesBf16ForValuesThatUnderflowFp16) {
-  EXPECT_EQ(read_inputs(fixture("tiny_v.npz")).notes,
-            (Notes{"rounded q, k, v from float32 to fp16, which changed a row by up to 100%",
-                   "v has values that are too small for fp16; use --dtype bf16, which has a wider range"}));
+  EXPECT_TRUE(says(refusal([] { read_inputs(fixture("tiny_v.npz")); }),
+                   "v has values that are too small for fp16: rounding changed a row by up to 100%; use --dtype bf16"));
   EXPECT_EQ(read_inputs(fixture("tiny_v.npz"), {.dtype = DType::bf16}).notes.size(), 1);
 }
 
@@ -112,11 +111,12 @@ TEST_F(Read, NamesTheOtherLayoutWhenThereAreMoreHeadsThanTokens) {
   EXPECT_EQ(read_inputs(fixture("tokens_first.npz"), {Layout::bshd}).notes, Notes{});
 }
 
-TEST_F(Read, NotesWhatItIgnores) {
-  EXPECT_EQ(read_inputs(fixture("settings.safetensors")).notes,
-            (Notes{"ignored the file's 'scale', 'attn_mask', 'is_causal'; use --causal, --window, --scale, or tensors "
-                   "named key_start and key_end",
-                   "ignored the file's 'positions'"}));
+TEST_F(Read, RefusesSettingsUntilEachIsLeftOutByName) {
+  const auto read = [](const Notes& names) { return read_inputs(fixture("settings.safetensors"), {.names = names}); };
+  for (const Notes& names : {Notes{}, Notes{"q", "k", "v"}, Notes{"q", "k", "v", "-scale", "-attn_mask"}}) {
+    EXPECT_TRUE(says(refusal([&] { read(names); }), "add --tensors 'q','k','v','-scale','-attn_mask','-is_causal'"));
+  }
+  EXPECT_EQ(read({"q", "k", "v", "-scale", "-attn_mask", "-is_causal"}).notes, Notes{"ignored the file's 'positions'"});
 }
 
 TEST_F(Read, FindsOneSetOfOtherNames) {

@@ -110,22 +110,31 @@ double loss_between(const Tensor& exact, const Tensor& rounded) {
   return loss.worst();
 }
 
-void quantize_with_notes(const Machine& machine, Inputs& inputs, std::vector<std::string>& notes) {
+void quantize_with_note(const Machine& machine, Inputs& inputs, std::vector<std::string>& notes) {
   constexpr double kUsualLoss = 0x1p-4;  // only an underflow loses more
   double worst = 0;
-  std::string underflows;
   for (const auto& [name, tensor] : {std::pair{"q", &inputs.q}, {"k", &inputs.k}, {"v", &inputs.v}}) {
     Tensor fp8 = quantized(machine, *tensor);
-    const double loss = loss_between(*tensor, fp8);
+    worst = std::max(worst, loss_between(*tensor, fp8));
     *tensor = std::move(fp8);
-    worst = std::max(worst, loss);
-    if (loss > kUsualLoss) underflows += sentence(underflows.empty() ? "" : ", ", name);
+    if (worst <= kUsualLoss) continue;
+    refuse(name, " has rows that are too small for fp8 beside the largest value of their head: quantising ",
+           files::loss_text(worst), "; use --dtype bf16, which has a wider range");
   }
   notes.push_back("quantised q, k and v to fp8 with a descale for each head, which " + files::loss_text(worst));
-  if (underflows.empty()) return;
-  notes.push_back(
-      "in " + underflows +
-      ", some rows are too small beside the largest value of their head; use --dtype bf16, which has a wider range");
+}
+
+/// --causal and --window count from the last of all keys. In a partly filled cache, the user may mean the last filled
+/// one.
+void refuse_if_ambiguous(const Workload& w) {
+  const bool hides_later_keys = w.seq_q > 1 && (w.mask == Mask::causal || w.window.right >= 0);
+  if (w.seq_q == 0 || w.seq_q >= w.seq_k || (!hides_later_keys && w.window.left < 0)) return;
+  for (auto ends = w.key_end.begin(); ends != w.key_end.end(); ends += w.seq_q) {
+    const std::int32_t filled = *std::max_element(ends, ends + w.seq_q);
+    if (filled == w.seq_k) continue;
+    refuse("key_end stops at ", filled, " of ", w.seq_k, " keys, so --causal and --window could count from either; ",
+           "leave them out, and give each query its own key_start and key_end");
+  }
 }
 
 Request request_from_file(const Options& options, const Machine& machine, std::vector<std::string>& notes) {
@@ -138,12 +147,13 @@ Request request_from_file(const Options& options, const Machine& machine, std::v
   notes = std::move(read.notes);
   workload.key_start = std::move(read.key_start);
   workload.key_end = std::move(read.key_end);
+  refuse_if_ambiguous(workload);
   Request request{.inputs = inputs_of(workload, std::move(read.q), std::move(read.k), std::move(read.v)),
                   .rungs = accepted_rungs(options, machine, workload),  // key ranges can change the choice
                   .arrangement = read.arrangement};
   require_kernels(machine.backend(), workload, request.rungs);
   if (workload.useful_scores() == 0) notes.emplace_back("no query sees a key, so o is 0");
-  if (workload.dtype == DType::fp8) quantize_with_notes(machine, request.inputs, notes);
+  if (workload.dtype == DType::fp8) quantize_with_note(machine, request.inputs, notes);
   return request;
 }
 

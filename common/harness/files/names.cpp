@@ -88,31 +88,66 @@ TensorSet named_set(const Contents& contents, std::span<const std::string> names
 /// Whether the name is that of an argument which would change the result in another library.
 bool looks_like_a_setting(const std::string& name) {
   const std::string lower = lower_case(name);
-  constexpr std::array kWords = {"mask",    "causal",  "scal",   "window",    "bias",   "alibi",
-                                 "dropout", "softcap", "seqlen", "key_start", "key_end"};
+  constexpr std::array kWords = {"mask", "causal", "scal",     "window",  "bias",      "alibi",   "dropout",  "softcap",
+                                 "sink", "seqlen", "seq_lens", "lengths", "key_start", "key_end", "key_range"};
   return std::ranges::any_of(kWords, [&](const char* word) { return lower.find(word) != std::string::npos; });
 }
 
-void note_what_is_ignored(const Contents& contents, const Matches& used, std::vector<std::string>& notes) {
-  std::vector<std::string> settings, others;
-  for (const Entry& entry : contents.tensors) {
-    if (std::ranges::count(used, &entry) == 0)
-      (looks_like_a_setting(entry.name) ? settings : others).push_back(entry.name);
+/// What stands for the * of the pattern in this name, if the name fits.
+std::optional<std::string> word_in(const std::string& name, const std::string& pattern) {
+  const std::string lower = lower_case(name);
+  const std::size_t star = pattern.find('*');
+  if (lower.size() < pattern.size() || !lower.starts_with(pattern.substr(0, star)) ||
+      !lower.ends_with(pattern.substr(star + 1))) {
+    return std::nullopt;
   }
-  for (const std::string& key : contents.metadata_keys) {
-    if (looks_like_a_setting(key)) settings.push_back(key);
+  return lower.substr(star, lower.size() + 1 - pattern.size());
+}
+
+/// The patterns of a file's complete sets of q, k and v.
+struct Patterns {
+  std::string chosen = "*";
+  std::vector<std::string> others;  // whose masks and key ranges do not concern the chosen tensors
+};
+
+Patterns patterns_around(const Contents& contents, const Matches& qkv) {
+  Patterns patterns;
+  for (const auto& [pattern, set] : sets_by_pattern(contents)) {
+    if (std::ranges::count(set, Matches{}) != 0) continue;
+    if (set == TensorSet{{{qkv[0]}, {qkv[1]}, {qkv[2]}}}) patterns.chosen = pattern;
+    const auto fits = [&pattern = pattern](const Entry* entry) { return word_in(entry->name, pattern).has_value(); };
+    if (std::ranges::none_of(qkv, fits)) patterns.others.push_back(pattern);
   }
-  if (!settings.empty()) {
-    notes.push_back(sentence("ignored the file's ", listed(settings),
-                             "; use --causal, --window, --scale, or tensors named key_start and key_end"));
-  }
-  if (!others.empty()) notes.push_back("ignored the file's " + listed(others));
+  return patterns;
+}
+
+void refuse_settings(std::vector<std::string> unused, const Patterns& patterns, const Matches& qkv,
+                     std::span<const std::string> left_out) {
+  std::erase_if(unused, [&](const std::string& name) {
+    return !looks_like_a_setting(name) ||
+           std::ranges::any_of(patterns.others, [&](const auto& other) { return word_in(name, other).has_value(); });
+  });
+  if (unused.empty()) return;
+  std::string flag =
+      sentence("--tensors ", excerpt(qkv[0]->name), ',', excerpt(qkv[1]->name), ',', excerpt(qkv[2]->name));
+  for (const std::string& name : left_out) flag += ',' + excerpt(name);
+  for (const std::string& name : unused) flag += ',' + excerpt('-' + name);
+  refuse("has ", listed(unused), ", which may change the result and would not be used; say the same with --causal, ",
+         "--window, --scale, or tensors named key_start and key_end, and add ", flag);
 }
 
 }  // namespace
 
-Chosen choose_tensors(const Contents& contents, std::span<const std::string> names) {
-  const TensorSet set = names.empty() ? find_set(contents) : named_set(contents, names);
+Chosen choose_tensors(Contents contents, std::span<const std::string> names) {
+  const auto left_out = names.subspan(std::min(names.size(), kQkvNames.size()));
+  for (const std::string& name : left_out) {
+    if (!name.starts_with('-'))
+      refuse("needs three names, for q, k and v, and then only -NAME, but was given ", excerpt(name));
+    std::erase_if(contents.tensors, [&](const Entry& entry) { return entry.name == name.substr(1); });
+    std::erase(contents.metadata_keys, name.substr(1));
+  }
+  const TensorSet set =
+      names.empty() ? find_set(contents) : named_set(contents, names.first(names.size() - left_out.size()));
   Matches used{&only(set[0]), &only(set[1]), &only(set[2])};
   Chosen chosen{.qkv = {*used[0], *used[1], *used[2]}};
   const std::string q_name = lower_case(used[0]->name);
@@ -120,16 +155,25 @@ Chosen choose_tensors(const Contents& contents, std::span<const std::string> nam
     chosen.notes.push_back(sentence("read ", listed({used[0]->name, used[1]->name, used[2]->name}), " as q, k and v"));
   }
 
+  const Patterns patterns = patterns_around(contents, used);
   for (std::size_t i = 0; i < kRangeNames.size(); ++i) {
     Matches matches;
     for (const Entry& entry : contents.tensors) {
-      if (lower_case(entry.name) == kRangeNames[i]) matches.push_back(&entry);
+      if (lower_case(entry.name) == kRangeNames[i] || word_in(entry.name, patterns.chosen) == kRangeNames[i])
+        matches.push_back(&entry);
     }
     if (matches.empty()) continue;
     chosen.range[i] = only(matches);
     used.push_back(matches[0]);
   }
-  note_what_is_ignored(contents, used, chosen.notes);
+
+  std::vector<std::string> unused;
+  for (const Entry& entry : contents.tensors) {
+    if (std::ranges::count(used, &entry) == 0) unused.push_back(entry.name);
+  }
+  if (!unused.empty()) chosen.notes.push_back("ignored the file's " + listed(unused));
+  unused.insert(unused.end(), contents.metadata_keys.begin(), contents.metadata_keys.end());
+  refuse_settings(std::move(unused), patterns, used, left_out);
   return chosen;
 }
 

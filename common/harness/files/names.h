@@ -22,6 +22,7 @@ struct Chosen {
 
 /// `names` are those of q, k and v. With none, it takes q, k and v, or query, key and value, in any case. If these are
 /// missing, it takes three names that differ only in such a word, as q_proj, k_proj and v_proj do.
-Chosen choose_tensors(const Contents& contents, std::span<const std::string> names);
+/// It refuses a file that seems to hold a mask or another setting, unless "-NAME" follows the three names.
+Chosen choose_tensors(Contents contents, std::span<const std::string> names);
 
 }  // namespace flashladder::files

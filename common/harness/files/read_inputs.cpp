@@ -118,13 +118,6 @@ void note_rounding(const Arrays& arrays, const std::array<double, 3>& losses, DT
     notes.push_back(sentence("rounded ", names, " from ", element_name(element), " to ", name_of(dtype), ", which ",
                              loss_text(loss)));
   }
-
-  const double usual_loss = dtype == DType::fp16 ? 0x1p-11 : 0x1p-8;  // only an underflow loses more
-  for (std::size_t i = 0; i < arrays.size(); ++i) {
-    if (losses[i] <= usual_loss) continue;
-    notes.push_back(sentence(kQkvNames[i], " has values that are too small for ", name_of(dtype),
-                             dtype == DType::fp16 ? "; use --dtype bf16, which has a wider range" : ""));
-  }
 }
 
 Inputs read_elements(const OpenedArrays& opened, const ReadOptions& options) {
@@ -135,7 +128,7 @@ Inputs read_elements(const OpenedArrays& opened, const ReadOptions& options) {
   const std::array ranges{&inputs.key_start, &inputs.key_end};
   for (std::size_t i = 0; i < ranges.size(); ++i) {
     const std::optional<StoredArray>& array = opened.range[i];
-    if (array) *ranges[i] = naming(kRangeNames[i], [&] { return load_key_indices(*array, q, k.seq); });
+    if (array) *ranges[i] = naming(kRangeNames[i], [&] { return load_key_indices(*array, q, k.seq, i == 1); });
   }
 
   const bool has_ranges = !inputs.key_start.empty() || !inputs.key_end.empty();

@@ -160,6 +160,10 @@ Loaded load(const StoredArray& array, Layout layout, DType dtype, const IsUnused
     }
     loss.end_row();
   });
+  if (loss.worst() > 0x1p-8) {  // more than bf16 loses, unless it underflows too
+    refuse("has values that are too small for ", name_of(dtype), ": rounding ", loss_text(loss.worst()),
+           dtype == DType::fp16 ? "; use --dtype bf16, which has a wider range" : "; scale them up, or set them to 0");
+  }
   return {std::move(tensor), loss.worst()};
 }
 
@@ -178,7 +182,7 @@ void check_key_indices(const StoredArray& array, const Shape& q) {
   }
 }
 
-std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k) {
+std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k, bool is_end) {
   const std::string bytes = array.bytes();
   const Extents extents = with_two_axes(array.extents);
   std::vector<std::int32_t> keys(q.batch * q.seq);
@@ -188,6 +192,7 @@ std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape
     const std::int64_t key = array.element == Element::int64
                                  ? read_element<std::int64_t>(bytes, index, array.big_endian)
                                  : read_element<std::int32_t>(bytes, index, array.big_endian);
+    if (is_end && key < 0) refuse("holds ", key, "; save ", seq_k, " for no limit, or 0 for no keys");
     keys[at] = static_cast<std::int32_t>(std::clamp<std::int64_t>(key, 0, seq_k));
   }
   return keys;

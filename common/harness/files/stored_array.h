@@ -61,14 +61,14 @@ struct Loaded {
 using IsUnused = std::function<bool(std::int64_t batch, std::int64_t row)>;
 
 /// Reads, reorders and rounds the elements. Refuses one that is not finite, before or after rounding, unless its row is
-/// unused. For fp8 a row that is unused must become zeros, so that it does not change the descale of its head.
+/// unused, and a row that underflows. For fp8 an unused row must become zeros, or it would change its head's descale.
 Loaded load(const StoredArray& array, Layout layout, DType dtype, const IsUnused& is_unused, bool zero_unused);
 
 /// Refuses an array that is not of integers, or that does not broadcast to [batch, seq_q] in one clear way.
 void check_key_indices(const StoredArray& array, const Shape& q);
 
-/// [batch, seq_q], clamped to 0 to `seq_k`.
-std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k);
+/// [batch, seq_q], clamped to 0 to `seq_k`. Refuses a negative end, because in a window −1 means no limit.
+std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k, bool is_end);
 
 /// The reverse of load(), for contiguous elements of the given shape, which must outlive the result.
 StoredArray store(const void* data, Element element, const Shape& shape, Arrangement arrangement);

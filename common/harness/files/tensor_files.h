@@ -29,7 +29,7 @@ struct Arrangement {
 struct ReadOptions {
   Layout layout = Layout::bhsd;
   std::optional<DType> dtype = {};  ///< if absent, bf16 if any of the three is stored as bfloat16, and otherwise fp16
-  std::vector<std::string> names = {};  ///< of q, k and v, or none to have them found
+  std::vector<std::string> names = {};  ///< as choose_tensors() takes them
 };
 
 struct Inputs {
