@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include "base/dtypes.h"
 #include "base/refuse.h"
 #include "harness/contract.h"
 
@@ -20,15 +21,21 @@ using Fault = std::optional<std::string>;
 /// Written so that NaN exceeds every limit.
 bool exceeds(double value, double limit) { return !(value <= limit); }
 
-Terms terms_of(const reference::Tensor& o, const Row& row) {
-  const auto square = [](double x) { return x * x; };
-  Terms terms{.largest_score = row.largest_score, .dim = o.shape.dim};
-  const std::uint16_t* bits = &o.bits[o.offset_of(row.index)];
-  for (std::int64_t col = 0; col < o.shape.dim; ++col) {
-    terms.error += square(reference::decode(bits[col], o.dtype) - row.exact[col]);
+/// All but the error, which alone depends on the kernel.
+Terms terms_of(const Row& row) {
+  Terms terms{.largest_score = row.largest_score, .dim = std::ssize(row.exact)};
+  for (std::int64_t col = 0; col < terms.dim; ++col) {
     terms.rounding += square(row.ideal[col] - row.exact[col]);
     terms.exact += square(row.exact[col]);
   }
+  return terms;
+}
+
+Terms terms_of(const reference::Tensor& o, const Row& row) {
+  Terms terms = terms_of(row);
+  const std::uint16_t* bits = &o.bits[o.offset_of(row.index)];
+  for (std::int64_t col = 0; col < terms.dim; ++col)
+    terms.error += square(reference::decode(bits[col], o.dtype) - row.exact[col]);
   return terms;
 }
 
@@ -112,6 +119,19 @@ std::optional<std::string> find_nan(const Output& output) {
   return sentence("LSE is ", *nan, " or was not written at ", row_at(at));
 }
 
+std::optional<std::string> why_no_verdict(const reference::Answer& answer) {
+  for (const std::vector<Row>& rows : answer.heads) {
+    Terms head;
+    for (const Row& row : rows) head.add(terms_of(row));
+    if (head.exact == 0 || head.allowance(answer.dtype) < std::sqrt(head.exact)) continue;
+    return sentence("in ", head_at(rows.front().index), ", ", name_of(answer.dtype),
+                    " allows an error as large as O, because ",
+                    head.bracket(answer.dtype) > 0.5 ? sentence("a scaled score reaches ", head.largest_score)
+                                                     : "much of O is lost when P and O are rounded");
+  }
+  return std::nullopt;
+}
+
 Verdict check(const Output& output, const reference::Answer& answer, Rule rule) {
   Fault fault;
   if (!output.stray_write.empty()) fault = "wrote " + output.stray_write;
@@ -139,9 +159,15 @@ Verdict check(const Output& output, const reference::Answer& answer, Rule rule) 
   }
   if (!fault && rule.kind == Rule::Kind::tolerance) fault = approximation_fault(verdict, rule.tolerance);
 
-  if (rule == Rule::measured_only) verdict.outcome = Outcome::no_verdict;
-  if (fault) verdict.outcome = Outcome::failed;
-  verdict.reason = fault.value_or("");
+  if (fault) {
+    verdict.outcome = Outcome::failed;
+    verdict.reason = *fault;
+  } else if (rule == Rule::measured_only) {
+    verdict.outcome = Outcome::no_verdict;
+  } else if (const auto reason = rule == Rule::exact ? why_no_verdict(answer) : std::nullopt) {
+    verdict.outcome = Outcome::no_verdict;
+    verdict.reason = *reason;
+  }
   return verdict;
 }
 

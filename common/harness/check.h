@@ -40,7 +40,7 @@ enum class Outcome { passed, failed, no_verdict };
 /// The errors cover the rows that the reference computed.
 struct Verdict {
   Outcome outcome = Outcome::passed;
-  std::string reason;         ///< the first rule that was broken
+  std::string reason;         ///< the first rule that was broken, or why_no_verdict()
   double relative_error = 0;  ///< ‖O − exact‖₂ / ‖exact‖₂
   double rmse = 0;
   double lse_error = 0;       ///< the largest, in absolute terms
@@ -48,6 +48,9 @@ struct Verdict {
   double allowance_used = 0;  ///< by the worst head or row of O: the contract holds up to 1
   std::string remark = {};    ///< what the reader of a pass should know
 };
+
+/// Names the first head in which the contract allows an error as large as O, so that even zeros would pass.
+std::optional<std::string> why_no_verdict(const reference::Answer& answer);
 
 Verdict check(const Output& output, const reference::Answer& answer, Rule rule);
 

@@ -23,7 +23,6 @@ struct Finding {
 Finding judge(std::string_view name, const Tensor& tensor, std::int64_t first_head, const reference::Gradient& expected,
               double largest_score) {
   const std::int64_t seq = tensor.shape.seq, dim = tensor.shape.dim, offset = first_head * seq * dim;
-  const auto square = [](double x) { return x * x; };
   Finding finding;
   const auto require = [&](const Terms& terms, double allowance, std::int64_t row, bool whole_head) {
     if (!finding.fault.empty() || std::sqrt(terms.error) <= allowance) return;  // NaN goes on

@@ -13,6 +13,8 @@ namespace flashladder::harness {
 inline std::string head_at(const reference::Index& at) { return sentence("batch ", at.batch, ", head ", at.head); }
 inline std::string row_at(const reference::Index& at) { return sentence(head_at(at), ", row ", at.row); }
 
+inline double square(double x) { return x * x; }
+
 /// The terms of the contract over some rows, as sums of squares.
 struct Terms {
   double error = 0;     // ‖O − exact‖²

@@ -162,7 +162,7 @@ class Referee {
                           : rule_for(open_device(gpu_).machine->backend().find(rung.runs), inputs_, standard_normal_);
     BackwardOutput output{.forward = {tensor_from(results.at(0))}};
     Verdict of_o = fits(output.forward.o, inputs_.q) ? check(output.forward, answer_, rule) : misfit();
-    if (results.size() == 1 || of_o.outcome == Outcome::failed) return of_o;
+    if (results.size() == 1 || !of_o.reason.empty()) return of_o;
     output.dq = tensor_from(results.at(1));
     output.dk = tensor_from(results.at(2));
     output.dv = tensor_from(results.at(3));

@@ -57,6 +57,23 @@ TEST(Checker, HoldsFp8ToItsOwnBracket) {
   EXPECT_EQ(reason(4, 256.32F), "LSE");
 }
 
+TEST(Checker, GivesNoVerdictWhereZerosWouldPass) {
+  for (const auto& [dtype, scale] : {std::pair{DType::fp8, 8.0F}, {DType::fp16, 8192.0F}}) {
+    Inputs in = normal_inputs({.dim = 16, .dtype = dtype, .scale = scale});
+    for (Tensor* tensor : {&in.q, &in.k, &in.v}) {
+      tensor->descales.clear();
+      tensor->fill(4);
+    }
+    const reference::Answer answer = reference::attend(in);  // s = 256 · scale, so the bracket is 1 + u
+    Output output{Tensor::zeros(in.q.shape, DType::bf16)};
+    const Verdict verdict = check(output, answer, Rule::exact);
+    EXPECT_TRUE(verdict.outcome == Outcome::no_verdict);
+    EXPECT_NE(verdict.reason.find("as large as O, because a scaled score"), std::string::npos) << verdict.reason;
+    output.o.fill(-4);
+    expect_failure(check(output, answer, Rule::exact), "O is off");
+  }
+}
+
 TEST(Checker, RejectsOneBadRowThatTheHeadsNormHides) {
   expect_failure(judge("one-row-off", {.seq_q = 400, .seq_k = 64}), "head 0, row 200, where");
 }

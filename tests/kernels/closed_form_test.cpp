@@ -50,7 +50,7 @@ TEST_P(ExactKernel, MaskIsBelowEveryRealScore) {
       if (fp8) std::ranges::for_each(std::array{&in.q, &in.k, &in.v}, [](Tensor* tensor) { round_to_fp8(*tensor); });
     };
     const float scale = 8.0F / static_cast<float>(dim);
-    const Output out = expect_right({{.seq_q = 8, .dim = dim, .dtype = dtype, .scale = scale}, edit});
+    const Output out = expect_no_fault({{.seq_q = 8, .dim = dim, .dtype = dtype, .scale = scale}, edit});
     expect_o(out, [](const Index&) { return 3.5; });
     expect_lse(out, [](std::int64_t) { return -131'069.92; }, 0.05);  // three steps of fp32
   }

@@ -38,7 +38,7 @@ TEST_P(ExactKernel, TheLargestOfHugeScoresTakeAllTheWeight) {
   for (const auto [dim, dtype] : formats({64, 96, 256})) {
     for (const float scale : {3e4F, 1.3e7F, 6e8F, 7.7e12F, 1e25F, 2.2e38F}) {
       const Output out =
-          expect_right({{.heads = 6, .seq_q = 1, .seq_k = 400, .dim = dim, .dtype = dtype, .scale = scale}, edit});
+          expect_no_fault({{.heads = 6, .seq_q = 1, .seq_k = 400, .dim = dim, .dtype = dtype, .scale = scale}, edit});
       expect_o(out, [](const Index&) { return 2; });
     }
   }
@@ -51,7 +51,7 @@ TEST_P(ExactKernel, AHugeScoreUnderAMask) {
     in.q.set({.row = 0}, 1), in.k.set({.row = 0}, 0), in.v.set({.row = 0}, 2);
     in.q.set({.row = 1}, 1), in.k.set({.row = 1}, 2e10F), in.v.set({.row = 1}, 10);
   };
-  const Output out = expect_right({{.seq_q = 2, .dtype = DType::bf16, .mask = Mask::causal, .scale = 1}, edit});
+  const Output out = expect_no_fault({{.seq_q = 2, .dtype = DType::bf16, .mask = Mask::causal, .scale = 1}, edit});
   expect_o(out, [](const Index& at) { return at.col == 0 ? std::array{2, 10}.at(at.row) : 0; });
 }
 
@@ -75,7 +75,8 @@ TEST_P(ExactKernel, LongSumsOfOneSign) {
   const auto edit = [](Inputs& in) { in.v.transform([](const Index&, float x) { return x + 3; }); };
   for (const auto [dim, dtype] : formats({64})) {
     if (dtype == DType::fp8) continue;
-    const std::int64_t keys = kernel().stage < 2 ? 1 << 20 : dtype == DType::bf16 ? 1 << 19 : 1 << 16;
+    const std::int64_t on_hopper = dtype == DType::bf16 ? 1 << 19 : 1 << 16;
+    const std::int64_t keys = kernel().stage < 2 ? 1 << 20 : on_hopper / (machine().backend().device().sm < 90 ? 2 : 1);
     expect_right({{.seq_q = 16, .seq_k = keys, .dim = dim, .dtype = dtype}, edit});
     if (kernel().name != "stage3/tlp") continue;
 

@@ -114,6 +114,11 @@ Trial& KernelTest::trial_of(const Case& problem) {
 }
 
 Output KernelTest::expect_right(const Case& problem, const Trial::Caller& caller) {
+  EXPECT_EQ(why_no_verdict(trial_of(problem).answer()).value_or(""), "") << label_of(problem);
+  return expect_no_fault(problem, caller);
+}
+
+Output KernelTest::expect_no_fault(const Case& problem, const Trial::Caller& caller) {
   Trial& trial = trial_of(problem);
   Output output;
   try {

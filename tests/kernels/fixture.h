@@ -61,6 +61,9 @@ class KernelTest : public testing::TestWithParam<const Kernel*> {
 
   /// Runs the case and expects the kernel's rule to hold.
   static Output expect_right(const Case& problem, const Trial::Caller& caller = {});
+
+  /// The same for scores so large that the contract gives no verdict. Only a closed form can then show that O is right.
+  static Output expect_no_fault(const Case& problem, const Trial::Caller& caller = {});
 };
 
 /// Tests on standard normal inputs, where inexact kernels have a rule too.

@@ -81,27 +81,30 @@ TEST_P(ExactKernel, LateLargeScoreUnderAMask) {
 }
 
 // Every tile raises the maximum again: by little in head 0, and by more than fp32 can hold in head 2.
+// In FP8 the scores rise from −300 to 300, because scores of 800 would get no verdict.
 TEST_P(ExactKernel, ScoresThatKeepRising) {
-  const auto edit = [](Inputs& in) {
-    const float unit = std::sqrt(static_cast<float>(in.q.shape.dim));
-    in.q.transform([&](const Index& at, float x) { return at.col == 0 ? (at.row % 5 == 4 ? -unit : unit) : x; });
-    in.k.transform([](const Index& at, float x) {
-      return at.col == 0 ? std::array{0.03F, 0.3F, 2.0F}.at(at.head) * static_cast<float>(at.row) : x;
-    });
-  };
   for (const auto [dim, dtype] : formats()) {
+    const auto edit = [fp8 = dtype == DType::fp8](Inputs& in) {
+      const float unit = std::sqrt(static_cast<float>(in.q.shape.dim));
+      in.q.transform([&](const Index& at, float x) { return at.col == 0 ? (at.row % 5 == 4 ? -unit : unit) : x; });
+      in.k.transform([&](const Index& at, float x) {
+        const float slope = std::array{0.03F, 0.3F, fp8 ? 1.5F : 2.0F}.at(at.head);
+        return at.col == 0 ? slope * static_cast<float>(at.row - (fp8 ? 200 : 0)) : x;
+      });
+    };
     expect_right({{.heads = 3, .seq_q = on_gpu() ? 300 : 20, .seq_k = 400, .dim = dim, .dtype = dtype}, edit});
   }
 }
 
 // Key 0 takes nearly all of the weight and adds nothing, so O is made of probabilities near fp16's underflow.
 TEST_P(ExactKernel, AttentionSink) {
-  const std::vector<float> gaps = on_gpu() ? std::vector<float>{6, 8, 10, 12, 14} : std::vector<float>{12};
-  const auto edit = [&](Inputs& in) {
-    for (std::int64_t head = 0; head < std::ssize(gaps); ++head) raise_key(in, {.head = head}, gaps[head]);
-    in.v.transform([](const Index& at, float x) { return at.row == 0 ? 0 : x + 1; });
-  };
   for (const auto [dim, dtype] : formats()) {
+    const float last = dtype == DType::fp8 ? 11 : 14;  // at 14, FP8 would lose all of O
+    const std::vector<float> gaps = on_gpu() ? std::vector<float>{6, 8, 10, 12, last} : std::vector<float>{12};
+    const auto edit = [&](Inputs& in) {
+      for (std::int64_t head = 0; head < std::ssize(gaps); ++head) raise_key(in, {.head = head}, gaps[head]);
+      in.v.transform([](const Index& at, float x) { return at.row == 0 ? 0 : x + 1; });
+    };
     expect_right({{.heads = std::ssize(gaps), .seq_q = 16, .seq_k = 4096, .dim = dim, .dtype = dtype}, edit});
   }
 }
@@ -112,7 +115,10 @@ Workload scaled(const Format& format, float scale) {
 
 TEST_P(ExactKernel, ScoresOfUpToAMillion) {
   for (const Format format : formats({64, 128})) {
-    for (const float scale : {30.0F, -1000.0F, 15'000.0F}) expect_right({scaled(format, scale)});
+    const auto expect = format.dtype == DType::fp8 ? expect_no_fault : expect_right;
+    for (const float scale : {30.0F, -1000.0F, 15'000.0F}) expect({scaled(format, scale)}, {});
+    if (format.dtype != DType::fp8) continue;
+    for (const float scale : {2.0F, -6.0F}) expect_right({scaled(format, scale)});  // small enough for a verdict
   }
 }
 

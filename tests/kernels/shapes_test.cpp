@@ -154,7 +154,13 @@ TEST_P(Smoke, EveryPath) {
     in.q.set({.row = 135}, 160);  // a gap of 300
   };
   for (const auto [dim, dtype] : one_of_each_width({64, 120, 256})) {
-    expect_right({{.seq_q = 140, .seq_k = 530, .dim = dim, .dtype = dtype, .mask = Mask::causal}, edit});
+    const Workload workload{.seq_q = 140, .seq_k = 530, .dim = dim, .dtype = dtype, .mask = Mask::causal};
+    const Output out = expect_right({workload, edit});
+    if (kernel().exact) continue;
+
+    // An inexact kernel gets no verdict on these inputs, but it may lose only the rows that share a tile with row 135.
+    EXPECT_GE(out.o.find_non_finite().value_or(Index{.row = 128}).row, 128);
+    expect_right({workload, {}, {}, "standard normal"});
   }
 }
 

@@ -9,9 +9,19 @@ from pathlib import Path
 from support import FIXTURES, EmulatorTest, ProgramTest, run, save_inputs
 
 
-def npy_bytes(shape: tuple[int, ...], element: bytes) -> bytes:
-    header = repr({"descr": "<f2", "fortran_order": False, "shape": shape}).encode()
+def npy_bytes(shape: tuple[int, ...], element: bytes, dtype: str = "<f2") -> bytes:
+    header = repr({"descr": dtype, "fortran_order": False, "shape": shape}).encode()
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + element * math.prod(shape)
+
+
+def save_layers(path: str, prefixes: list[str], numbers: dict[str, int], queries: int = 1) -> None:
+    """Each layer has 8 keys and Q = 0, so LSE is the logarithm of the number of keys that a query sees."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for prefix in prefixes:
+            for name, rows in {"q": queries, "k": 8, "v": 8}.items():
+                archive.writestr(f"{prefix}{name}.npy", npy_bytes((rows, 8), bytes(2)))
+        for name, number in numbers.items():
+            archive.writestr(f"{name}.npy", npy_bytes((), struct.pack("<i", number), "<i4"))
 
 
 def load_output(path: str, name: str) -> list[float]:
@@ -57,6 +67,33 @@ class AnyBackend(ProgramTest):
         cache = f"--input '{FIXTURES}/cache.safetensors'"
         self.succeed(f"apply --kernel stage3 {cache} --scale 0 --output out.safetensors")
         self.assertEqual(load_output("out.safetensors", "o")[::8], [-2.5] * 6 + [-6.5] * 6)
+
+    def test_apply_reads_the_key_range_of_its_own_layer(self) -> None:
+        apply = "apply --kernel stage1 --input in.npz --output out.safetensors"
+        for prefixes, numbers, flags in (
+            (["l0."], {"l0.key_end": 3}, ""),
+            (["l0."], {"key_end": 3}, "--causal"),
+            (["l0.", "l1."], {"l0.key_end": 5, "l0.mask": 1, "l1.key_end": 3}, "--tensors l1.q,l1.k,l1.v"),
+        ):
+            save_layers("in.npz", prefixes, numbers)
+            self.succeed(f"{apply} {flags}")
+            self.assertAlmostEqual(load_output("out.safetensors", "lse")[0], math.log(3), places=5)
+
+    def test_refuses_what_could_mean_something_else(self) -> None:
+        for numbers, queries, flags, cause in (
+            ({"l0.attn_mask": 1}, 1, "", "has 'l0.attn_mask', which may change the result"),
+            ({"cache.key_end": 3}, 1, "", "has 'cache.key_end', which may change the result"),
+            ({"key_end": -1}, 1, "", "key_end holds -1; save 8 for no limit"),
+            ({"key_end": 3}, 1, "--window 1,0", "key_end stops at 3 of 8 keys"),
+            ({"key_end": 3}, 2, "--causal", "key_end stops at 3 of 8 keys"),
+        ):
+            save_layers("in.npz", ["l0."], numbers, queries)
+            for command in ("apply --output out.npz", "ladder"):
+                self.expect_refusal(f"{command} --kernel stage1 --input in.npz {flags}", cause)
+
+    def test_the_flag_that_a_refusal_names_opens_the_file(self) -> None:
+        apply = f"apply --kernel stage1 --input '{FIXTURES}/settings.safetensors' --output out.npz --causal --scale 1"
+        self.succeed(apply + self.expect_refusal(apply, "'is_causal'").partition("and add")[2])
 
     def test_apply_without_keys(self) -> None:
         save_inputs("empty.safetensors", keys=0)
@@ -118,7 +155,18 @@ class Emulator(EmulatorTest):
         self.assertIn("changed nothing", run(apply).stderr)
         tensors = Path("wide.safetensors").read_bytes()
         Path("wide.safetensors").write_bytes(tensors[:-32] + struct.pack("<e", 1e-5) * 16)  # the last row of V
-        self.assertRegex(run(apply).stderr, r"(?s)changed a row by up to 100%.*in v, .*--dtype bf16")
+        self.assertIn("v has rows that are too small for fp8", self.expect_refusal(apply, "use --dtype bf16"))
+
+    def test_fp8_on_large_scores_has_no_verdict_and_is_not_saved(self) -> None:
+        save_inputs("loud.safetensors", keys=15, level=32, dim=16)
+        flags = "--backend emulator --kernel stage3 --dtype fp8 --input loud.safetensors"
+        reason = "in batch 0, head 0, fp8 allows an error as large as O, because a scaled score reaches 4096"
+        table, results = self.results_of(f"ladder {flags}")
+        self.assertIn(f"stage3 has no verdict: {reason}", table)
+        self.assertEqual([results["kernels"][0][key] for key in ("check", "reason")], ["no_verdict", reason])
+        result = run(f"apply {flags} --output out.npz")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn(f"{reason}; use --dtype bf16", result.stderr)
 
     def test_refuses_a_file_by_its_headers_before_it_unpacks_it(self) -> None:
         with zipfile.ZipFile("long.npz", "w", zipfile.ZIP_DEFLATED) as archive:

@@ -70,6 +70,9 @@ int run_apply(const Options& options) {
 
   Trial trial(*opened.machine, std::move(request.inputs));
   check_score_range(trial.inputs(), trial.answer());
+  if (trial.answer().dtype == DType::fp8) {
+    if (const auto reason = why_no_verdict(trial.answer())) refuse(*reason, "; use --dtype bf16");
+  }
   Output output;
   try {
     output = trial.run(rung.runs);

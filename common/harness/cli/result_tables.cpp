@@ -21,6 +21,9 @@ std::string label_of(const Rung& rung) {
   return rung.name + (rung.runs == rung.name ? "" : " = " + rung.runs) + (rung.exact ? "" : " *");
 }
 
+bool has_finding(const Rung& rung) { return rung.failed() || (rung.verdict && !rung.verdict->reason.empty()); }
+const char* finding_of(const Rung& rung) { return rung.failed() ? "FAILED" : "has no verdict"; }
+
 bool is_backward(const Ladder& ladder) { return ladder.workload.pass != Pass::forward; }
 
 const char* memory_title(const Ladder& ladder) { return is_backward(ladder) ? "peak memory" : "extra memory"; }
@@ -196,7 +199,7 @@ std::string footnotes(const Ladder& ladder) {
   }
   for (const Rung& rung : ladder.rungs) {
     if (rung.left_out()) text += fmt::format("Left out: {}.\n", rung.skipped);
-    if (rung.failed()) text += fmt::format("{} FAILED: {}\n", rung.name, rung.verdict->reason);
+    if (has_finding(rung)) text += fmt::format("{} {}: {}\n", rung.name, finding_of(rung), rung.verdict->reason);
     if (rung.verdict && !rung.verdict->remark.empty())
       text += fmt::format("† {}: {}.\n", rung.name, rung.verdict->remark);
   }
@@ -211,8 +214,9 @@ std::string cell_notes(std::span<const Ladder> cells) {
       text += fmt::format("Warning at {}: {}.\n", cell.workload.text(), warning);
     }
     for (const Rung& rung : cell.rungs) {
-      if (rung.failed()) {
-        text += fmt::format("{} FAILED at {}: {}\n", rung.name, cell.workload.text(), rung.verdict->reason);
+      if (has_finding(rung)) {
+        text +=
+            fmt::format("{} {} at {}: {}\n", rung.name, finding_of(rung), cell.workload.text(), rung.verdict->reason);
       } else if (rung.left_out() && reasons.insert(rung.skipped).second) {
         text += fmt::format("Left out: {}.\n", rung.skipped);
       }
