@@ -1,10 +1,20 @@
 """Inputs, PyTorch's answer in float64, and ways to compare with it."""
 
+import warnings
 from collections.abc import Callable, Sequence
 
+import pytest
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+
+def jit_trace(function, example):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it warns of every look at a shape
+        return torch.jit.trace(function, example)
 
 
 def normal(device: str, *shapes: tuple[int, ...], dtype: torch.dtype = torch.float16) -> list[Tensor]:

@@ -84,6 +84,41 @@ def test_compiled_calls_draw_new_masks_and_checkpoints_keep_theirs(device):
     assert_gradients(seeded(compiled), partial(with_mask, both != 0), tensors)
 
 
+def twice(*tensors):
+    return torch.stack([dropped(*tensors), dropped(*tensors)])
+
+
+def twice_by_vmap(q, k, v):
+    return torch.vmap(dropped, (0, None, None), randomness="different")(torch.stack([q, q]), k, v)
+
+
+@pytest.mark.parametrize(
+    ("function", "setting"),
+    [
+        (twice, {"activation_memory_budget": 0.9}),
+        (twice, {"activation_memory_budget": 0}),  # which breaks the graph
+        (twice, {"aggressive_recomputation": True}),
+        (twice_by_vmap, {"activation_memory_budget": 0.01}),
+        (lambda *tensors: checkpoint(twice, *tensors, use_reentrant=False), {"activation_memory_budget": 0.01}),
+    ],
+    ids=["budget", "zero", "aggressive", "vmap", "checkpoint"],
+)
+def test_a_compiler_that_saves_memory_keeps_the_seed(device, function, setting):
+    torch.compiler.reset()
+    compiled = seeded(torch.compile(function, fullgraph=all(setting.values())))
+    tensors = [t.requires_grad_() for t in inputs(device)]
+    with torch._functorch.config.patch(setting):
+        both = compiled(*tensors)
+        assert not both[0].equal(both[1])
+        assert_gradients(compiled, partial(with_mask, both != 0), tensors)
+
+
+def test_a_memory_budget_of_zero_cannot_hold_dropout_in_one_graph(device):
+    torch.compiler.reset()
+    with torch._functorch.config.patch(activation_memory_budget=0), pytest.raises(RuntimeError, match="budget of 0"):
+        torch.compile(twice, fullgraph=True)(*inputs(device))
+
+
 def test_vmap_obeys_its_randomness(device):
     q, k, v = inputs(device)
     same, different = (

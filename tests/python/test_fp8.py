@@ -101,3 +101,8 @@ def test_replays_in_a_cuda_graph(hopper: str) -> None:
 def test_refusals_name_the_cause(hopper: str, call: Callable[..., object], words: str) -> None:
     with pytest.raises(Error, match=words):
         call(*(t.to(FP8) for t in qkv(hopper)))
+
+
+def test_negative_views_keep_their_sign(hopper):
+    v, descale = quantize(torch._neg_view(torch.ones(1, 1, 1, 16, device=hopper).half()))
+    assert (attention(v, v, v, descale=(descale, descale, torch._neg_view(-descale))) == -1).all()

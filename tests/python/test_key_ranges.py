@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import assert_close, assert_gradients, captured, exact, gradients, normal, qkv
+from support import assert_close, assert_gradients, captured, exact, gradients, jit_trace, normal, qkv
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from flashladder import Error, attention
@@ -59,10 +59,11 @@ def test_causal_window_and_range_intersect_in_both_passes(device, kernel):
         lambda t: t[0, 0],
         lambda t: t[:, :1].expand(2, 40),
         lambda t: t.T.contiguous().T,
+        lambda t: torch._neg_view(-t),
         lambda t: t.long(),
         lambda t: t.to(torch.int8),
     ],
-    ids=["queries", "batch", "one entry", "scalar", "expanded", "transposed", "int64", "int8"],
+    ids=["queries", "batch", "one entry", "scalar", "expanded", "transposed", "negative view", "int64", "int8"],
 )
 def test_ranges_broadcast(device, view):
     start, end = (view(torch.randint(low, low + 30, (2, 40), dtype=torch.int32).to(device)) for low in (0, 35))
@@ -93,7 +94,6 @@ def test_decodes_from_a_cache_with_nan_in_its_unused_part(device):
 
 
 @pytest.mark.parametrize("trace", ["compile", "make_fx", "jit"])
-@pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
 def test_traces_take_new_ranges(device, trace):
     def layer(q, k, v, start, end):
         return attention(q, k, v, window=(50, -1), key_range=(start.long(), end))
@@ -103,7 +103,7 @@ def test_traces_take_new_ranges(device, trace):
     traced = {
         "compile": lambda: torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager"),
         "make_fx": lambda: make_fx(layer)(*inputs, *example),
-        "jit": lambda: torch.jit.trace(layer, (*inputs, *example)),
+        "jit": lambda: jit_trace(layer, (*inputs, *example)),
     }[trace]()
     for key_range in (example, random_range(device, 2, 40)):
         ours, eager = (gradients(lambda *t, f=f, r=key_range: f(*t, *r), inputs) for f in (traced, layer))
@@ -140,13 +140,22 @@ def test_a_range_that_changed_before_the_backward_pass_is_noticed(device):
         (lambda t: {"key_range": (t, t.bool())}, "end of key_range must be integers"),
         (lambda t: {"key_range": (t.to("meta"), t)}, "start of key_range on meta"),
         (lambda t: {"key_range": (t, t[None])}, r"\[1, 2, 40\], but must broadcast"),
-        (lambda t: {"key_range": (t, t[:, 0])}, r"\[2, 40\].*\[batch, 1\]"),
+        (lambda t: {"key_range": (t, t[0, :3])}, r"\[2, 40\].*\[batch, 1\]"),
+        (lambda t: {"key_range": (0, -1)}, "for no limit, pass None"),
         (lambda t: {"key_range": (t.repeat(2, 1), t)}, "start of key_range must broadcast"),
     ],
 )
 def test_refusals_name_the_cause(device, options, words):
     with pytest.raises(Error, match=words):
         attention(*qkv(device), **options(torch.ones(2, 40, dtype=torch.int32, device=device)))
+
+
+@pytest.mark.parametrize("queries", [1, 2, 3])
+def test_a_vector_as_long_as_the_batch_is_refused(device, queries):
+    lengths = torch.tensor([3, 8], device=device)
+    for key_range in ((None, lengths), (lengths, None)):
+        with pytest.raises(Error, match=r"\[batch, 1\].*\[1, seq_q\]"):
+            attention(*qkv(device, queries), key_range=key_range)
 
 
 def test_a_cuda_graph_replays_with_new_ranges(cuda):

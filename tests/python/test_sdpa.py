@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import assert_close, assert_gradients, captured, exact, normal, qkv
+from support import assert_close, assert_gradients, captured, exact, jit_trace, normal, qkv
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 from flashladder import Error, scaled_dot_product_attention
@@ -149,12 +149,11 @@ class Masked(torch.nn.Module):
     [
         lambda *example: torch.compile(Masked(), fullgraph=True),
         lambda *example: torch.export.export(Masked(), example).run_decompositions().module(),
-        lambda *example: torch.jit.trace(Masked(), example),
+        lambda *example: jit_trace(Masked(), example),
         lambda *example: torch.vmap(Masked()),
     ],
     ids=["compile", "export", "jit", "vmap"],
 )
-@pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
 def test_a_trace_reads_and_checks_each_new_mask(device, trace):
     torch.compiler.reset()
     tensors, mask = qkv(device, 9, 20), runs(device, 2, 2, 9)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import normal, qkv
+from support import jit_trace, normal, qkv
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -40,11 +40,10 @@ def test_compiles_to_cuda_graphs(cuda: str) -> None:
         assert_same(compiled(*tensors), layer(*tensors))
 
 
-@pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
-def test_traces_hold_the_call(device: str) -> None:
+@pytest.mark.parametrize("trace", [lambda f, example: make_fx(f)(*example), jit_trace], ids=["make_fx", "jit"])
+def test_traces_hold_the_call(device: str, trace) -> None:
     example, other = inputs(device, 20), inputs(device, 20)
-    assert_same(make_fx(layer)(*example)(*other), layer(*other))
-    assert_same(torch.jit.trace(layer, example)(*other), layer(*other))
+    assert_same(trace(layer, example)(*other), layer(*other))
 
 
 def test_the_operator_keeps_pytorchs_rules(cpu: str) -> None:

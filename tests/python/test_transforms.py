@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import assert_close, exact, normal
+from support import assert_close, exact, gradients, normal
 from torch.utils.flop_counter import FlopCounterMode
 
 from flashladder import Error, attention, quantize, scaled_dot_product_attention
@@ -47,6 +47,9 @@ TRANSFORMS = {
     "vjp": vector_product,
     "jacrev": lambda f, q, k, v: torch.func.jacrev(lambda k: f(q, k, v)[0, 0, -1])(k),
     "is_grads_batched": batched_gradients,
+    "functionalize": lambda f, q, k, v: torch.func.functionalize(lambda v: f(q, k, v.clone().mul_(2)))(v),
+    "functionalize of vmap": lambda f, q, k, v: torch.func.functionalize(torch.vmap(f))(q, k, v),
+    "backward of functionalize": lambda f, *tensors: torch.stack(gradients(torch.func.functionalize(f), tensors)),
 }
 
 
@@ -80,6 +83,18 @@ def test_other_derivatives_are_refused(device):
         torch.func.jacfwd(ours)(q, k, v)
     with pytest.raises(Error, match="second derivatives"):
         torch.func.jacrev(torch.func.jacrev(ours))(q, k, v)
+    with pytest.raises(Error, match="both functionalize and differentiate"):
+        torch.func.functionalize(torch.func.jacrev(ours))(q, k, v)
+
+
+def test_negative_views_keep_their_sign(device):
+    def both_passes(q, k, v, d_o, d_lse):
+        o = attention(q, k, v)
+        return o, torch.autograd.grad(attention(q.requires_grad_(), k, v, return_lse=True), q, (d_o, d_lse))
+
+    tensors = [*normal(device, *[(1, 1, 4, 8)] * 4), torch.randn(1, 1, 4, device=device)]
+    views = [torch._neg_view(-t) for t in tensors]
+    torch.testing.assert_close(both_passes(*views), both_passes(*tensors), rtol=0, atol=0)
 
 
 def test_flops_are_counted(device):

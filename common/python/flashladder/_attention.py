@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from . import _backward, _operator
+from . import _backward, _dropout, _operator
 from ._native import BOTTOM_RIGHT, NO_MASK, Error
 from ._operator import FP8, Options
 
@@ -132,16 +132,16 @@ def attend(
 ) -> tuple[Tensor, Tensor | None]:
     if not q.device == k.device == v.device:
         raise Error(f"q, k and v must be on one device, but are on {q.device}, {k.device} and {v.device}")
-    if _has_tangent(q, k, v):
+    if forward_ad._current_level >= 0 and any(map(_has_tangent, (q, k, v))):
         raise Error("forward-mode gradients are not supported; use reverse mode, or PyTorch's math back end")
 
-    device_type = "cuda" if q.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device_type):
+    if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device_type := "cuda" if q.is_cuda else "cpu"):
         dtype = torch.get_autocast_dtype(device_type)
         q, k, v = (t.to(dtype) if t.dtype in (torch.float32, torch.float16, torch.bfloat16) else t for t in (q, k, v))
-    if not q.dtype == k.dtype == v.dtype:
+    dtype = q.dtype
+    if not dtype == k.dtype == v.dtype:
         raise Error(f"q, k and v must have one type, but are {q.dtype}, {k.dtype} and {v.dtype}; convert them")
-    if q.dtype not in (torch.float16, torch.bfloat16, FP8):
+    if dtype not in (torch.float16, torch.bfloat16, FP8):
         name = " (fp32)" if q.dtype == torch.float32 else ""
         raise Error(f"{q.dtype}{name} is not supported; convert q, k and v, or the model, to float16 or bfloat16")
     if not isinstance(kernel, str):
@@ -157,7 +157,7 @@ def attend(
     if backward:
         _backward.require_support(q)
     transformed = torch._C._are_functorch_transforms_active()  # which can hide that a tensor requires a gradient
-    options = Options(mask, scale, kernel, with_lse or backward or transformed, *descales, *window, *indices, *dropout)
+    options = (mask, scale, kernel, with_lse or backward or transformed, *descales, *window, *indices, *dropout)
     if transformed:
         from . import _transforms  # which imports the compiler, and that takes seconds
 
@@ -165,7 +165,7 @@ def attend(
     elif backward or _operator.is_traced(q) or not (type(k) is type(v) is Tensor):
         o, lse = _operator.operator(q, k, v, *options)
     else:
-        o, lse = _operator.launch(q, k, v, options)
+        o, lse = _operator.launch(q, k, v, tuple.__new__(Options, options))  # faster than Options(*options)
     return o, lse
 
 
@@ -177,7 +177,7 @@ def _as_number(name: str, value: Tensor | float) -> float:
 
 def _new_seed(q: Tensor) -> Tensor:
     """PyTorch draws the same number again when it recomputes a checkpoint, and a new one when it replays a graph."""
-    return torch.randint(2**63 - 1, (1,), device=q.device)
+    return _dropout.draw_in_graph(q.device) if torch.compiler.is_compiling() else _dropout.draw(q.device)
 
 
 def _window(window: tuple[int, int]) -> tuple[int, int]:
@@ -203,11 +203,18 @@ def _key_indices(name: str, q: Tensor, indices: KeyIndices) -> Tensor | None:
     if not isinstance(indices, Tensor):
         if not _is_integer(indices):
             raise Error(f"the {name} of key_range must be a tensor, an integer or None, not {type(indices).__name__}")
+        if name == "end" and indices < 0:
+            raise Error(f"the end of key_range is {indices}, which would hide every key; for no limit, pass None")
         return torch.full((), max(0, min(indices, INT32_MAX)), dtype=torch.int32, device=q.device)
     if indices.device != q.device:
         raise Error(f"q is on {q.device}, and the {name} of key_range on {indices.device}")
-    if indices.ndim > 2:
+    if (axes := indices.ndim) > 2:
         raise Error(f"the {name} of key_range is {list(indices.shape)}, but must broadcast to [batch, seq_q]")
+    if axes == 1 and indices.shape[0] > 1 and indices.shape[0] == q.shape[0]:
+        raise Error(
+            f"the {name} of key_range has one axis, which is as long as the batch; give it the shape [batch, 1] for "
+            "one value for each batch entry, or [1, seq_q] for one value for each query"
+        )
     if indices.dtype == torch.int32:
         return indices
     if indices.dtype not in (torch.int64, torch.int16, torch.int8, torch.uint8):
@@ -243,8 +250,8 @@ def _for_each_head(name: str, tensor: Tensor, descale: Descale) -> Tensor | None
         raise Error(f"the descale of {name} is {list(descale.shape)}, but must broadcast to {list(heads)}") from None
 
 
-def _has_tangent(*tensors: Tensor) -> bool:
-    return forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors)
+def _has_tangent(tensor: Tensor) -> bool:
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _needs_gradient(tensor: Tensor) -> bool:

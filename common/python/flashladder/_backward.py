@@ -34,7 +34,7 @@ def launch(
     if 0 in o.stride():  # torch.vmap has expanded it, and the library takes no O whose rows overlap
         o = o.contiguous()
     dq, dk, dv = new_output(q), new_output(k), new_output(v)
-    tensors = [*map(addressable, (q, k, v, o, d_o)), dq, dk, dv, lse.contiguous(), d_lse.contiguous()]
+    tensors = [*map(addressable, (q, k, v, o, d_o)), dq, dk, dv, lse.contiguous(), d_lse.resolve_neg().contiguous()]
     with torch.cuda.device(q.get_device()):  # which is −1, and changes nothing, for the CPU
         _native.backward(
             [to_dlpack(tensor) for tensor in tensors],

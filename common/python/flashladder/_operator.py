@@ -72,13 +72,14 @@ def exported(options: Options) -> tuple[object, ...]:
     return (
         mask,
         scale,
-        None if q_descale is None else to_dlpack(q_descale.contiguous()),
-        None if k_descale is None else to_dlpack(k_descale.contiguous()),
-        None if v_descale is None else to_dlpack(v_descale.contiguous()),
+        None if q_descale is None else to_dlpack(q_descale.resolve_neg().contiguous()),
+        None if k_descale is None else to_dlpack(k_descale.resolve_neg().contiguous()),
+        None if v_descale is None else to_dlpack(v_descale.resolve_neg().contiguous()),
         left,
         right,
-        None if start is None else to_dlpack(start),
-        None if end is None else to_dlpack(end),
+        # resolve_neg() would cost the host more.
+        None if start is None else to_dlpack(start.clone() if start.is_neg() else start),
+        None if end is None else to_dlpack(end.clone() if end.is_neg() else end),
         dropout_p,
         None if seed is None else to_dlpack(seed),
     )
@@ -115,9 +116,12 @@ def current_stream(tensor: Tensor) -> int:
 
 
 def addressable(tensor: Tensor) -> Tensor:
-    """The tensor itself if each row is contiguous and starts on a multiple of 16 bytes, and otherwise a copy."""
+    """The tensor itself if each row is contiguous and starts on a multiple of 16 bytes, and otherwise a copy.
+
+    A negative view, such as the imaginary part of a conjugate, is copied too: its sign is not in its memory.
+    """
     batch, head, row, column = tensor.stride()
-    if column == 1 and ((batch | head | row) * tensor.itemsize | tensor.data_ptr()) % 16 == 0:
+    if column == 1 and ((batch | head | row) * tensor.itemsize | tensor.data_ptr()) % 16 == 0 and not tensor.is_neg():
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
 

@@ -2,14 +2,22 @@
 
 import torch
 from torch import Tensor
+from torch._C._functorch import TransformType, get_interpreter_stack
 
 from . import _backward, _operator
+from ._native import Error
 from ._operator import Argument
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]  # Dynamo cannot follow a Function under torch.func
 def attend(*arguments: Argument) -> tuple[Tensor, Tensor]:
-    o, lse = _Attention.apply(*arguments)  # type: ignore[no-untyped-call]
+    transforms = {level.key() for level in get_interpreter_stack() or ()}
+    if TransformType.Functionalize not in transforms:
+        o, lse = _Attention.apply(*arguments)  # type: ignore[no-untyped-call]
+    elif TransformType.Grad not in transforms:  # PyTorch cannot functionalize a Function
+        o, lse = _operator.operator(*arguments)
+    else:
+        raise Error("torch.func cannot both functionalize and differentiate attention; use torch.autograd.grad")
     return o, lse
 
 
