@@ -2,10 +2,14 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
+from support import jit_trace
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from flashladder import Error, _operator
 
@@ -45,6 +49,11 @@ def build(device: str, kind: str, implementation: str = "flashladder", **config:
 
 def tokens(device: str) -> Tensor:
     return torch.randint(3, 64, (2, 12), generator=torch.Generator().manual_seed(1)).to(device)
+
+
+def compiled(model, fullgraph=True):
+    torch.compiler.reset()
+    return torch.compile(model, fullgraph=fullgraph, backend="aot_eager")
 
 
 def assert_alike(ours: Tensor, stock: Tensor) -> None:
@@ -123,17 +132,44 @@ def test_mistral_past_its_window(device, band, monkeypatch):
     assert_alike(*(build(device, "mistral", name, sliding_window=4)(tokens(device)).logits for name in BOTH))
 
 
-@pytest.mark.parametrize("bounds", [False, True], ids=["position_ids", "cu_seq_lens"])
-def test_packed_sequences_do_not_see_each_other(device, bounds):
-    ids, lengths = tokens(device)[:1], [5, 1, 6]
-    packing = {"position_ids": torch.cat([torch.arange(n) for n in lengths])[None].to(device)}
-    if bounds:  # as DataCollatorWithFlattening makes them
-        starts = torch.tensor([0, 5, 6, 12], dtype=torch.int32, device=device)
-        packing |= {"cu_seq_lens_q": starts, "cu_seq_lens_k": starts, "max_length_q": 6, "max_length_k": 6}
-    stock = build(device, "llama", "sdpa")
-    apart = torch.cat([stock(part).logits for part in ids.split(lengths, dim=1)], dim=1)
-    for use_cache in (False, True) if bounds else (False,):  # with a cache, Transformers does not look at position_ids
-        assert_alike(build(device, "llama")(ids, use_cache=use_cache, **packing).logits, apart)
+@pytest.mark.parametrize("window", [None, 4])
+@pytest.mark.parametrize("case", ["default", "no cache", "static cache", "ones", "from 2", "cu_seq_lens", "compiled"])
+def test_packed_sequences_do_not_see_each_other(device, case, window):
+    documents = tokens(device)[0].split([5, 1, 6])
+    collator = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=case == "cu_seq_lens")
+    batch = collator([{"input_ids": ids.tolist()} for ids in documents])
+    batch = {name: value.to(device) if isinstance(value, Tensor) else value for name, value in batch.items()}
+    model, stock = (build(device, "mistral", name, sliding_window=window) for name in BOTH)
+    batch |= {
+        "no cache": {"use_cache": False},
+        "static cache": {"past_key_values": transformers.StaticCache(model.config, max_cache_len=20)},
+        "ones": {"attention_mask": torch.ones_like(batch["input_ids"])},
+        "from 2": {"position_ids": batch["position_ids"] + 2},
+    }.get(case, {})
+    run = compiled(model) if case == "compiled" else model
+    assert_alike(run(**batch).logits, torch.cat([stock(ids[None]).logits for ids in documents], dim=1))
+
+
+def test_an_encoder_keeps_packed_sequences_apart(device):
+    model, ids = build(device, "bert"), tokens(device)
+    packed = model(ids.view(1, 24), position_ids=torch.arange(24, device=device)[None] % 12)
+    assert_alike(packed[0].view(2, 12, -1), model(ids)[0])
+
+
+@pytest.mark.parametrize("kind", ["llama", "bert"])
+@pytest.mark.parametrize("padding", [LEFT[1:], RIGHT[1:]], ids=["left", "right"])
+def test_the_positions_of_padding_start_no_sequence(device, kind, padding):
+    mask = torch.tensor(padding, device=device)
+    inputs = {"attention_mask": mask, "position_ids": (mask.cumsum(1) - 1) * mask}
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # which gives 0 where no key is seen
+        assert_alike(*(build(device, kind, name)(tokens(device)[:1], **inputs)[0] for name in BOTH))
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 12), (1, 12, 2), (12, 2)], ids=str)
+def test_positions_in_an_image_start_no_sequence(device, shape):
+    q = torch.randn(1, 2, 12, 8).to(device).half()
+    layer = partial(_transformers.forward, torch.nn.Module(), q, q, q, None, kernel="stage3")
+    assert layer(position_ids=torch.zeros(shape, device=device).long())[0].equal(layer()[0])
 
 
 @pytest.mark.parametrize(
@@ -165,37 +201,70 @@ def without_gradients(request):
         yield
 
 
-def test_our_mask_reads_like_sdpas_and_cannot_be_changed(device, without_gradients):
-    def mask_for(model):
-        embeddings, padding = model.model.embed_tokens(tokens(device)), torch.tensor(LEFT, device=device)
-        return transformers.masking_utils.create_causal_mask(model.config, embeddings, padding, past_key_values=None)
+def mask_for(model):
+    embeddings, padding = model.model.embed_tokens(tokens(model.device)), torch.tensor(LEFT, device=model.device)
+    return transformers.masking_utils.create_causal_mask(model.config, embeddings, padding, past_key_values=None)
 
-    model = build(device, "llama")
-    mask, stock = mask_for(model), mask_for(build(device, "llama", "sdpa"))
+
+def test_our_mask_reads_like_sdpas(device, without_gradients):
+    mask, stock = (mask_for(build(device, "llama", name)) for name in BOTH)
     for read in (torch.clone, lambda m: m[1, :, 2:], lambda m: torch.zeros_like(stock).masked_fill_(m, True)):
         assert read(mask).equal(read(stock))
-    for change in (lambda: mask.fill_(True), lambda: mask.__setitem__(0, True)):
-        with pytest.raises(Error, match="in place"):
-            change()
-    mask = mask_for(model)
-    mask[0].fill_(True)
-    with pytest.raises(Error, match="in place"):
-        model(tokens(device), attention_mask=mask)
 
 
-def test_export_notices_a_changed_mask(cpu):
-    class Changing(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.llama = build(cpu, "llama", use_cache=False)
+CHANGES = {
+    "itself": lambda mask: mask.fill_(True),
+    "item": lambda mask: mask.__setitem__(0, True),
+    "view": lambda mask: mask[0].fill_(True),
+    "data": lambda mask: mask.data.fill_(True),
+    "out": lambda mask: torch.eq(mask, mask, out=mask),
+}
 
-        def forward(self, ids, padding):
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("tool", ["eager", "flops", "compiled"])
+def test_a_mask_that_was_changed_in_place_is_used(device, without_gradients, tool, change):
+    def logits(name):
+        model = build(device, "llama", name, use_cache=False)
+        run = compiled(model) if (tool, name) == ("compiled", "flashladder") else model
+        with FlopCounterMode(display=False) if tool == "flops" else nullcontext():
+            mask = mask_for(model)
+            run(tokens(device), attention_mask=mask)
+            CHANGES[change](mask)
+            return run(tokens(device), attention_mask=mask).logits
+
+    assert_alike(*map(logits, BOTH))
+
+
+class Changing(torch.nn.Module):
+    def __init__(self, implementation, between=lambda: None):
+        super().__init__()
+        self.llama, self.between = build("cpu", "llama", implementation, use_cache=False), between
+
+    def forward(self, ids, padding, mask=None):
+        if mask is None:
             embeddings = self.llama.model.embed_tokens(ids)
             mask = transformers.masking_utils.create_causal_mask(self.llama.config, embeddings, padding, None)
-            return self.llama(ids, attention_mask=mask.fill_(True)).logits
+        mask[0].fill_(True)
+        self.between()
+        return self.llama(ids, attention_mask=mask).logits
 
-    with pytest.raises(Error, match="in place"):
-        torch.export.export(Changing(), (tokens(cpu), torch.tensor(LEFT)))
+
+@pytest.mark.parametrize("tool", ["compile", "two graphs", "export"])
+def test_a_trace_uses_the_mask_that_it_changed(cpu, without_gradients, tool):
+    inputs = tokens(cpu), torch.tensor(LEFT)
+    traced = {
+        "compile": lambda: compiled(Changing("flashladder")),
+        "two graphs": lambda: compiled(Changing("flashladder", torch._dynamo.graph_break), fullgraph=False),
+        "export": lambda: torch.export.export(Changing("flashladder"), inputs).module(),
+    }[tool]()
+    assert_alike(traced(*inputs), Changing("sdpa")(*inputs))
+
+
+def test_a_compiled_function_cannot_change_a_mask_from_outside(cpu):
+    model = Changing("flashladder")
+    with pytest.raises(RuntimeError, match=r"change a clone\(\) of it"):
+        compiled(model)(tokens(cpu), None, mask_for(model.llama))
 
 
 def generated(model, **options):
@@ -260,10 +329,9 @@ def test_a_model_becomes_one_graph(cpu, tool, inputs):
         assert_alike(traced(ids, **other).logits, build(cpu, "llama", "sdpa", use_cache=False)(ids, **other).logits)
 
 
-@pytest.mark.filterwarnings("ignore")  # jit.trace warns of every look at a shape
 def test_jit_trace_does_not_freeze_the_padding(cpu):
     model, ids, mask = build(cpu, "bert"), tokens(cpu), torch.tensor(RIGHT)
-    traced = torch.jit.trace(lambda ids, mask: model(ids, attention_mask=mask)[0], (ids, torch.ones_like(ids)))
+    traced = jit_trace(lambda ids, mask: model(ids, attention_mask=mask)[0], (ids, torch.ones_like(ids)))
     assert_alike(traced(ids, mask), build(cpu, "bert", "sdpa")(ids, attention_mask=mask)[0])
 
 

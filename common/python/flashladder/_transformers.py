@@ -4,7 +4,7 @@ import sys
 from collections.abc import Collection
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 import transformers
@@ -29,7 +29,7 @@ OTHERWISE = 'load the model with attn_implementation="eager"'
 IRRELEVANT = frozenset(
     # Inputs that the model has already used
     {"input_ids", "ple_input_ids", "inputs_embeds", "token_type_ids", "mm_token_type_ids", "image_sizes"}
-    | {"position_ids", "position_embeddings", "interpolate_pos_encoding"}
+    | {"position_embeddings", "interpolate_pos_encoding"}
     | {"use_cache", "past_key_values", "cache_position", "layer_idx", "cycle_offset"}
     # Settings of other layers, of the output and of the loss
     | {"seq_idx", "mamba_attention_mask", "t_cond"}
@@ -108,6 +108,7 @@ def forward(
     cu_seq_lens_k: Tensor | None = None,
     *,
     kernel: str,
+    position_ids: Tensor | None = None,
     **options: object,
 ) -> tuple[Tensor, None]:
     """Takes [batch, heads, seq, dim] and returns [batch, seq, heads, dim], with no attention weights."""
@@ -124,13 +125,20 @@ def forward(
         query, key, value = with_one_dim(query, key, value)
 
     # Only without a mask does is_causal count. A single query is then the newest token; several start at key 0.
-    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-    causal = bool(causal and attention_mask is None and query.shape[2] > 1)
+    is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    tokens = query.shape[2]
+    causal = bool(is_causal and attention_mask is None and tokens > 1)
     key_range = key_range_in(attention_mask, key.shape[2])
     if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
         if attention_mask is not None and key_range is None:
             raise Error(f"cu_seq_lens_q is not supported together with a 4D attention mask; {OTHERWISE}")
         key_range = _within_sequences(key_range, cu_seq_lens_q, cu_seq_lens_k, query, key)
+    elif _may_be_packed(position_ids, query) and (is_causal or key.shape[2] == tokens):
+        if attention_mask is None:
+            key, value = (key, value) if key.shape[2] == tokens else (key[:, :, :tokens], value[:, :, :tokens])
+            key_range = _packed(position_ids[0].to(query.device))
+        elif key_range is not None:
+            key_range = _packed_within(key_range, position_ids[0].to(query.device))
 
     if key_range is not None:
         o = attention(
@@ -160,6 +168,27 @@ def _as_boolean(mask: Tensor) -> Tensor:
     # The softmax cancels a finite number that is added to a whole row, so with "sdpa" such a row is not 0.
     refusal = f"a float attention mask may hide every key of a row only with -inf; use a boolean mask, or {OTHERWISE}"
     return checked(sees, sees.any(-1) | mask.isneginf().all(-1), refusal)
+
+
+def _may_be_packed(positions: Tensor | None, q: Tensor) -> TypeGuard[Tensor]:
+    """As for FlashAttention, only a batch of one row is. Positions in an image or a video have more axes."""
+    return isinstance(positions, Tensor) and q.shape[0] == 1 and q.shape[2] > 1 and positions.shape == (1, q.shape[2])
+
+
+def _packed(positions: Tensor) -> tuple[Tensor, Tensor]:
+    """Each token's sequence, where one starts at each lowest position. To ask if there are several would be to wait."""
+    number = (positions == positions.min()).cumsum(0)
+    start, end = (torch.searchsorted(number, number, right=right, out_int32=True) for right in (False, True))
+    return start, end
+
+
+def _packed_within(key_range: tuple[Tensor, Tensor], positions: Tensor) -> tuple[Tensor, Tensor]:
+    """Narrows a mask's ranges to the packed sequences, unless the mask has padding, whose positions mean nothing."""
+    (start, end), (first, last) = key_range, _packed(positions)
+    cached = end[:, -1:] - positions.shape[0]  # these keys belong to the first sequence
+    own_key = cached + torch.arange(positions.shape[0], device=start.device)
+    unpadded = ((start <= own_key) & (own_key < end)).all()
+    return start.maximum((cached + first) * (unpadded & (first > 0))), end.minimum(cached + last).where(unpadded, end)
 
 
 def _within_sequences(

@@ -25,7 +25,7 @@ def make_mask(**request: Argument) -> Tensor | None:
         return None
     request |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
     if is_traced(torch.empty(0)):  # a trace takes the whole mask, which a compiler need not store
-        mask: Tensor = masking_utils.sdpa_mask(**request)
+        mask: Tensor = _watched(masking_utils.sdpa_mask(**request))
         mask.key_start, mask.key_end = key_range_of(mask[:, 0], GAP)  # type: ignore[attr-defined]
         return mask
 
@@ -60,52 +60,91 @@ def key_range_in(mask: Argument, keys: int) -> tuple[Tensor, Tensor] | None:
     """The ranges of a mask from make_mask(), and None for a mask that the model or the user made."""
     if not hasattr(mask, "key_start") or mask.shape[-1] != keys:
         return None
-    has_version = not (torch.compiler.is_dynamo_compiling() or mask.is_inference())
-    if has_version and mask._version > 0:  # it was changed in place, perhaps through a view
-        _refuse_change()
-    return mask.key_start, mask.key_end
+    start, end = _present_range(mask, mask.key_start, mask.key_end)
+    return start, end
+
+
+# Dynamo cannot tell whether a tensor was changed. So it leaves these two functions to the next stage of the compiler.
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _watched(mask: Tensor) -> Tensor:
+    if type(mask) is Tensor and torch._C._len_torch_dispatch_stack():  # as in FlopCounterMode
+        return mask  # its owner could change its .data, which leaves no sign
+    with torch.inference_mode(False):  # an inference tensor has no _version
+        mask = mask.clone()
+    mask.first_version = mask._version  # type: ignore[attr-defined]  # another graph does not see this attribute
+    return mask
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _present_range(mask: Tensor, start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
+    """`start` and `end`, unless the mask may have been changed in place since it was made."""
+    if isinstance(mask, RangeMask):
+        if mask.whole is None and mask._version > 0:
+            _refuse_change()
+        unchanged = mask.whole is None
+    else:
+        unchanged = hasattr(mask, "first_version") and mask.first_version == mask._version
+    return (start, end) if unchanged else key_range_of(mask[:, 0], GAP)
 
 
 class RangeMask(Tensor):
-    """A boolean mask that stores only its key ranges. A model that reads it gets the values of the whole mask."""
+    """A boolean mask that stores only its key ranges. A model that reads it gets the values of the whole mask.
+
+    Once it is changed in place, or has a view through which it could be, it stores those values, and they count.
+    """
 
     key_start: Tensor  # int32 [batch, seq_q]
     key_end: Tensor
+    whole: Tensor | None
 
-    def __new__(cls, start: Tensor, end: Tensor, keys: int) -> "RangeMask":
+    def __new__(cls, start: Tensor, end: Tensor, keys: int, whole: Tensor | None = None) -> "RangeMask":
         batch, queries = start.shape
-        with torch.inference_mode(False):  # an inference tensor has no _version, by which we notice a change
+        with torch.inference_mode(False):  # an inference tensor has no _version
             return Tensor._make_wrapper_subclass(cls, (batch, 1, queries, keys), dtype=torch.bool, device=start.device)
 
-    def __init__(self, start: Tensor, end: Tensor, keys: int) -> None:
-        self.key_start, self.key_end = start, end
+    def __init__(self, start: Tensor, end: Tensor, keys: int, whole: Tensor | None = None) -> None:
+        self.key_start, self.key_end, self.whole = start, end, whole
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
         cls, operation: torch._ops.OpOverload, types: object, args: Argument = (), kwargs: Argument = None
     ) -> object:
         if operation is torch.ops.aten.detach.default:
-            return cls(args[0].key_start, args[0].key_end, args[0].shape[-1])
-        if operation._schema.is_mutable and isinstance(args[0], cls):
-            _refuse_change()
-        args, kwargs = tree_map_only(cls, cls._values, (args, kwargs or {}))
+            alias = cls(args[0].key_start, args[0].key_end, args[0].shape[-1])
+            alias.__dict__ = args[0].__dict__
+            return alias
+        kwargs = kwargs or {}
+        for i, parameter in enumerate(operation._schema.arguments):
+            mask = args[i] if i < len(args) else kwargs.get(parameter.name)
+            if isinstance(mask, cls) and mask.whole is None and parameter.alias_info is not None:
+                if type(mask.key_start) is Tensor:
+                    mask.whole = mask._values()
+                elif parameter.alias_info.is_write:
+                    _refuse_change()
+        args, kwargs = tree_map_only(cls, cls._values, (args, kwargs))
         return operation(*args, **kwargs)
 
-    def __setitem__(self, index: object, value: object) -> None:
-        _refuse_change()
+    def __repr__(self) -> str:  # type: ignore[override]  # the compiler's log prints masks that have no values
+        return f"RangeMask({self.key_start}, {self.key_end}, {self.shape[-1]}, {self.whole})"
 
     def _values(self) -> Tensor:
+        if self.whole is not None:
+            return self.whole
         with torch.inference_mode(False):  # a view of the values shares our _version
             return mask_of(self.key_start, self.key_end, self.shape[-1])[:, None]
 
     # With these two the mask can be an input of a compiled function, which it is in generate().
-    def __tensor_flatten__(self) -> tuple[list[str], None]:
-        return ["key_start", "key_end"], None
+    def __tensor_flatten__(self) -> tuple[list[str], bool]:
+        has_whole = self.whole is not None  # the compiler makes another graph if this differs
+        return ["key_start", "key_end", *["whole"] * has_whole], has_whole
 
     @staticmethod
-    def __tensor_unflatten__(parts: dict[str, Tensor], _: None, shape: torch.Size, strides: object) -> "RangeMask":
-        return RangeMask(parts["key_start"], parts["key_end"], shape[-1])
+    def __tensor_unflatten__(parts: dict[str, Tensor], _: bool, shape: torch.Size, strides: object) -> "RangeMask":
+        return RangeMask(parts["key_start"], parts["key_end"], shape[-1], parts.get("whole"))
 
 
 def _refuse_change() -> NoReturn:
-    raise Error("an attention mask that was made for flashladder cannot be changed in place; change a clone() of it")
+    """A compiled function cannot give its input a part that it did not have."""
+    raise Error("a compiled function cannot change in place a mask that was made outside it; change a clone() of it")
