@@ -88,9 +88,11 @@ Workload workload_from(nb::handle problem) {
 
 files::Inputs read_file(nb::handle problem) {
   const auto path = field<fs::path>(problem, "file");
-  files::Inputs read = files::read_inputs(
-      path, {field<std::string>(problem, "layout") == "bshd" ? files::Layout::bshd : files::Layout::bhsd,
-             cli::dtype_from(field<std::string>(problem, "dtype")), field<Strings>(problem, "tensors")});
+  files::ReadOptions options{
+      {}, cli::dtype_from(field<std::string>(problem, "dtype")), field<Strings>(problem, "tensors")};
+  if (const auto layout = field<std::string>(problem, "layout"); !layout.empty())
+    options.layout = layout == "bshd" ? files::Layout::bshd : files::Layout::bhsd;
+  files::Inputs read = files::read_inputs(path, options);
   if (!read.key_start.empty() || !read.key_end.empty())
     refuse(path.string(), " has key ranges, which only ladder takes");
   if (read.q.bits.empty() || read.k.bits.empty()) refuse(path.string(), " has no queries or no keys");

@@ -104,11 +104,10 @@ TEST_F(Read, NamesBf16ForValuesThatUnderflowFp16) {
   EXPECT_EQ(read_inputs(fixture("tiny_v.npz"), {.dtype = DType::bf16}).notes.size(), 1);
 }
 
-TEST_F(Read, NamesTheOtherLayoutWhenThereAreMoreHeadsThanTokens) {
-  EXPECT_EQ(
-      read_inputs(fixture("tokens_first.npz")).notes,
-      Notes{"k is [1, 32, 2, 8], which was read as 32 heads of only 2 tokens; if it has 32 tokens, use --layout bshd"});
-  EXPECT_EQ(read_inputs(fixture("tokens_first.npz"), {Layout::bshd}).notes, Notes{});
+TEST_F(Read, AsksForTheLayoutWhenThereAreMoreHeadsThanTokens) {
+  EXPECT_TRUE(says(refusal([] { read_inputs(fixture("tokens_first.npz")); }), "use --layout bshd if it has 32 tokens"));
+  EXPECT_EQ(read_inputs(fixture("tokens_first.npz"), {Layout::bshd}).k.shape.seq, 32);
+  EXPECT_EQ(read_inputs(fixture("tokens_first.npz"), {Layout::bhsd}).k.shape.heads, 32);
 }
 
 TEST_F(Read, RefusesSettingsUntilEachIsLeftOutByName) {

@@ -119,10 +119,9 @@ class AnyBackend(ProgramTest):
         self.assertFalse(Path("out.npz").exists())
 
     def test_apply_says_what_it_read_and_what_it_ran(self) -> None:
-        result = run(f"apply --kernel stage3 --input '{FIXTURES}/tokens_first.npz' --output out.npz")
+        result = run(f"apply --kernel stage3 --input '{FIXTURES}/tokens_first.npz' --layout bhsd --output out.npz")
         self.assertIn("fp16, batch 1, 32 heads, 4 queries, 2 keys, dim 8", result.stdout)
         self.assertRegex(result.stdout, r"stage3 = stage\S+ wrote o and lse to out.npz")
-        self.assertIn("use --layout bshd", result.stderr)
         save_inputs("long.safetensors", queries=1, keys=1024)
         said = self.succeed("apply --kernel stage3 --input long.safetensors --output out.safetensors")
         self.assertIn("stage3 = stage3/decode wrote", said)
@@ -132,7 +131,7 @@ class AnyBackend(ProgramTest):
         with zipfile.ZipFile("short.npz", "w") as archive:
             for name, heads in {"q": 32, "k": 8, "v": 8}.items():
                 archive.writestr(f"{name}.npy", npy_bytes((1, 24, heads, 8), bytes(2)))
-        self.assertIn("use --layout bshd", run("apply --kernel stage1 --input short.npz --output out.npz").stderr)
+        self.expect_refusal("apply --kernel stage1 --input short.npz --output out.npz", "use --layout bshd")
 
     def test_takes_the_names_of_tensors(self) -> None:
         ladder = f"ladder --kernel stage1 --input '{FIXTURES}/two_layers.npz'"

@@ -34,7 +34,7 @@ struct Options {
   harness::Pass pass = harness::Pass::forward;
 
   std::string input, output;
-  files::Layout layout = files::Layout::bhsd;
+  std::optional<files::Layout> layout;
   std::vector<std::string> tensors;  // the names of q, k and v in the input
   std::string json, csv, baseline;
   bool reset = false;

@@ -22,6 +22,7 @@ using Arrays = std::array<StoredArray, 3>;  // q, k and v
 struct OpenedArrays {
   Arrays qkv;
   std::array<std::optional<StoredArray>, 2> range;
+  Layout layout;
   std::vector<std::string> notes;
 };
 
@@ -46,7 +47,7 @@ std::optional<std::string> objection(const Arrays& arrays, Layout layout) {
   }
 }
 
-void check_shapes(const Arrays& arrays, Layout layout, std::vector<std::string>& notes) {
+void check_shapes(const Arrays& arrays, Layout layout, bool layout_is_given) {
   const auto& [q, k, v] = arrays;
   if (k.extents.size() != q.extents.size() || v.extents.size() != q.extents.size()) {
     refuse("q is [", joined(q.extents), "], k is [", joined(k.extents), "] and v is [", joined(v.extents),
@@ -62,24 +63,24 @@ void check_shapes(const Arrays& arrays, Layout layout, std::vector<std::string>&
   }
 
   const Shape read = shape_of(k, layout);
-  if (other_fits && read.heads > std::max<std::int64_t>(read.seq, 1)) {
-    notes.push_back(sentence("k is [", joined(k.extents), "], which was read as ", read.heads, " heads of only ",
-                             read.seq, " tokens; if it has ", read.heads, " tokens, use ", other_flag));
+  if (!layout_is_given && other_fits && read.heads > std::max<std::int64_t>(read.seq, 1)) {
+    refuse("k is [", joined(k.extents), "]; use --layout bshd if it has ", read.heads,
+           " tokens, or --layout bhsd if it has ", read.heads, " heads");
   }
 }
 
 OpenedArrays open_arrays(const fs::path& path, const ReadOptions& options) {
   const Chosen chosen = choose_tensors(contents_at(path), options.names);
-  OpenedArrays opened{.notes = chosen.notes};
+  OpenedArrays opened{.layout = options.layout.value_or(Layout::bhsd), .notes = chosen.notes};
   for (std::size_t i = 0; i < opened.qkv.size(); ++i) {
     naming(kQkvNames[i], [&] {
       const StoredArray& array = opened.qkv[i] = chosen.qkv[i].open();
       if (is_integer(array.element)) refuse_element(element_name(array.element));
-      shape_of(array, options.layout);
+      shape_of(array, opened.layout);
     });
   }
-  check_shapes(opened.qkv, options.layout, opened.notes);
-  const Shape q = shape_of(opened.qkv[0], options.layout);
+  check_shapes(opened.qkv, opened.layout, options.layout.has_value());
+  const Shape q = shape_of(opened.qkv[0], opened.layout);
   for (std::size_t i = 0; i < opened.range.size(); ++i) {
     const std::optional<Entry>& entry = chosen.range[i];
     if (entry) naming(kRangeNames[i], [&] { check_key_indices(opened.range[i].emplace(entry->open()), q); });
@@ -121,7 +122,7 @@ void note_rounding(const Arrays& arrays, const std::array<double, 3>& losses, DT
 }
 
 Inputs read_elements(const OpenedArrays& opened, const ReadOptions& options) {
-  const Layout layout = options.layout;
+  const Layout layout = opened.layout;
   const Shape q = shape_of(opened.qkv[0], layout), k = shape_of(opened.qkv[1], layout);
   Inputs inputs{.arrangement = {layout, static_cast<int>(opened.qkv[0].extents.size())}, .notes = opened.notes};
 
@@ -151,8 +152,8 @@ Inputs read_elements(const OpenedArrays& opened, const ReadOptions& options) {
 
 InputHeaders open_inputs(const fs::path& path, const ReadOptions& options) {
   const OpenedArrays opened = naming_file(path, [&] { return open_arrays(path, options); });
-  return {.q = shape_of(opened.qkv[0], options.layout),
-          .k = shape_of(opened.qkv[1], options.layout),
+  return {.q = shape_of(opened.qkv[0], opened.layout),
+          .k = shape_of(opened.qkv[1], opened.layout),
           .dtype = options.dtype.value_or(type_to_read(opened.qkv, {})),
           .read = [=] { return naming_file(path, [&] { return read_elements(opened, options); }); }};
 }

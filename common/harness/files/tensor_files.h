@@ -27,8 +27,8 @@ struct Arrangement {
 };
 
 struct ReadOptions {
-  Layout layout = Layout::bhsd;
-  std::optional<DType> dtype = {};  ///< if absent, bf16 if any of the three is stored as bfloat16, and otherwise fp16
+  std::optional<Layout> layout = {};  ///< if absent, bhsd, unless the shapes look like bshd
+  std::optional<DType> dtype = {};    ///< if absent, bf16 if any of the three is stored as bfloat16, and otherwise fp16
   std::vector<std::string> names = {};  ///< as choose_tensors() takes them
 };
 
@@ -38,7 +38,7 @@ struct Inputs {
   Tensor q, k, v;
   std::vector<std::int32_t> key_start, key_end;  ///< each is [batch, seq_q], or empty if the file has none
   Arrangement arrangement;
-  std::vector<std::string> notes;  ///< for the user: what was rounded, what was ignored, and what looks like a mistake
+  std::vector<std::string> notes;  ///< for the user: what was rounded, and what was ignored
 };
 
 /// What the headers say. With it a command can refuse a file before it unpacks gigabytes.

@@ -121,7 +121,7 @@ def _plan(options: Namespace) -> dict[tuple[str, str], list[Problem]]:
     names = tuple(options.tensors.split(",")) if options.tensors else ()
     for dtype, path in product(dict.fromkeys(dtypes), options.input or []):
         request = Problem(0, 0, 0, 0, options.causal, dtype, inputs="file", file=path, tensors=names)
-        problem, notes = from_file(replace(request, layout=options.layout or "bhsd"))
+        problem, notes = from_file(replace(request, layout=options.layout or ""))
         plan.setdefault(("files", dtype), []).append(problem)
         for note in notes:
             progress(f"Note: {note}")

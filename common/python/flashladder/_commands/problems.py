@@ -25,7 +25,7 @@ class Problem:
     kv_heads: int | None = None  # if not `heads`
     seq_k: int | None = None  # if not `seq`
     model: str | None = None  # that has this shape
-    layout: str = "bhsd"  # of the file
+    layout: str = ""  # of the file, if it was given
     tensors: tuple[str, ...] = ()  # the names of q, k and v in the file
     window: tuple[int, int] | None = None
     packed: tuple[int, ...] = ()  # the lengths of the sequences that make up `seq`
