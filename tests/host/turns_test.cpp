@@ -62,6 +62,7 @@ struct SimulatedCard {
 
   std::vector<Timing> race(const std::vector<Load>& loads, const TimingPlan& plan = {.time_limit = kTimeLimit}) {
     std::vector<Stopwatch> stopwatches;
+    stopwatches.reserve(loads.size());
     for (const Load& load : loads) {
       stopwatches.emplace_back([&](double rest, std::int64_t calls) { return run(load, rest, calls); });
     }

@@ -25,7 +25,7 @@ class Problem:
     kv_heads: int | None = None  # if not `heads`
     seq_k: int | None = None  # if not `seq`
     model: str | None = None  # that has this shape
-    layout: str = ""  # of the file, if it was given
+    layout: str = "bhsd"  # of the file; empty in a request that does not say
     tensors: tuple[str, ...] = ()  # the names of q, k and v in the file
     window: tuple[int, int] | None = None
     packed: tuple[int, ...] = ()  # the lengths of the sequences that make up `seq`
@@ -167,4 +167,5 @@ def from_file(request: Problem) -> tuple[Problem, list[str]]:
         raise Error(f"{request.file} has {seq} queries and {seq_k} keys, and there the peers' causal masks differ")
     full = grid(request.dtype, [64], [])[0]
     batch *= max(1, full.batch * full.heads * full.seq * full.dim // (batch * heads * max(seq, seq_k) * dim))
-    return replace(request, batch=batch, heads=heads, seq=seq, dim=dim, seq_k=seq_k if seq_k != seq else None), notes
+    problem = replace(request, batch=batch, heads=heads, seq=seq, dim=dim, seq_k=seq_k if seq_k != seq else None)
+    return replace(problem, layout=request.layout or "bhsd"), notes
