@@ -367,7 +367,7 @@ def test_what_would_be_wrong_is_refused(device: str) -> None:
     ):
         with pytest.raises(Error, match=words):
             llama(ids, **options)
-    with pytest.raises(Error, match="softcap"):
+    with pytest.raises(Error, match=r"softcap|Gemma2ForCausalLM"):  # newer Transformers deny it "sdpa"
         build(device, "gemma2", head_dim=16)(ids)
     with pytest.raises(Error, match="Bloom"):
         build(device, "bloom")
