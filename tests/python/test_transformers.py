@@ -16,6 +16,7 @@ from flashladder import Error, _operator
 transformers = pytest.importorskip("transformers")
 
 import survey  # noqa: E402
+from transformers.masking_utils import create_causal_mask  # noqa: E402
 
 from flashladder import _transformers, _transformers_mask  # noqa: E402
 
@@ -203,7 +204,7 @@ def without_gradients(request):
 
 def mask_for(model):
     embeddings, padding = model.model.embed_tokens(tokens(model.device)), torch.tensor(LEFT, device=model.device)
-    return transformers.masking_utils.create_causal_mask(model.config, embeddings, padding, past_key_values=None)
+    return create_causal_mask(model.config, embeddings, padding, past_key_values=None)
 
 
 def test_our_mask_reads_like_sdpas(device, without_gradients):
@@ -244,7 +245,7 @@ class Changing(torch.nn.Module):
     def forward(self, ids, padding, mask=None):
         if mask is None:
             embeddings = self.llama.model.embed_tokens(ids)
-            mask = transformers.masking_utils.create_causal_mask(self.llama.config, embeddings, padding, None)
+            mask = create_causal_mask(self.llama.config, embeddings, padding, past_key_values=None)
         mask[0].fill_(True)
         self.between()
         return self.llama(ids, attention_mask=mask).logits
