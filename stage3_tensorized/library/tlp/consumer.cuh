@@ -6,6 +6,7 @@
 
 #include "fp8/descales.cuh"
 #include "fp8/long_sum.cuh"
+#include "fp8/output.cuh"
 #include "parameters.cuh"
 #include "ping_pong.cuh"
 #include "products.cuh"
@@ -73,8 +74,12 @@ class Consumer {
     }
 
     const Job done = job();
-    store_output(args_.head(done.head, done.at), done.first_row + warp_ * kWarpRows, o, softmax.finish(o),
-                 scales.output);
+    const int first_row = done.first_row + warp_ * kWarpRows;
+    if constexpr (kIsFp8<T>) {
+      store_fp8_output(in_, done, first_row, o, softmax.finish(o), scales.output);
+    } else {
+      store_output(args_.head(done.head, done.at), first_row, o, softmax.finish(o));
+    }
 
     for (int tile = mine.end, end = uniform(done.loaded_tiles(Tiles::kKeys)); tile < end; ++tile) {
       if (tile > 0) ping_pong_.skip_turn();

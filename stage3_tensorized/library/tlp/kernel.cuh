@@ -26,12 +26,12 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = Tiles::kConsumers * kWarpgroupWarps;
-    constexpr int kValueWarps = kIsFp8<T> ? kTransposers : 1;  // the transposers, or the cleaner
+    const int value_warps = !kIsFp8<T> ? 1 : in.v_is_transposed ? 0 : kTransposers;  // the cleaner, or the transposers
     rings.q.init(1, kConsumerWarps);
     rings.k.init(1, kConsumerWarps);
-    rings.v.init(kValueWarps, kConsumerWarps);
-    rings.raw_v.init(1, kValueWarps);
-    rings.jobs.init(1, 1 + kConsumerWarps + kValueWarps);
+    rings.v.init(max(value_warps, 1), kConsumerWarps);
+    rings.raw_v.init(1, max(value_warps, 1));
+    rings.jobs.init(1, 1 + kConsumerWarps + value_warps);
   }
   for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
   fence_async_proxy();  // TMA will signal these barriers, and wgmma will read the ones
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     if (warp == 0) {
       produce<T, Tiles>(in);
     } else if constexpr (kIsFp8<T>) {
-      transpose_values<Tiles>(in.args, warp - 1);
+      if (!in.v_is_transposed) transpose_values<Tiles>(in.args, warp - 1);
     } else if (warp == 1) {
       post_all_jobs<Tiles>(in);
     } else if (warp == 2) {

@@ -14,8 +14,16 @@ View<Data> columns_of(View<Data> tensor, int first_col, int cols) {
   return tensor;
 }
 
+/// The same columns of V, which are rows of Vᵀ.
+inline View<const void> rows_of(View<const void> v_transposed, int first_row, int rows) {
+  v_transposed.data = static_cast<const E4M3*>(v_transposed.data) + first_row * v_transposed.strides.value().seq;
+  v_transposed.shape.seq = std::min<int64_t>(v_transposed.shape.seq - first_row, rows);
+  return v_transposed;
+}
+
 template <class T, class Tiles, class Softmax>
 void launch_with(const Call& call) {
+  const Prepared* const prepared = call.prepared;
   for (int col = 0; col < call.problem.v.shape.dim; col += Tiles::kValueDim) {  // once, but for wide FP8 heads
     Problem problem = call.problem;
     problem.v = columns_of(problem.v, col, Tiles::kValueDim);
@@ -25,12 +33,18 @@ void launch_with(const Call& call) {
     const Schedule schedule(args.all_heads, ceil_div(args.q.rows, Tiles::kRows), problem.mask != Mask::none,
                             call.device.multiprocessors, call.workspace);
     schedule.reset(call);
-    const Parameters<T> in{make_tensor_map(problem.q, Tiles::kRows),
-                           make_tensor_map(problem.k, Tiles::kKeys),
-                           make_tensor_map(problem.v, Tiles::kKeys),
-                           args,
-                           schedule,
-                           problem.descales};
+    const Parameters<T> in{
+        .q_map = make_tensor_map(problem.q, Tiles::kRows),
+        .k_map = make_tensor_map(problem.k, Tiles::kKeys),
+        .v_map = prepared == nullptr || problem.v.shape.seq == 0
+                     ? make_tensor_map(problem.v, Tiles::kKeys)
+                     : make_tensor_map(rows_of(prepared->v_transposed, col, Tiles::kValueDim), Tiles::kValueDim),
+        .args = args,
+        .schedule = schedule,
+        .descales = problem.descales,
+        .v_is_transposed = prepared != nullptr,
+        .o_is_fp16 = problem.o.dtype == DType::fp16,
+        .lse_offsets = prepared == nullptr ? nullptr : prepared->lse_offsets};
     launch(call, attention_kernel<T, Tiles, Softmax>, {schedule.blocks(), Tiles::kThreads, Tiles::kSharedBytes}, in);
   }
 }

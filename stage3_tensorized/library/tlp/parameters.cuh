@@ -12,7 +12,12 @@ struct Parameters {
   TensorMap q_map, k_map, v_map;
   Arguments<T> args;
   Schedule schedule;
+
+  // Only for FP8. See Prepared for the last three.
   Descales descales;
+  bool v_is_transposed;
+  bool o_is_fp16;
+  const float* lse_offsets;
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

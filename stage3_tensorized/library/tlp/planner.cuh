@@ -8,7 +8,8 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 /// Lane i returns the job for the ith 64 rows of a tile.
 template <class Tiles, class T>
-__device__ Job plan(const Arguments<T>& args, Position position) {
+__device__ Job plan(const Parameters<T>& in, Position position) {
+  const Arguments<T>& args = in.args;
   const int first_row = position.in_head * Tiles::kRows;
   Job job{position.head, args.locate(position.head), first_row + lane_index() * kWarpgroupRows};
 #pragma unroll 1
@@ -18,6 +19,7 @@ __device__ Job plan(const Arguments<T>& args, Position position) {
     if (lane_index() == place) job.keys = keys;
   }
   if (job.loaded.empty()) job.loaded = {};
+  if (kIsFp8<T> && in.v_is_transposed) job.loaded.start &= ~15;  // Vᵀ has its keys in groups of 16
   return job;
 }
 
@@ -25,7 +27,7 @@ __device__ Job plan(const Arguments<T>& args, Position position) {
 template <class Tiles, class T>
 __device__ int post_job(const Parameters<T>& in, uint32_t n, int previous) {
   const int i = n == 0 ? in.schedule.first() : in.schedule.next(previous);
-  typename Tiles::Rings{}.jobs.post(n, in.schedule.has(i) ? plan<Tiles>(in.args, in.schedule[i]) : Job{kNoMoreJobs});
+  typename Tiles::Rings{}.jobs.post(n, in.schedule.has(i) ? plan<Tiles>(in, in.schedule[i]) : Job{kNoMoreJobs});
   return i;
 }
 

@@ -32,6 +32,16 @@ __device__ void load_tile(Ring<Tile, kSlots> ring, uint32_t n, const TensorMap& 
   load_into<kHeadDim>(ring[n], ring, n, map, batch, head, first_row);
 }
 
+/// A V that is already transposed goes straight to the consumers, as one box.
+template <class Tiles>
+__device__ void load_transposed(typename Tiles::VRing ring, uint32_t n, const TensorMap& map, HeadIndex at,
+                                int first_key) {
+  ring.wait_for_room(n);
+  sync_warp();  // as above
+  if (elect_one())
+    tma_load(ring[n](0, 0), map, at.batch, at.kv_head, 0, first_key, ring.expect(n, Tiles::kValueDim * Tiles::kKeys));
+}
+
 template <class T, class Tiles>
 __device__ void produce(const Parameters<T>& in) {
   constexpr int kHeadDim = Tiles::kHeadDim, kKeys = Tiles::kKeys;
@@ -58,7 +68,8 @@ __device__ void produce(const Parameters<T>& in) {
       const Range next{keys.start + kKeys, keys.end};
       if (!next.empty()) load_tile<kHeadDim>(k_ring, n + 1, in.k_map, at.batch, at.kv_head, next.start);
       if constexpr (kIsFp8<T>) {
-        load_tile<Tiles::kValueDim>(raw_v_ring, n, in.v_map, at.batch, at.kv_head, keys.start);
+        in.v_is_transposed ? load_transposed<Tiles>(v_ring, n, in.v_map, at, keys.start)
+                           : load_tile<Tiles::kValueDim>(raw_v_ring, n, in.v_map, at.batch, at.kv_head, keys.start);
       } else if (next.empty() && needs_cleaning(in.args, job, kKeys)) {
         v_ring.wait_for_room(n);
         load_into<Tiles::kValueDim>(v_ring[n], raw_v_ring, to_clean++, in.v_map, at.batch, at.kv_head, keys.start);
