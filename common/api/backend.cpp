@@ -27,8 +27,8 @@ bool takes(const Kernel& kernel, DType dtype) {
 }
 
 std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& problem, const Device& device) {
-  if (auto reason = refuses_device(kernel, device)) return reason;
-  const DType dtype = problem.q.dtype;
+  const DType dtype = product_type(problem);
+  if (auto reason = refuses_device(kernel, device)) return problem.fp8 ? "in FP8 " + *reason : reason;
   if (!takes(kernel, dtype)) return sentence("does not take ", name_of(dtype));
   if (dtype == DType::bf16 && device.sm < 80) {
     return sentence("needs sm_80 for bf16, and ", device.name, " runs sm_", device.sm, " code; use fp16");
@@ -48,8 +48,11 @@ bool splitting_pays(const Problem& problem, const Device& device) {
          (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
 }
 
+bool wants_counter(const Problem& problem) { return has_key_ranges(problem) || problem.window != Window{}; }
+
 std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
-  if (kernel.takes_counter) return has_key_ranges(problem) || problem.window != Window{} ? kCounterBytes : 0;
+  if (problem.fp8) return quantizer::Workspace(problem, nullptr).bytes();
+  if (kernel.takes_counter) return wants_counter(problem) ? kCounterBytes : 0;
   return kernel.workspace == nullptr ? 0 : kernel.workspace(problem);
 }
 
@@ -64,7 +67,7 @@ const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, s
   const Kernel* kernel = &backend.find(name);
   const Device& device = backend.device();
   for (const std::string_view candidate : backend.find(name).first_of) {
-    if (!takes(backend.find(candidate), problem.q.dtype)) continue;
+    if (!takes(backend.find(candidate), product_type(problem))) continue;
     kernel = &backend.find(candidate);
     if (refuses_problem(*kernel, problem, device)) continue;
     if (!kernel->splits_keys || (splitting_pays(problem, device) && workspace_of(*kernel, problem) <= workspace)) break;
@@ -91,6 +94,20 @@ auto launcher_of(const Row& row, const Problem& problem) {
   if (problem.dropout.p == 0) return row.launch;
   if (row.launch_with_dropout == nullptr) refuse("this program was linked without dropout");
   return row.launch_with_dropout;
+}
+
+void launch_forward(const Backend& backend, const Kernel& kernel, Call call) {
+  const auto launch = launcher_of(kernel, call.problem);
+  Prepared prepared;
+  if (call.problem.fp8) {
+    const quantizer::Workspace workspace(call.problem, call.workspace);
+    backend.launch_quantizer(call, workspace.targets());
+    prepared = workspace.prepared();
+    call.prepared = &prepared;
+    call.problem = workspace.quantized(call.problem);
+    if (!wants_counter(call.problem)) call.workspace = nullptr;
+  }
+  launch(call);
 }
 
 }  // namespace
@@ -133,15 +150,18 @@ void Backend::attention(const Problem& problem, const Launch& launch) const {
   if (is_empty(valid.q.shape)) return;
   check_pointers(valid);
   std::size_t needed = workspace_of(kernel, valid);
-  if (kernel.takes_counter && given_bytes(launch) < needed) needed = 0;
+  if (kernel.takes_counter && !valid.fp8 && given_bytes(launch) < needed) needed = 0;
   check_workspace(launch, needed, "workspace_bytes()");
-  launcher_of(kernel, valid)(Call{valid, device(), launch.stream, needed == 0 ? nullptr : launch.workspace});
+  launch_forward(*this, kernel, {valid, device(), launch.stream, needed == 0 ? nullptr : launch.workspace});
 }
 
 void Backend::quantize(const Quantization& job) const {
   const Quantization valid = validated_quantization(job);
   if (device().sm < 89) refuse("FP8 needs sm_89, and ", device().name, " runs sm_", device().sm, " code");
-  if (job.from.shape.batch != 0 && job.from.shape.heads != 0) launch_quantizer(valid, device());
+  if (job.from.shape.batch == 0 || job.from.shape.heads == 0) return;
+  // The tensor is quantised as the Q of a problem in which every query sees a key.
+  launch_quantizer({{.q = valid.from, .k = valid.from, .v = valid.from}, device(), job.stream},
+                   {.q = {quantizer::fp8_view(job.to, job.from.shape), job.descales, job.workspace}});
 }
 
 std::vector<Footprint> Backend::footprints(const Problem& problem, std::string_view name) const {
@@ -149,7 +169,7 @@ std::vector<Footprint> Backend::footprints(const Problem& problem, std::string_v
   const Kernel& kernel = choose_for_valid(*this, valid, name);
   std::vector<Footprint> launches;
   if (!is_empty(valid.q.shape))
-    launcher_of(kernel, valid)(Call{.problem = valid, .device = device(), .dry_run = &launches});
+    launch_forward(*this, kernel, {.problem = valid, .device = device(), .dry_run = &launches});
   return launches;
 }
 

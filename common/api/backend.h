@@ -59,7 +59,7 @@ struct Tuning {
 struct Backend {
   std::span<const Kernel> kernels;
   const Device& (*device)() = nullptr;  // the current device; throws Error if there is none that this build can use
-  void (*launch_quantizer)(const Quantization&, const Device&) = nullptr;
+  void (*launch_quantizer)(const Call&, const quantizer::Targets&) = nullptr;
   std::span<const BackwardPass> backward_passes = {};
   Tuning tuning = {};
 

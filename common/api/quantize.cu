@@ -1,83 +1,289 @@
-// The quantiser. A block reads one head twice: for its largest magnitude, and then to divide and round it.
-// Blocks share nothing, so there is no workspace. Few long heads leave multiprocessors idle, but it is there that
-// attention, whose work is quadratic, takes far longer.
+// The quantiser. Two launches serve Q, K and V together, and in both a block has one part of one head:
+//
+//   1. summarise   finds the part's largest magnitude, and the sum of each column
+//   2. round       adds up the summaries of its head, always in the same order, and writes the part in e4m3
+//
+// K is centred: each key loses the head's mean key. That lowers all scores of a row by scale · q·mean, so no weight
+// changes, but a channel with a large offset no longer drowns the scores in its rounding error.
+//
+// Keys that no query sees, and queries that see no key, are never read. They are written as zeros.
 #include <cfloat>
 
 #include "api/quantize.h"
-#include "api/validate.h"
-#include "ptx/barrier.cuh"
-#include "ptx/launch.cuh"
+#include "api/seen_keys.cuh"
 #include "tile/floats.cuh"
-#include "tile/lanes.cuh"
+#include "tile/select.cuh"
 #include "tile/views.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-namespace quantizer {
+namespace quantizing {
 
-constexpr int kWarps = 32, kThreads = kWarps * kWarpSize;
+using namespace quantizer;
+
 constexpr float kLargestE4M3 = 448;
+
+/// Of a thread's columns in some rows.
+struct alignas(16) Summary {
+  Floats<kThreadCols> sum;
+  float largest;  // finite magnitude
+  float rows;
+
+  __device__ void add(const Summary& other) {
+    add_scaled(sum, 1, other.sum);
+    largest = fmaxf(largest, other.largest);
+    rows += other.rows;
+  }
+
+  [[nodiscard]] __device__ Floats<kThreadCols> mean_times(float factor) const {
+    Floats<kThreadCols> mean{};
+    add_scaled(mean, factor * normaliser(rows), sum);
+    return mean;
+  }
+};
+static_assert(sizeof(Summary) == kSummaryBytes);
+
+template <class T>
+struct Operand {
+  Tensor<const T> from;
+  Tensor<E4M3> to;
+  float* descales;
+  Summary* summaries;  // [batch × heads, parts, row_lanes]
+  Split split;
+  int heads;  // per batch entry
+  int64_t blocks;
+
+  Operand(const View<const void>& source, const Target& target)
+      : from(source),
+        to(target.fp8),
+        descales(target.descales),
+        summaries(static_cast<Summary*>(target.summaries)),
+        split(source.shape),
+        heads(static_cast<int>(target.fp8.shape.heads)),
+        blocks(source.shape.batch * heads * split.parts) {}
+
+  // The threads of a block form groups. A group has kThreadRows whole rows at a time.
+  [[nodiscard]] __device__ int groups() const { return static_cast<int>(blockDim.x) / split.row_lanes; }
+  [[nodiscard]] __device__ int group() const { return thread_index() / split.row_lanes; }
+  [[nodiscard]] __device__ int lane_in_row() const { return thread_index() & (split.row_lanes - 1); }
+  [[nodiscard]] __device__ int col() const { return lane_in_row() * kThreadCols; }
+
+  [[nodiscard]] __device__ Summary* summary(int head, int part) const {
+    return summaries + (int64_t{head} * split.parts + part) * split.row_lanes + lane_in_row();
+  }
+};
+
+enum Role : uint8_t { kQ, kK, kV };
 
 template <class T>
 struct Parameters {
-  Tensor<const T> from;
-  int64_t heads;
-  E4M3* to;
-  float* descales;
+  Operand<T> operands[3];
+  SeenKeys seen_keys;
+  float* lse_offsets;
+  float scale;
 };
 
-/// The threads share out the chunks of a matrix, and call visit(the index of its first element, its values) for each.
-template <class T, class Visit>
-__device__ void for_each_chunk(const Matrix<const T>& x, Visit visit) {
-  const int chunks_across = x.cols / kChunkElements, rows_at_once = kThreads / chunks_across;
-  const int first_row = thread_index() / chunks_across, col = thread_index() % chunks_across * kChunkElements;
-  if (first_row >= rows_at_once) return;
+/// A thread's columns of kThreadRows neighbouring rows.
+template <class T>
+struct Rows {
+  int first;
+  uint32_t used;  // bit i is for row `first` + i. A row that is not used holds zeros.
+  Chunk<T> chunks[kThreadRows];
+
+  [[nodiscard]] __device__ bool uses(int i) const { return (used >> i & 1) != 0; }
+};
+
+/// What a block works on.
+struct Part {
+  Role role;
+  int head;  // counted across the batch
+  int index;
+};
+
+template <class T>
+__device__ Part part_of(const Parameters<T>& in, int block) {
+  Role role = kQ;
+  for (; block >= in.operands[role].blocks; role = static_cast<Role>(role + 1)) {
+    block -= static_cast<int>(in.operands[role].blocks);
+  }
+  const int parts = in.operands[role].split.parts;
+  return {role, block / parts, block % parts};
+}
+
+/// Bit i says whether query `first_row` + i exists and sees a key.
+__device__ inline uint32_t seeing_queries(const KeyMask& mask, int first_row, int seq_q) {
+  uint32_t seeing = 0;
 #pragma unroll 4
-  for (int row = first_row; row < x.rows; row += rows_at_once) {
-    visit(int64_t{row} * x.cols + col, load_floats<kChunkElements>(x(row, col)));
+  for (int i = 0; i < kThreadRows; ++i) seeing |= mask.keys_of(first_row + i).empty() ? 0 : 1U << i;
+  return seeing & bits_in({0, seq_q}, first_row);
+}
+
+/// Calls visit(rows) until the block has been through its part. All threads make the same number of calls.
+template <class T, class Visit>
+__device__ void for_each_rows(const Parameters<T>& in, Part part, Visit visit) {
+  const Operand<T>& x = in.operands[part.role];
+  const int batch = part.head / x.heads, col = x.col();
+  const Matrix<const T> head = x.from(batch, part.head % x.heads);
+  const int start = part.index * x.split.part_rows, end = min(start + x.split.part_rows, head.rows);
+  for (int row = start; row < end; row += x.groups() * kThreadRows) {
+    const int first = row + x.group() * kThreadRows;
+    const uint32_t used = part.role == kQ ? seeing_queries(in.seen_keys.mask.of_batch(batch), first, head.rows)
+                                          : in.seen_keys(batch, first);
+    Rows<T> rows{first, col < head.cols ? used : 0, {}};
+    const T* from = head(first, col);
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i, from += head.row_stride) {
+      if (rows.uses(i)) rows.chunks[i] = load_as<Chunk<T>>(from);
+    }
+    visit(rows);
   }
 }
 
-__device__ inline float max_across_block(float x) {
-  const Shared<float> of_warp{shared_memory()};
-  x = max_across<kWarpSize>(x);
-  if (lane_index() == 0) store(of_warp + thread_index() / kWarpSize, x);
-  sync_block();
-  return max_across<kWarps>(load(of_warp + lane_index()));
+/// Adds up the summaries of the threads that have the same columns. The largest magnitude is that of all columns.
+__device__ inline Summary sum_across_block(Summary mine, int row_lanes) {
+  for (int distance = row_lanes; distance < kWarpSize; distance *= 2) {
+    for (float& sum : mine.sum.value) sum += shuffle_xor(sum, distance);
+    mine.rows += shuffle_xor(mine.rows, distance);
+  }
+  mine.largest = max_across<kWarpSize>(mine.largest);
+
+  const Shared<Summary> of_threads{shared_memory()};
+  if (lane_index() < row_lanes) store(of_threads + thread_index(), mine);
+  sync_block();  // every warp's result is there
+  Summary all{};
+#pragma unroll 1
+  for (int thread = thread_index() & (row_lanes - 1); thread < static_cast<int>(blockDim.x); thread += kWarpSize) {
+    all.add(load(of_threads + thread));
+  }
+  sync_block();  // the next call may write
+  return all;
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) kernel(const Parameters<T> in) {
-  const int64_t block = blockIdx.x;
-  const Matrix<const T> head = in.from(static_cast<int>(block / in.heads), static_cast<int>(block % in.heads));
-
-  float largest = 0;
-  for_each_chunk(head, [&](int64_t /*index*/, const Floats<kChunkElements>& x) {
-    for (int i = 0; i < kChunkElements; ++i) largest = fmaxf(largest, fabsf(x[i]));
+__global__ void __launch_bounds__(kMaxThreads, 3) summarise_kernel(const __grid_constant__ Parameters<T> in) {
+  let_next_kernel_start();
+  const Part part = part_of(in, static_cast<int>(blockIdx.x));
+  const Operand<T>& x = in.operands[part.role];
+  Summary mine{};
+  for_each_rows(in, part, [&](const Rows<T>& rows) {
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+      Summary row{widen(rows.chunks[i]), 0, rows.uses(i) ? 1.F : 0.F};
+      for (const float value : row.sum.value) row.largest = fmaxf(row.largest, fabsf(nan_if_infinite(value)));
+      mine.add(row);
+    }
   });
-  largest = max_across_block(largest);
+  mine = sum_across_block(mine, x.split.row_lanes);
+  if (x.group() == 0) store(x.summary(part.head, part.index), mine);
+}
 
-  const float descale = largest == 0 ? 1 : fmaxf(largest / kLargestE4M3, FLT_MIN);  // so that 1 / descale is finite
-  if (thread_index() == 0) store(in.descales + block, descale);
+template <class T>
+__device__ Summary summary_of_head(const Operand<T>& x, int head) {
+  Summary mine{};
+  for (int part = x.group(); part < x.split.parts; part += x.groups()) mine.add(load(x.summary(head, part)));
+  return sum_across_block(mine, x.split.row_lanes);
+}
 
-  const float scale = 1 / descale;
-  E4M3* const to = in.to + block * head.rows * head.cols;
-  for_each_chunk(head, [&](int64_t index, Floats<kChunkElements> x) {
-    for (float& value : x.value) value *= scale;
-    store(to + index, Vector<Packed<E4M3>, 2>{pack_fp8(x[0], x[1], x[2], x[3]), pack_fp8(x[4], x[5], x[6], x[7])});
+/// The conversion would turn an infinity into 448, which looks like a number.
+__device__ inline Packed<E4M3> rounded(float a, float b, float c, float d) {
+  return pack_fp8(nan_if_infinite(a), nan_if_infinite(b), nan_if_infinite(c), nan_if_infinite(d));
+}
+
+/// Writes scale · x + shift.
+template <class T>
+__device__ void store_rows(const Matrix<E4M3>& to, int col, const Rows<T>& rows, float scale,
+                           const Floats<kThreadCols>& shift) {
+  if (col >= to.cols) return;
+  E4M3* at = to(rows.first, col);
+#pragma unroll
+  for (int i = 0; i < kThreadRows; ++i, at += to.row_stride) {
+    Floats<kThreadCols> x = shift;
+    add_scaled(x, scale, widen(rows.chunks[i]));
+    using Bytes = Vector<Packed<E4M3>, 2>;
+    const Bytes bytes{rounded(x[0], x[1], x[2], x[3]), rounded(x[4], x[5], x[6], x[7])};
+    if (rows.first + i < to.rows) store(at, rows.uses(i) ? bytes : Bytes{});
+  }
+}
+
+/// Writes scale · xᵀ in the order of Prepared::v_transposed. A thread holds all 16 keys, so no data changes lanes.
+template <class T>
+__device__ void store_transposed(const Matrix<E4M3>& to, int col, const Rows<T>& rows, float scale) {
+  if (!to.contains(col, rows.first)) return;
+#pragma unroll
+  for (int c = 0; c < kThreadCols; ++c) {
+    const auto x = [&](int key) { return scale * unpack(rows.chunks[key][c / 2])[c % 2]; };
+    Chunk<E4M3> keys;
+    for (int t = 0; t < kQuad; ++t) keys[t] = rounded(x(2 * t), x(2 * t + 1), x(2 * t + 8), x(2 * t + 9));
+    store(to(col + c, rows.first), keys);
+  }
+}
+
+/// Writes q · `key` for each row of a head of Q.
+template <class T>
+__device__ void store_scores(float* to, const Operand<T>& q, const Rows<T>& rows, const Floats<kThreadCols>& key) {
+  Floats<kThreadRows> scores{};
+#pragma unroll
+  for (int i = 0; i < kThreadRows; ++i) add_dot(scores[i], widen(rows.chunks[i]), key);
+  for (int distance = 1; distance < q.split.row_lanes; distance *= 2) {
+    for (float& score : scores.value) score += shuffle_xor(score, distance);
+  }
+  if (q.col() != 0) return;
+#pragma unroll
+  for (int i = 0; i < kThreadRows; ++i) {
+    if (rows.first + i < q.from.rows) store(to + rows.first + i, rows.uses(i) ? scores[i] : 0);
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kMaxThreads, 2) round_kernel(const __grid_constant__ Parameters<T> in) {
+  const Part part = part_of(in, static_cast<int>(gridDim.x - 1 - blockIdx.x));  // the last parts are still in L2
+  const Operand<T>&x = in.operands[part.role], &k = in.operands[kK];
+  wait_for_previous_kernel();
+  const Summary all = summary_of_head(x, part.head);
+
+  // A centred key is at most twice as large. Since e4m3 has an exponent, a bound that is not reached costs no digits.
+  const float bound = all.largest / (part.role == kK ? kLargestE4M3 / 2 : kLargestE4M3);
+  const float descale = all.largest == 0 ? 1 : fmaxf(bound, FLT_MIN), scale = 1 / descale;  // which is finite
+  if (part.index == 0 && thread_index() == 0) store(x.descales + part.head, descale);
+
+  const Matrix<E4M3> to = x.to(part.head / x.heads, part.head % x.heads);
+  if (part.role == kV) {
+    for_each_rows(in, part, [&](const Rows<T>& rows) { store_transposed(to, x.col(), rows, scale); });
+    return;
+  }
+  const bool with_offsets = part.role == kQ && in.lse_offsets != nullptr;
+  Floats<kThreadCols> shift{}, mean_key{};
+  if (part.role == kK) shift = all.mean_times(-scale);
+  if (with_offsets) mean_key = summary_of_head(k, part.head / (x.heads / k.heads)).mean_times(in.scale);
+  for_each_rows(in, part, [&](const Rows<T>& rows) {
+    if (with_offsets) store_scores(in.lse_offsets + int64_t{part.head} * x.from.rows, x, rows, mean_key);
+    store_rows(to, x.col(), rows, scale, shift);
   });
 }
 
 template <class T>
-void launch_for(const Quantization& job, const Device& device) {
-  const Shape& shape = job.from.shape;
-  launch(Call{{}, device, job.stream}, kernel<T>, {shape.batch * shape.heads, kThreads, 4 * kWarps},
-         Parameters<T>{Tensor<const T>(job.from), shape.heads, static_cast<E4M3*>(job.to), job.descales});
+void launch_for(const Call& call, const Targets& to) {
+  const Problem& problem = call.problem;
+  const Parameters<T> in{{{problem.q, to.q}, {problem.k, to.k}, {problem.v, to.v}},
+                         {problem, to.seen_keys},
+                         to.lse_offsets,
+                         problem.scale.value_or(1)};
+  launch_key_search(call, in.seen_keys);
+
+  // Short heads get small blocks, so that more of them fit on a multiprocessor.
+  const int groups = ceil_div(std::max({in.operands[kQ].from.rows, in.operands[kK].from.rows, 1}), kThreadRows);
+  const int64_t wanted = round_up(int64_t{groups} * in.operands[kQ].split.row_lanes, kWarpSize);
+  const int threads = static_cast<int>(std::min<int64_t>(wanted, kMaxThreads));
+  Grid grid{0, threads, threads * kSummaryBytes};
+  for (const Operand<T>& x : in.operands) grid.blocks += x.blocks;
+  launch(call, summarise_kernel<T>, grid, in);
+  grid.start = Start::early;
+  launch(call, round_kernel<T>, grid, in);
 }
 
-}  // namespace quantizer
+}  // namespace quantizing
 
-void launch_quantizer(const Quantization& job, const Device& device) {
-  (job.from.dtype == DType::fp16 ? quantizer::launch_for<Half> : quantizer::launch_for<BFloat16>)(job, device);
+void launch_quantizer(const Call& call, const quantizer::Targets& to) {
+  BothTypes::select(call, [&]<class T>() { quantizing::launch_for<T>(call, to); });
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -38,8 +38,9 @@ void check_types(const Problem& p) {
     refuse("q has head dimension ", p.q.shape.dim, ", which in fp8 must be a multiple of 16");
   }
   if (dtype != DType::fp8 && (p.descales.q != nullptr || p.descales.k != nullptr || p.descales.v != nullptr)) {
-    refuse("descales are for fp8, and q is ", name_of(dtype));
+    refuse("descales are for fp8 tensors, and q is ", name_of(dtype));
   }
+  if (p.fp8 && dtype == DType::fp8) refuse("the option fp8 quantises fp16 or bf16, and q is fp8 already; leave it out");
 }
 
 void check_agreement(const Problem& p) {
@@ -101,13 +102,15 @@ void check_mask_and_dropout(const Problem& p) {
   }
   if (std::isnan(p.dropout.p) || p.dropout.p < 0 || p.dropout.p > 1)
     refuse("dropout's p is ", p.dropout.p, ", but must be from 0 to 1");
+  if (p.fp8 && p.dropout.p != 0)
+    refuse("there is no dropout in FP8; leave out the option fp8, or set dropout's p to 0");
 }
 
 float settled_scale(const Problem& p) {
   const float scale = p.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(p.q.shape.dim))));
   if (!std::isfinite(scale)) refuse("scale is ", scale, ", but must be finite");
   // Kernels hold scale · log2(e) in fp32 and saturate it. In fp16 only a score of 0 is in range by then.
-  if (p.q.dtype != DType::fp16 && std::abs(scale) * std::numbers::log2e > std::numeric_limits<float>::max()) {
+  if (product_type(p) != DType::fp16 && std::abs(scale) * std::numbers::log2e > std::numeric_limits<float>::max()) {
     refuse("scale is ", scale, ", which overflows fp32 when multiplied by log2(e)");
   }
   return scale;
@@ -170,7 +173,7 @@ void check_pointers(const Problem& problem) {
 
 BackwardProblem validated_backward(BackwardProblem problem) {
   const Problem& forward = problem.forward = validated(problem.forward);
-  if (forward.q.dtype == DType::fp8) refuse("the backward pass takes fp16 and bf16, not fp8");
+  if (product_type(forward) == DType::fp8) refuse("the backward pass takes fp16 and bf16, not fp8");
   if (forward.q.shape.dim > kMaxBackwardDim) {
     refuse("the backward pass takes head dimensions up to ", kMaxBackwardDim, ", not ", forward.q.shape.dim);
   }
@@ -202,7 +205,9 @@ Quantization validated_quantization(Quantization job) {
   settle_strides("the tensor", job.from);
   check_pointer("the tensor", job.from);
   check_pointer("the result", View<void>{job.to, DType::fp8, shape});
-  if (job.descales == nullptr && shape.batch != 0 && shape.heads != 0) refuse("there is nowhere to write the descales");
+  if ((job.descales == nullptr || job.workspace == nullptr) && shape.batch != 0 && shape.heads != 0) {
+    refuse("the quantiser needs memory for the descales, and a workspace");
+  }
   return job;
 }
 

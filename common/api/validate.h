@@ -12,6 +12,9 @@ inline bool has_key_ranges(const Problem& problem) {
   return problem.key_range.start.data != nullptr || problem.key_range.end.data != nullptr;
 }
 
+/// The type in which the kernel multiplies.
+inline DType product_type(const Problem& problem) { return problem.fp8 ? DType::fp8 : problem.q.dtype; }
+
 /// Checks types, shapes, strides and scale, and returns the problem with its scale and strides filled in.
 /// The stride of an axis of size 1 is never used, so any value is accepted there and becomes 0.
 Problem validated(Problem problem);

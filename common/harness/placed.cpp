@@ -102,9 +102,13 @@ Tensor quantized(const Machine& machine, const Tensor& tensor, const Layout& lay
   PlacedTensor from(machine, shape, tensor.dtype, layout);
   from.write(tensor);
   const GuardedBuffer to(machine, tensor.bits.size()), descales(machine, shape.batch * shape.heads * sizeof(float));
-  machine.backend().quantize({from.view<const void>(), to.data(), reinterpret_cast<float*>(descales.data())});
+  const GuardedBuffer workspace(machine, quantizer::summary_bytes(shape));
+  machine.backend().quantize(
+      {from.view<const void>(), to.data(), reinterpret_cast<float*>(descales.data()), workspace.data()});
   machine.wait();
-  if (!to.guards_intact() || !descales.guards_intact()) refuse("the quantiser wrote outside its results");
+  if (!to.guards_intact() || !descales.guards_intact() || !workspace.guards_intact()) {
+    refuse("the quantiser wrote outside its memory");
+  }
   const auto bytes = to.read<std::uint8_t>();
   return {shape, DType::fp8, {bytes.begin(), bytes.end()}, descales.read<float>()};
 }

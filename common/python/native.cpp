@@ -88,13 +88,13 @@ KeyIndices indices_of(std::string_view name, const std::optional<Array>& indices
   return {static_cast<const std::int32_t*>(indices->data()), stride(2, q.batch), stride(1, q.seq)};
 }
 
-/// What exported() in _operator.py gives: mask, scale, the three descales, window, key_range, dropout_p and the seed.
-using Options =
-    std::tuple<int, std::optional<float>, std::optional<Array>, std::optional<Array>, std::optional<Array>,
-               std::int64_t, std::int64_t, std::optional<Array>, std::optional<Array>, float, std::optional<Array>>;
+/// What exported() in _operator.py gives: mask, scale, the three descales, window, key_range, dropout_p, seed and fp8.
+using Options = std::tuple<int, std::optional<float>, std::optional<Array>, std::optional<Array>, std::optional<Array>,
+                           std::int64_t, std::int64_t, std::optional<Array>, std::optional<Array>, float,
+                           std::optional<Array>, bool>;
 
 Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& o, float* lse, const Options& options) {
-  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed] = options;
+  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8] = options;
   const View<const void> queries = view_of<const void>(q);
   return {.q = queries,
           .k = view_of<const void>(k),
@@ -106,7 +106,8 @@ Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& 
           .descales = {floats_of(q_descale), floats_of(k_descale), floats_of(v_descale)},
           .window = {left, right},
           .key_range = {indices_of("start", start, queries.shape), indices_of("end", end, queries.shape)},
-          .dropout = {dropout_p, seed ? static_cast<const std::uint64_t*>(seed->data()) : nullptr}};
+          .dropout = {dropout_p, seed ? static_cast<const std::uint64_t*>(seed->data()) : nullptr},
+          .fp8 = fp8};
 }
 
 /// Asks PyTorch for the workspace, if the kernel needs one. The memory is ours for as long as the result lives.
@@ -143,10 +144,13 @@ void backward(const std::array<Array, 10>& tensors, const Options& options, bool
   backend.attention_backward(problem, launch_of(kernel, stream, workspace));
 }
 
-void quantize(const Array& from, const Array& to, const Array& descales, std::uintptr_t stream) {
+void quantize(const Array& from, const Array& to, const Array& descales, std::uintptr_t stream,
+              const nb::callable& allocate) {
+  const View<const void> tensor = view_of<const void>(from);
+  const Array workspace = new_workspace(allocate, quantizer::summary_bytes(tensor.shape));
   const nb::gil_scoped_release unlocked;
   backend_for(from).quantize(
-      {view_of<const void>(from), to.data(), floats_of(descales), reinterpret_cast<CUstream_st*>(stream)});
+      {tensor, to.data(), floats_of(descales), workspace.data(), reinterpret_cast<CUstream_st*>(stream)});
 }
 
 /// Both backends have the same table, so either can name the kernels of one that the build lacks.

@@ -31,6 +31,12 @@ const Backend& backend() {
       {.name = "narrow", .dtypes = {DType::fp16}, .max_dim = 128, .min_sm = 80, .launch = note_call},
       {.name = "hopper", .dtypes = both, .max_dim = 128, .hopper_only = true, .launch = note_call},
       {.name = "unbuilt", .dtypes = both, .max_dim = 256, .hopper_only = true},
+      {.name = "eight",
+       .dtypes = {DType::fp8},
+       .max_dim = 256,
+       .hopper_only = true,
+       .takes_counter = true,
+       .launch = note_call},
       {.name = "best", .dtypes = both, .max_dim = 256, .first_of = {"unbuilt", "hopper", "plain"}},
   };
   static const Backend instance{table, []() -> const Device& { return card; }};
@@ -66,6 +72,14 @@ class Api : public testing::Test {
 
   alignas(16) std::array<char, 128> memory{};  // no kernel here touches it
 };
+
+TEST_F(Api, RefusesToQuantiseWithoutHopperOrAWorkspace) {
+  const Change fp8 = [](Problem& p) { p.fp8 = true; };
+  expect_refusal(fp8, "needs a workspace", {"eight"});
+  expect_error([&] { (void)backend().choose_backward({problem(fp8)}, "eight"); }, "not fp8");
+  card.sm = 89;
+  expect_refusal(fp8, "in FP8 needs a Hopper GPU", {"eight"});
+}
 
 TEST_F(Api, FillsInTheScaleAndStrides) {
   backend().attention(problem(), {"plain"});

@@ -95,10 +95,11 @@ TEST(QuantizerOnAStream, ReplaysInAGraph) {
   const Tensor tensor = normal_tensor({1, 2, 100, 64}, DType::fp16, 0);
   PlacedTensor from(machine(), tensor.shape, tensor.dtype, {});
   const GuardedBuffer to(machine(), tensor.bits.size()), descales(machine(), 2 * sizeof(float));
+  const GuardedBuffer workspace(machine(), quantizer::summary_bytes(tensor.shape));
   const Stream stream;
   const Executable graph = capture(stream, [&] {
-    machine().backend().quantize(
-        {from.view<const void>(), to.data(), reinterpret_cast<float*>(descales.data()), stream.get()});
+    machine().backend().quantize({from.view<const void>(), to.data(), reinterpret_cast<float*>(descales.data()),
+                                  workspace.data(), stream.get()});
   });
   from.write(tensor);
   replay(graph, stream);

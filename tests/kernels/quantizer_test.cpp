@@ -72,6 +72,28 @@ TEST_F(Quantizer, HidesNoNanOrInfinity) {
   }
 }
 
+// tests/python/test_quantizing.py has the numerical cases. This one is for the guards and the sanitizers.
+TEST_F(Quantizer, ServesAttentionFromAPoisonedWorkspace) {
+  const Backend& backend = machine().backend();
+  if (backend.unavailable(backend.find("stage3/tlp"))) GTEST_SKIP() << "needs a Hopper GPU";
+  for (const std::int64_t dim : {40, 128, 200}) {
+    Workload workload{.batch = 2, .heads = 2, .kv_heads = 1, .seq_q = 37, .seq_k = 291, .dim = dim};
+    if (dim == 128) workload.key_end.assign(workload.batch * workload.seq_q, 270);
+    Trial trial(machine(), normal_inputs(workload));
+    const Output output = trial.observe([&](Problem problem) {
+      problem.fp8 = true;
+      const GuardedBuffer workspace(machine(), backend.workspace_bytes(problem, "stage3"));
+      backend.attention(problem, {.workspace = workspace.data(), .workspace_bytes = workspace.size()});
+      machine().wait();
+      EXPECT_TRUE(workspace.guards_intact());
+    });
+    const Verdict verdict = check(output, trial.answer(), Rule::measured_only);
+    EXPECT_EQ(verdict.reason, "");
+    EXPECT_EQ(find_nan(output), std::nullopt);
+    EXPECT_LT(verdict.worst_head, 0.07);
+  }
+}
+
 TEST_F(Quantizer, RefusesWhatItCannotDo) {
   expect_error([] { quantized(machine(), Tensor::zeros({1, 1, 4, 72}, DType::fp16)); }, "a multiple of 16");
   expect_error([] { quantized(machine(), Tensor::zeros({1, 1, 4, 64}, DType::fp8)); }, "fp8 already");

@@ -72,6 +72,20 @@ def test_matches_the_stock_model(device: str, kind: str, padding: list[list[int]
     assert_alike(ours[real], stock[real])
 
 
+@pytest.mark.parametrize("padding", [0, 5])
+@pytest.mark.parametrize("name", ["flashladder-fp8", "flashladder-fp8-stage3-tlp-paper"])
+def test_fp8_is_for_the_prompt_and_not_for_new_tokens(hopper, calls, name, padding):
+    ids = tokens(hopper).repeat(1, 3)
+    mask = torch.ones_like(ids)
+    mask[1, :padding] = 0
+    ours, stock = (build(hopper, "llama", each) for each in (name, "sdpa"))
+    logits, expected = (model(ids, attention_mask=mask).logits[mask.bool()].float() for model in (ours, stock))
+    assert (logits - expected).norm() < 0.15 * expected.norm()
+    calls.clear()
+    ours.generate(ids, attention_mask=mask, min_new_tokens=2, max_new_tokens=2)
+    assert [options.fp8 for options in calls] == [True, True, False, False]
+
+
 @pytest.mark.parametrize("padding", [None, LEFT], ids=["none", "left"])
 def test_has_the_stock_models_gradients(device: str, padding: list[list[int]] | None) -> None:
     mask = torch.tensor(padding or [[1] * 12] * 2, device=device)

@@ -96,6 +96,8 @@ struct Problem {
   Window window = {};  ///< a query sees the keys that mask, window and key_range all allow
   KeyRange key_range = {};
   Dropout dropout = {};
+  bool fp8 =
+      false;  ///< quantises 16-bit q, k and v into the workspace and multiplies in FP8, on Hopper; o keeps q's type
 };
 
 /// The gradients of a loss with respect to q, k and v, given its gradient with respect to o. For fp16 and bf16, with

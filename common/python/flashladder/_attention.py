@@ -30,6 +30,7 @@ def attention(
     key_range: KeyRange | None = ...,
     dropout_p: float = ...,
     scale: float | None = ...,
+    fp8: bool = ...,
     descale: Descales | None = ...,
     kernel: str = ...,
     return_lse: Literal[False] = ...,
@@ -45,6 +46,7 @@ def attention(
     key_range: KeyRange | None = ...,
     dropout_p: float = ...,
     scale: float | None = ...,
+    fp8: bool = ...,
     descale: Descales | None = ...,
     kernel: str = ...,
     return_lse: Literal[True],
@@ -59,6 +61,7 @@ def attention(
     key_range: KeyRange | None = None,
     dropout_p: float = 0.0,
     scale: float | None = None,
+    fp8: bool = False,
     descale: Descales | None = None,
     kernel: str = "stage3",
     return_lse: bool = False,
@@ -73,6 +76,7 @@ def attention(
                                 that broadcasts to [batch, seq_q], a number, or None for no limit
     `dropout_p` is the probability that an attention weight is set to 0. The mask follows torch.manual_seed.
     `scale` defaults to 1/√dim.
+    With `fp8`, the call quantises q, k and v and multiplies in FP8, on Hopper. O keeps q's type.
     For float8_e4m3fn inputs O is bfloat16, and `descale` has the factors that give q, k and v their true values: each a
     tensor that broadcasts to its [batch, heads], a number, or None for 1. quantize() makes both.
     With `return_lse` the result is (O, LSE), where LSE is ln Σ exp(score) in float32, [batch, heads, seq_q].
@@ -87,14 +91,14 @@ def attention(
             "add the missing ones, or use scaled_dot_product_attention"
         )
     mask = BOTTOM_RIGHT if causal else NO_MASK
-    o, lse = attend(q, k, v, mask, scale, kernel, dropout_p, key_range, window, descale, bool(return_lse))
+    o, lse = attend(q, k, v, mask, scale, kernel, dropout_p, fp8, key_range, window, descale, bool(return_lse))
     return (o, lse) if return_lse and lse is not None else o
 
 
 def quantize(tensor: Tensor) -> tuple[Tensor, Tensor]:
     """A float16 or bfloat16 [batch, heads, seq, dim] as contiguous float8_e4m3fn, and its descale for attention().
 
-    The descale is float32 [batch, heads]: each head's largest magnitude / 448, or 1 for a head of zeros.
+    The descale is float32 [batch, heads]: each head's largest finite magnitude / 448, or 1 for a head of zeros.
     """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"quantize takes a PyTorch tensor, not {type(tensor).__name__}; see torch.from_dlpack")
@@ -125,6 +129,7 @@ def attend(
     scale: float | None,
     kernel: str,
     dropout_p: float,
+    fp8: bool,
     key_range: KeyRange | None = None,
     window: tuple[int, int] | None = None,
     descale: Descales | None = None,
@@ -146,6 +151,8 @@ def attend(
         raise Error(f"{q.dtype}{name} is not supported; convert q, k and v, or the model, to float16 or bfloat16")
     if not isinstance(kernel, str):
         raise Error(f'kernel must be a name such as "stage3", not {kernel!r}')
+    if type(fp8) is not bool:
+        raise Error(f"fp8 must be True or False, not {fp8!r}")
     if scale is not None and type(scale) is not float:
         scale = _as_number("scale", scale)
 
@@ -155,9 +162,9 @@ def attend(
     dropout = (0.0, None) if dropout_p == 0 else (_as_number("dropout_p", dropout_p), _new_seed(q))
     backward = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
     if backward:
-        _backward.require_support(q)
+        _backward.require_support(q, fp8)
     transformed = torch._C._are_functorch_transforms_active()  # which can hide that a tensor requires a gradient
-    options = (mask, scale, kernel, with_lse or backward or transformed, *descales, *window, *indices, *dropout)
+    options = (mask, scale, kernel, with_lse or backward or transformed, *descales, *window, *indices, *dropout, fp8)
     if transformed:
         from . import _transforms  # which imports the compiler, and that takes seconds
 
@@ -224,7 +231,7 @@ def _key_indices(name: str, q: Tensor, indices: KeyIndices) -> Tensor | None:
 
 def _descales(q: Tensor, k: Tensor, v: Tensor, descale: Descales) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
     if q.dtype != FP8:
-        raise Error(f"descale is for float8_e4m3fn, and q is {q.dtype}; see flashladder.quantize")
+        raise Error(f"descale is for float8_e4m3fn, and q is {q.dtype}; fp8=True needs no descale")
     if not isinstance(descale, tuple | list) or len(descale) != 3:
         raise Error("descale must be a tuple of three, for q, k and v")
     return _for_each_head("q", q, descale[0]), _for_each_head("k", k, descale[1]), _for_each_head("v", v, descale[2])

@@ -16,9 +16,9 @@ _WITHOUT = "call this under torch.no_grad() or torch.inference_mode()"
 Gradients = tuple[Tensor, Tensor, Tensor]  # dQ, dK and dV
 
 
-def require_support(q: Tensor) -> None:
+def require_support(q: Tensor, fp8: bool) -> None:
     """What has no backward pass is refused by the forward call, and not after the rest of a model has run."""
-    if q.dtype == _operator.FP8:
+    if fp8 or q.dtype == _operator.FP8:
         raise _native.Error(f"gradients are not supported in FP8; use float16 or bfloat16, or {_WITHOUT}")
     if q.shape[3] > _native.MAX_BACKWARD_DIM:
         raise _native.Error(
@@ -29,8 +29,8 @@ def require_support(q: Tensor) -> None:
 def launch(
     d_o: Tensor, d_lse: Tensor, q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, *rest: Argument
 ) -> Gradients:
-    require_support(q)
     options = Options(*rest)
+    require_support(q, options.fp8)
     if 0 in o.stride():  # torch.vmap has expanded it, and the library takes no O whose rows overlap
         o = o.contiguous()
     dq, dk, dv = new_output(q), new_output(k), new_output(v)

@@ -33,12 +33,14 @@ class Options(NamedTuple):
     end: Tensor | None = None
     dropout_p: float = 0.0
     seed: Tensor | None = None  # one int64
+    fp8: bool = False
 
 
 OPTIONS_SCHEMA = (
     "SymInt mask, float? scale, str kernel, bool with_lse=False, "
     "Tensor? q_descale=None, Tensor? k_descale=None, Tensor? v_descale=None, "
-    "SymInt left=-1, SymInt right=-1, Tensor? start=None, Tensor? end=None, float dropout_p=0., Tensor? seed=None"
+    "SymInt left=-1, SymInt right=-1, Tensor? start=None, Tensor? end=None, float dropout_p=0., Tensor? seed=None, "
+    "bool fp8=False"
 )
 
 
@@ -68,7 +70,7 @@ def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, T
 
 def exported(options: Options) -> tuple[object, ...]:
     """The options as native.cpp takes them."""
-    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed = options
+    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8 = options
     return (
         mask,
         scale,
@@ -82,6 +84,7 @@ def exported(options: Options) -> tuple[object, ...]:
         None if end is None else to_dlpack(end.clone() if end.is_neg() else end),
         dropout_p,
         None if seed is None else to_dlpack(seed),
+        fp8,
     )
 
 
@@ -90,8 +93,8 @@ def launch_quantizer(tensor: Tensor) -> tuple[Tensor, Tensor]:
         with torch.cuda.device(tensor.device):
             return launch_quantizer(tensor)
     result, descale = _new_quantized(tensor)
-    source, as_bytes = addressable(tensor), result.view(torch.uint8)
-    _native.quantize(to_dlpack(source), to_dlpack(as_bytes), to_dlpack(descale), current_stream(tensor))
+    source, as_bytes, descales = map(to_dlpack, (addressable(tensor), result.view(torch.uint8), descale))
+    _native.quantize(source, as_bytes, descales, current_stream(tensor), lambda size: new_workspace(tensor, size))
     return result, descale
 
 

@@ -27,6 +27,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
     *,
+    fp8: bool = False,
     kernel: str = "stage3",
 ) -> Tensor:
     """torch.nn.functional.scaled_dot_product_attention.
@@ -34,6 +35,7 @@ def scaled_dot_product_attention(
     Tensors are [..., seq, dim], and their leading axes broadcast. With `is_causal`, query i sees key j ≤ i.
     `attn_mask` is causal_lower_right(), causal_upper_left(), or a boolean tensor in which each row is one run of
     adjacent keys. To check a boolean tensor the host waits for the GPU; attention(key_range=...) does not.
+    `fp8` and `kernel` are as in attention().
     """
     require_tensors(query, key, value)
     mask = TOP_LEFT if is_causal else NO_MASK
@@ -42,7 +44,7 @@ def scaled_dot_product_attention(
 
     q, k, v = query.shape, key.shape, value.shape
     if attn_mask is None and len(q) == len(k) == 4 and k == v and q[0] == k[0] and (enable_gqa or q[1] == k[1]):
-        return attend(query, key, value, mask, scale, kernel, dropout_p)[0]
+        return attend(query, key, value, mask, scale, kernel, dropout_p, fp8)[0]
 
     leading, (query, key, value) = _with_four_axes(query, key, value, enable_gqa)
     key_range = None
@@ -56,7 +58,7 @@ def scaled_dot_product_attention(
             query, key, value = (t.flatten(0, 1).unsqueeze(1) for t in (query, key, value))
         start, end = key_range_of(attn_mask, GAP)
         key_range = start.expand(rows).flatten(0, -2), end.expand(rows).flatten(0, -2)
-    return attend(query, key, value, mask, scale, kernel, dropout_p, key_range)[0].reshape(*leading, *q[-2:])
+    return attend(query, key, value, mask, scale, kernel, dropout_p, fp8, key_range)[0].reshape(*leading, *q[-2:])
 
 
 def _alignment_of(bias: "CausalBias", q: Tensor, k: Tensor, is_causal: bool) -> int:

@@ -1,4 +1,7 @@
-"""attn_implementation="flashladder" for Hugging Face Transformers, and "flashladder-stage3-tlp" to name a kernel."""
+"""attn_implementation="flashladder" for Hugging Face Transformers.
+
+"flashladder-fp8" multiplies in FP8. A kernel's name may follow either, as in "flashladder-stage3-tlp".
+"""
 
 import sys
 from collections.abc import Collection
@@ -17,11 +20,13 @@ from ._attention import attention
 from ._kernels import kernels
 from ._masks import checked
 from ._native import Error
+from ._operator import FP8
 from ._sdpa import scaled_dot_product_attention
 from ._transformers_mask import key_range_in
 from ._transformers_mask import make_mask as make_mask
 
 OLDEST = (5, 4)  # before it, a mask was described in other terms
+FEW_QUERIES = 16  # as in a step of generation. To quantise the cache for them takes longer than their attention.
 OTHERWISE = 'load the model with attn_implementation="eager"'
 
 # Models hand their own keyword arguments down to the attention function. Those listed here do not change attention.
@@ -50,9 +55,13 @@ MEANINGS = {
 
 def register(models: ModuleType) -> None:
     """`models` is transformers.modeling_utils, whose own import may not have returned yet."""
-    names = {"flashladder": "stage3"} | {f"flashladder-{k.name.replace('/', '-')}": k.name for k in kernels("cpu")}
-    for name, kernel in names.items():
-        models.AttentionInterface.register(name, partial(forward, kernel=kernel))
+    names = {}
+    for prefix, fp8 in [("flashladder", False), ("flashladder-fp8", True)]:
+        endings = {f"-{k.name.replace('/', '-')}": k.name for k in kernels("cpu") if FP8 in k.dtypes or not fp8}
+        for ending, kernel in ({"": "stage3"} | endings).items():
+            names[prefix + ending] = partial(forward, kernel=kernel, fp8=fp8)
+    for name, function in names.items():
+        models.AttentionInterface.register(name, function)
         masking_utils.AttentionMaskInterface.register(name, make_mask)  # or else padding would never reach us
     _deny_being_flash_attention(frozenset(names))
 
@@ -108,6 +117,7 @@ def forward(
     cu_seq_lens_k: Tensor | None = None,
     *,
     kernel: str,
+    fp8: bool = False,
     position_ids: Tensor | None = None,
     **options: object,
 ) -> tuple[Tensor, None]:
@@ -140,13 +150,25 @@ def forward(
         elif key_range is not None:
             key_range = _packed_within(key_range, position_ids[0].to(query.device))
 
+    if fp8 and tokens <= FEW_QUERIES:
+        fp8, kernel = False, "stage3"
     if key_range is not None:
         o = attention(
-            query, key, value, causal=causal, key_range=key_range, dropout_p=dropout, scale=scaling, kernel=kernel
+            query,
+            key,
+            value,
+            causal=causal,
+            key_range=key_range,
+            dropout_p=dropout,
+            scale=scaling,
+            fp8=fp8,
+            kernel=kernel,
         )
     else:
         mask = None if attention_mask is None else _as_boolean(attention_mask)
-        o = scaled_dot_product_attention(query, key, value, mask, dropout, causal, scaling, True, kernel=kernel)
+        o = scaled_dot_product_attention(
+            query, key, value, mask, dropout, causal, scaling, True, fp8=fp8, kernel=kernel
+        )
     return (o if o.shape[-1] == v_dim else o[..., :v_dim]).transpose(1, 2).contiguous(), None
 
 
