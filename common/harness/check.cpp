@@ -52,18 +52,21 @@ void raise_to_ratio(double& largest, double error, double size) {
 }
 
 /// Also raises `allowance_used` to what this head and its rows use.
-Fault contract_fault(const Output& output, DType dtype, std::span<const Row> rows, std::span<const Terms> terms,
-                     const Terms& head, double& allowance_used) {
+Fault contract_fault(const Output& output, DType dtype, Rule rule, std::span<const Row> rows,
+                     std::span<const Terms> terms, const Terms& head, double& allowance_used) {
   Fault fault;
   const auto require = [&](std::string_view what, auto where, const Row& row, double error, double allowance) {
     if (what == "O") raise_to_ratio(allowance_used, error, allowance);
     if (fault || !exceeds(error, allowance)) return;
     fault = sentence(what, " is off by ", error, " in ", where(row.index), ", where ", allowance, " is allowed");
   };
-  require("O", head_at, rows.front(), std::sqrt(head.error), head.allowance(dtype));
-  const double share = head.allowance(dtype) / std::sqrt(static_cast<double>(rows.size()));
+  const auto allowed = [&](const Terms& some) {
+    return rule == Rule::quantized ? rule.tolerance * std::sqrt(some.exact) : some.allowance(dtype);
+  };
+  require("O", head_at, rows.front(), std::sqrt(head.error), allowed(head));
+  const double share = allowed(head) / std::sqrt(static_cast<double>(rows.size()));
   for (std::size_t r = 0; r < rows.size(); ++r) {
-    require("O", row_at, rows[r], std::sqrt(terms[r].error), 4 * std::max(terms[r].allowance(dtype), share));
+    require("O", row_at, rows[r], std::sqrt(terms[r].error), 4 * std::max(allowed(terms[r]), share));
     require("LSE", row_at, rows[r], lse_error(output, rows[r]), 2 * terms[r].bracket(dtype) + rows[r].lost_share);
   }
   return fault;
@@ -149,8 +152,8 @@ Verdict check(const Output& output, const reference::Answer& answer, Rule rule) 
     total.add(head);
     if (rows.empty()) continue;
     raise_to_ratio(verdict.worst_head, std::sqrt(head.error), std::sqrt(head.exact));
-    const Fault broken = contract_fault(output, answer.dtype, rows, terms, head, verdict.allowance_used);
-    if (!fault && rule == Rule::exact) fault = broken;
+    const Fault broken = contract_fault(output, answer.dtype, rule, rows, terms, head, verdict.allowance_used);
+    if (!fault && (rule == Rule::exact || rule == Rule::quantized)) fault = broken;
   }
   if (total.error != 0) {
     const std::int64_t elements = std::ssize(answer.heads) * answer.rows_per_head * output.o.shape.dim;

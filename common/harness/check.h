@@ -20,17 +20,20 @@ struct Output {
 
 /// What an output is held to.
 struct Rule {
-  enum class Kind { contract, tolerance, nothing } kind;
-  double tolerance = 0;  ///< the limit on the relative L2 error; the RMSE must also be below 10⁻³
+  enum class Kind { contract, tolerance, quantized, nothing } kind;
+  double tolerance = 0;  ///< the limit on the relative L2 error; Kind::tolerance also needs an RMSE below 10⁻³
 
   static constexpr Rule within(double tolerance) { return {Kind::tolerance, tolerance}; }
   bool operator==(const Rule&) const = default;
 
   static const Rule exact;          ///< the accuracy contract
   static const Rule approximate;    ///< for a step or a lab that is not exact; a library kernel declares its tolerance
+  static const Rule quantized;      ///< for a step that rounds its inputs to FP8: a limit for each head and each row
   static const Rule measured_only;  ///< for an inexact kernel on inputs for which nothing is promised
 };
 inline constexpr Rule Rule::exact{Kind::contract}, Rule::approximate = within(3e-3), Rule::measured_only{Kind::nothing};
+/// Rounding Q, K, V and P to e4m3 adds 2.7% each, which makes 5.4% on standard normal inputs.
+inline constexpr Rule Rule::quantized{Kind::quantized, 0.07};
 
 /// `standard_normal` says that the inputs are normal_inputs(), unchanged.
 Rule rule_for(const Kernel& kernel, const reference::Inputs& inputs, bool standard_normal);

@@ -124,6 +124,7 @@ class Referee {
   Referee(nb::handle problem, bool gpu)
       : gpu_(gpu),
         standard_normal_(field<std::string>(problem, "inputs") == "normal"),
+        quantising_(field<bool>(problem, "quantising")),
         workload_(workload_from(problem)),
         inputs_(inputs_for(problem, workload_)) {
     use_dropout_seed(std::nullopt);
@@ -153,14 +154,18 @@ class Referee {
   }
 
   [[nodiscard]] Rung rung(const std::string& name, bool ours) const {
-    Rung rung = ours ? rung_or_reason(open_device(gpu_).machine->backend(), workload_, name) : Rung{name, name};
+    Workload in_kernel = workload_;
+    if (quantising_) in_kernel.dtype = DType::fp8;
+    Rung rung = ours ? rung_or_reason(open_device(gpu_).machine->backend(), in_kernel, name) : Rung{name, name};
+    if (ours && quantising_) rung.exact = false;
     rung.is_step = true;  // it allocates its own workspace
     return rung;
   }
 
   [[nodiscard]] Verdict verdict(const Rung& rung, const std::vector<HostArray>& results) const {
-    const Rule rule = rung.exact
-                          ? Rule::exact
+    const Rule rule = rung.exact ? Rule::exact
+                      : quantising_
+                          ? Rule::quantized
                           : rule_for(open_device(gpu_).machine->backend().find(rung.runs), inputs_, standard_normal_);
     BackwardOutput output{.forward = {tensor_from(results.at(0))}};
     Verdict of_o = fits(output.forward.o, inputs_.q) ? check(output.forward, answer_, rule) : misfit();
@@ -177,7 +182,7 @@ class Referee {
   }
 
  private:
-  bool gpu_, standard_normal_;
+  bool gpu_, standard_normal_, quantising_;
   Workload workload_;
   Inputs inputs_;
   reference::Answer answer_;

@@ -140,6 +140,7 @@ def _peer_cell(row: PeerRow) -> Cell:
     causal = "bottom-right" if p.causal else None
     problem = Problem(p.batch, p.heads, p.kv_heads or p.heads, p.seq, p.seq_k or p.seq, p.dim, p.dtype, causal)
     source = p.file or p.model or (None if p.inputs == "normal" else p.inputs)
+    source = "ours with fp8=True" if p.quantising else source  # so that it is not pooled with our 16-bit kernels
     problem = replace(problem, input=source, backward=p.backward, deterministic=p.deterministic or not p.backward)
     problem = replace(problem, window=p.window, key_ranges=bool(p.packed), dropout=p.dropout)
     return Cell(problem, [replace(entry, check=entry.status, runs=None) for entry in row.contenders], row.warnings)

@@ -107,6 +107,8 @@ class Entry:
     mse: Amount | None = None
     perplexity: Amount | None = None
     perplexity_change: float | None = None
+    perplexity_margin: Amount | None = None
+    same_top_token: Amount | None = None
     same_generation: bool | None = None
     worst_error: Amount | None = None
     worst_layer: Amount | None = None
@@ -153,6 +155,7 @@ class PeerProblem:
     window: tuple[int, int] | None = None
     packed: list[Size] = field(default_factory=list)
     dropout: Amount = 0
+    quantising: bool = False
 
 
 @dataclass(frozen=True)

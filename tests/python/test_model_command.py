@@ -71,6 +71,21 @@ def test_each_layer_is_checked_and_saved_as_the_model_has_it(cpu, tmp_path, kind
     assert saved.get("key_start", torch.empty(0)).flatten().tolist() == key_start
 
 
+def test_fp8_on_a_text_in_pieces(folder, hopper, tmp_path):
+    flags = ["--dtype", "fp8", "--context", 64, "--kernel", "stage3", "--json", tmp_path / "r.json"]
+    assert run(folder, hopper, *flags) == 0
+    results = json.loads((tmp_path / "r.json").read_text())
+    pytorch, ours = results["kernels"]
+    assert pytorch["worst_error"] < 1e-3 and 0.02 < ours["worst_error"] < 0.1 and ours["worst_layer"] < 2
+    assert pytorch["same_top_token"] > ours["same_top_token"] > 0.8
+    assert 0 < 10 * pytorch["perplexity_margin"] < ours["perplexity_margin"] < 0.02
+
+    model = transformers.LlamaForCausalLM.from_pretrained(folder)
+    pieces = torch.tensor([[int(word) for word in TEXT.split()]]).split(64, dim=1)
+    loss = sum(model(ids, labels=ids).loss * (ids.numel() - 1) for ids in pieces) / (150 - 3)
+    assert results["stock_perplexity"] == pytest.approx(loss.exp().item(), rel=1e-4)
+
+
 def test_with_no_kernel_the_file_has_the_stock_model(folder, cpu, tmp_path):
     assert run(folder, cpu, "--kernel", "--json", tmp_path / "r.json") == 0
     results = json.loads((tmp_path / "r.json").read_text())
@@ -109,7 +124,12 @@ def test_a_wrong_kernel_fails(folder: Path, device: str, monkeypatch: pytest.Mon
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [(["--kernel", "stage9"], "unknown kernel"), (["--save-layer", 2], "no layer 2"), (["--tokens", 1], "from 2 to")],
+    [
+        (["--kernel", "stage9"], "unknown kernel"),
+        (["--save-layer", 2], "no layer 2"),
+        (["--tokens", 1], "from 2 to"),
+        (["--context", 4096], "from 2 to"),
+    ],
 )
 def test_refusals(folder: Path, cpu: str, flags: list[object], words: str, capsys: pytest.CaptureFixture[str]) -> None:
     assert run(folder, cpu, *flags) == 2

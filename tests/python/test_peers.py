@@ -114,6 +114,18 @@ def test_backward(compare, flash3, capsys):
     assert "The paper grid, bf16, backward pass: TFLOP/s" in capsys.readouterr().out
 
 
+def test_our_fp8_races_the_peers_16_bits(compare, flash3, monkeypatch):
+    words = "--table quantising --dtype bf16 --seq 100 --dim 64 --kernel stage2 stage3 --peer flash3"
+    passed, results = compare(words)
+    assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}] * 2
+    ours, peer = results["rows"][0]["contenders"]
+    assert ours["relative_error"] > 0.03 and not ours["exact"] and peer["exact"]
+
+    right = contenders.attention
+    monkeypatch.setattr(contenders, "attention", lambda *a, **k: right(*a, **k) * 1.07)
+    assert statuses(compare(words)[1]) == [{"stage3": "failed", "flash3": "passed"}] * 2
+
+
 def test_fp8_is_raced_by_those_that_take_it(compare, flash3):
     passed, results = compare("--dtype fp8 --seq 16 --dim 64 --peer plain,flash3 --table host grid")
     assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}] * 2

@@ -109,6 +109,7 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "long": tables.long,
     "peer-means": tables.peer_means,
     "model": tables.model,
+    "model-quality": tables.model_quality,
     "slow-paths": tables.slow_paths,
     "speedups": tables.speedups,
     "interval-check": tables.interval_check,

@@ -50,10 +50,14 @@ def ours(kernel: KernelInfo) -> Contender:
         masks = partial(
             attention, causal=problem.causal, window=problem.window, key_range=(start, end) if problem.packed else None
         )
-        return {"": partial(masks, dropout_p=problem.dropout, descale=descale, kernel=kernel.name)}
+        return {
+            "": partial(masks, dropout_p=problem.dropout, fp8=problem.quantising, descale=descale, kernel=kernel.name)
+        }
 
-    takes_fp8 = torch.float8_e4m3fn in kernel.dtypes
-    return Contender(kernel.name, prepare, lambda problem: takes_fp8 or problem.dtype != "fp8", ours=True)
+    def takes(problem: Problem) -> bool:
+        return torch.float8_e4m3fn in kernel.dtypes or (_in_16_bits(problem) and not problem.quantising)
+
+    return Contender(kernel.name, prepare, takes, ours=True)
 
 
 def _with_tokens_first(attend: Callable[..., Any], problem: Problem) -> Call:

@@ -1,5 +1,6 @@
 """A model in float32 whose attention alone is rounded and replaced, so that what changes is the kernel's doing."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,7 +12,7 @@ from torch.nn import functional
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from .. import _harness, _native, _transformers
-from .._kernels import KernelInfo
+from .._kernels import DTYPES, KernelInfo
 from .command_line import first_line
 
 PROBE = "probe"  # the attention implementation through which every layer is seen
@@ -35,9 +36,13 @@ class Layer:
 
 @dataclass(frozen=True)
 class Outputs:
-    logits: Tensor
-    perplexity: float
+    logits: list[Tensor]  # for each piece of the text: [tokens, vocabulary]
+    losses: Tensor  # for each token but the first of a piece
     generated: list[int]
+
+    @property
+    def perplexity(self) -> float:
+        return float(self.losses.mean().exp())
 
 
 @dataclass(frozen=True)
@@ -48,16 +53,18 @@ class Comparison:
     mse: float
     perplexity: float
     perplexity_change: float
+    perplexity_margin: float  # two standard errors of that change
+    same_top_token: float  # the share of the tokens
     same_generation: bool
     worst_error: float  # the relative L2 error of O, in the worst head of the worst layer
     worst_layer: int
-    allowance_used: float
+    allowance_used: float | None  # the contract does not cover quantising
     paths: dict[str, int] | None  # only the emulator counts them
 
 
 class LanguageModel:
     def __init__(
-        self, name: str, text: str, tokens: int, generate: int, device: torch.device, dtype: torch.dtype
+        self, name: str, text: str, tokens: int, context: int | None, generate: int, device: torch.device, dtype: str
     ) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -70,13 +77,17 @@ class LanguageModel:
         transformers.AttentionMaskInterface.register(PROBE, _transformers.make_mask)
 
         self.ids = torch.tensor([tokenizer(text).input_ids[:tokens]], device=device)
-        self.tokens, self.generate, self.dtype = self.ids.shape[1], generate, dtype
-        self.context = getattr(self.model.config, "max_position_embeddings", None) or self.tokens + generate
-        if not 2 <= self.tokens <= self.context or generate >= self.context:
+        self.tokens, self.generate = self.ids.shape[1], generate
+        self.fp8, self.dtype = dtype == "fp8", DTYPES["fp16" if dtype == "fp8" else dtype]
+        self.context = getattr(self.model.config, "max_position_embeddings", None) or tokens + generate
+        if self.tokens < 2 or generate >= self.context:
             raise _native.Error(
                 f"the text gives {self.tokens} tokens and --generate is {generate}, but {name} takes from 2 to "
                 f"{self.context} tokens"
             )
+        if context is not None and not 2 <= context <= self.context:
+            raise _native.Error(f"--context is {context}, but {name} takes from 2 to {self.context} tokens")
+        self.pieces = self.ids.split(context or self.context, dim=1)
 
     @cached_property
     def stock(self) -> Outputs:
@@ -89,7 +100,7 @@ class LanguageModel:
             return {}
         layers: list[Layer | None] = []
         self._use(None, lambda layer: layers.append(layer if len(layers) in numbers else None))
-        self._read()
+        self._logits(self.pieces[0])
         if unknown := [number for number in numbers if not 0 <= number < len(layers)]:
             raise _native.Error(f"there is no layer {unknown[0]}; the model has 0 to {len(layers) - 1}")
         return {number: layer for number, layer in enumerate(layers) if layer}
@@ -103,25 +114,35 @@ class LanguageModel:
         self._use(kernel, lambda _: None)
         outputs = self._outputs(logits)
 
-        ours, theirs = logits.double(), stock.logits.double()
-        worst = max(range(len(errors)), key=lambda layer: errors[layer].worst_head)
+        def mean_over_tokens(measure: Callable[[Tensor, Tensor], Tensor]) -> float:
+            pairs = (
+                pair
+                for ours, theirs in zip(logits, stock.logits, strict=True)
+                for pair in zip(ours, theirs, strict=True)
+            )
+            return sum(float(measure(ours.double(), theirs.double())) for ours, theirs in pairs) / self.tokens
+
+        changes, quantised = outputs.losses - stock.losses, self.fp8 and kernel is not None
+        worst = max(range(len(errors)), key=lambda call: errors[call].worst_head)
         return Comparison(
             name=kernel.name if kernel else "pytorch",
-            exact=kernel.exact if kernel else True,
-            cosine=float(functional.cosine_similarity(ours, theirs, dim=-1).mean()),
-            mse=float(functional.mse_loss(ours, theirs)),
+            exact=kernel is None or (kernel.exact and not quantised),
+            cosine=mean_over_tokens(partial(functional.cosine_similarity, dim=0)),
+            mse=mean_over_tokens(functional.mse_loss),
             perplexity=outputs.perplexity,
             perplexity_change=outputs.perplexity / stock.perplexity - 1,
+            perplexity_margin=2 * float(changes.std(correction=0)) / math.sqrt(len(changes)),
+            same_top_token=mean_over_tokens(lambda ours, theirs: ours.argmax() == theirs.argmax()),
             same_generation=outputs.generated == stock.generated,
             worst_error=errors[worst].worst_head,
-            worst_layer=worst,
-            allowance_used=max(layer.allowance_used for layer in errors),
+            worst_layer=worst % (len(errors) // len(self.pieces)),
+            allowance_used=None if quantised else max(layer.allowance_used for layer in errors),
             paths=paths,
         )
 
     def _use(self, kernel: KernelInfo | None, on_layer: Callable[[Layer], object]) -> None:
         forward: Callable[..., tuple[Tensor, None]] = (
-            partial(_transformers.forward, kernel=kernel.name) if kernel else sdpa_attention_forward
+            partial(_transformers.forward, kernel=kernel.name, fp8=self.fp8) if kernel else sdpa_attention_forward
         )
 
         def probe(
@@ -138,13 +159,16 @@ class LanguageModel:
         transformers.AttentionInterface.register(PROBE, probe)
         self.model.set_attn_implementation(PROBE)
 
-    def _read(self) -> Tensor:
-        """The logits of the text: [tokens, vocabulary]."""
-        logits: Tensor = self.model(self.ids, use_cache=False).logits[0]
+    def _logits(self, piece: Tensor) -> Tensor:
+        logits: Tensor = self.model(piece, use_cache=False).logits[0]
         return logits
 
-    def _outputs(self, logits: Tensor) -> Outputs:
-        perplexity = float(functional.cross_entropy(logits[:-1], self.ids[0, 1:]).exp())
+    def _read(self) -> list[Tensor]:
+        return [self._logits(piece) for piece in self.pieces]
+
+    def _outputs(self, logits: list[Tensor]) -> Outputs:
+        pairs = zip(logits, self.pieces, strict=True)
+        losses = torch.cat([functional.cross_entropy(each[:-1], ids[0, 1:], reduction="none") for each, ids in pairs])
 
         # A loop of our own, because generate() obeys whatever penalties and stops the model was saved with.
         step, cache, generated = self.ids[:, : min(PROMPT_TOKENS, self.context - self.generate)], None, []
@@ -152,4 +176,4 @@ class LanguageModel:
             result = self.model(step, past_key_values=cache, use_cache=True)
             step, cache = result.logits[:, -1:].argmax(-1), result.past_key_values
             generated.append(int(step))
-        return Outputs(logits, perplexity, generated)
+        return Outputs(logits, losses.double(), generated)

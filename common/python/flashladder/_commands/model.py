@@ -31,16 +31,17 @@ PERPLEXITY_LIMIT = 0.005  # the relative change that an exact kernel must stay u
 
 def add_flags(flags: ArgumentParser) -> None:
     count, number = spelled(_harness.count_from), spelled(lambda text: _harness.count_from(text, 0))
-    dtype = spelled(_harness.dtype_from, ["fp16", "bf16"])
+    dtype = spelled(_harness.dtype_from, list(DTYPES))
     flags.add_argument("model", help="a causal language model: its name on Hugging Face, or its folder")
     text = flags.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="the text itself")
     text.add_argument("--text-file", type=Path, metavar="FILE", help="a file with the text, in UTF-8")
     flags.add_argument("--tokens", type=count, default=512, metavar="N", help="use the first N; 512")
+    flags.add_argument("--context", type=count, metavar="N", help="read them N at a time; by default the model's most")
     flags.add_argument("--generate", type=count, default=8, metavar="N", help="new tokens to compare; 8")
     add_names(flags, "--kernel", "by default all that can run", "*")
     flags.add_argument(
-        "--dtype", type=dtype, default="fp16", help="what q, k and v are rounded to: fp16 (default) or bf16"
+        "--dtype", type=dtype, default="fp16", help="fp16 (default), bf16, or fp8 for fp16 with fp8=True"
     )
     flags.add_argument("--save-layer", nargs="+", action="extend", type=number, default=[], metavar="N", help="from 0")
     flags.add_argument("--save-to", type=Path, default=Path(), metavar="FOLDER", help="for those layers' q, k and v")
@@ -60,11 +61,15 @@ def run(options: Namespace) -> bool:
         _harness.check_layer_output(_layer_file(options, number))
     device, dtype = choose_device(options.backend), DTYPES[options.dtype]
     usable = [kernel.name for kernel in kernels(device) if kernel.available and dtype in kernel.dtypes]
+    if not usable and options.dtype == "fp8" and device.type == "cuda":
+        raise Error("FP8 needs a Hopper GPU; try --backend emulator")
     if not usable:
         raise Error("PyTorch sees no GPU that this build can use, or was told not to, and the build has no emulator")
     chosen = find_kernels(usable if options.kernel is None else options.kernel, device)
 
-    model = LanguageModel(options.model, _read_text(options), options.tokens, options.generate, device, dtype)
+    model = LanguageModel(
+        options.model, _read_text(options), options.tokens, options.context, options.generate, device, options.dtype
+    )
     machine = _harness.machine_text(True) if device.type == "cuda" else "Emulator"
     say(f"{machine}\nPyTorch {torch.__version__}, {options.model}, {model.tokens} tokens, {options.dtype}")
     _save_layers(model, options)
@@ -78,13 +83,19 @@ def run(options: Namespace) -> bool:
     _print(model, comparisons)
     records = [asdict(comparison) for comparison in comparisons]
     facts = {"model": options.model, "tokens": model.tokens, "dtype": options.dtype, "generated": options.generate}
+    facts["context"] = model.pieces[0].shape[1]
     write_json(options.json, "model", device, facts | {"stock_perplexity": model.stock.perplexity, "kernels": records})
 
-    ours = [comparison for comparison in comparisons[1:] if comparison.exact]
-    failed = [c.name for c in ours if not (abs(c.perplexity_change) < PERPLEXITY_LIMIT and c.allowance_used <= 1)]
+    failed = [comparison.name for comparison in comparisons[1:] if _has_failed(comparison)]
     if failed:
         say(f"Failed: {', '.join(failed)}")
     return not failed
+
+
+def _has_failed(c: "Comparison") -> bool:
+    if not c.exact or c.allowance_used is None:
+        return False
+    return not (abs(c.perplexity_change) < PERPLEXITY_LIMIT and c.allowance_used <= 1)
 
 
 def _read_text(options: Namespace) -> str:
@@ -124,11 +135,12 @@ def _print(model: "LanguageModel", comparisons: list["Comparison"]) -> None:
             "1 − cosine": f"{1 - c.cosine:.1e}",
             "MSE": f"{c.mse:.1e}",
             "perplexity": f"{c.perplexity:.4f}",
-            "change": f"{c.perplexity_change:+.3%}",
+            "change": f"{c.perplexity_change:+.3%} ±{c.perplexity_margin:.3%}",
+            "same top token": f"{c.same_top_token:.1%}",
             "greedy": "same" if c.same_generation else "differs",
             "worst error": f"{c.worst_error:.1e}",
             "layer": str(c.worst_layer),
-            "allowance used": f"{c.allowance_used:.2f}",
+            "allowance used": "" if c.allowance_used is None else f"{c.allowance_used:.2f}",
         }
         for c in comparisons
     ]

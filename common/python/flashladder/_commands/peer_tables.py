@@ -60,6 +60,14 @@ TABLES = {
     "headline": Table(
         "The paper grid's longest problems, with no mask", problems.headline, "dim seq", kernels="stage3"
     ),
+    "quantising": Table(
+        "Our kernels with fp8=True, and the peers in 16 bits",
+        problems.quantising,
+        "dim causal seq",
+        [TFLOPS, ERROR],
+        kernels="stage3",
+        has_backward=False,
+    ),
     "short": Table("Models with short sequences", problems.short, "pass model dim causal seq", kernels="stage3"),
     "models": Table("Models with long sequences", problems.models, "model dim causal seq", has_backward=False),
     "inputs": Table("Other inputs", problems.inputs, _SOURCE, [TFLOPS, ERROR]),

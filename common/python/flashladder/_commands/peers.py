@@ -126,7 +126,7 @@ def _plan(options: Namespace) -> dict[tuple[str, str], list[Problem]]:
         for note in notes:
             progress(f"Note: {note}")
     if not any(plan.values()):
-        raise Error("fp8 needs a table other than host, dropout and deterministic")
+        raise Error("fp8 needs a table other than host, quantising, dropout and deterministic")
     return {
         key: list(dict.fromkeys(replace(each, backward=each.backward or options.backward) for each in problems))
         for key, problems in plan.items()

@@ -32,6 +32,7 @@ class Problem:
     dropout: float = 0
     cuda_graph: bool = False
     deterministic: bool = False  # of the backward pass
+    quantising: bool = False  # our kernels are called with fp8=True
 
     @property
     def boundaries(self) -> list[int]:
@@ -91,6 +92,11 @@ def long(dtype: str, _: Sizes, lengths: Sizes) -> list[Problem]:
 
 def headline(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
     return [problem for problem in grid(dtype, dims, lengths or [16384]) if not problem.causal]
+
+
+def quantising(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
+    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or [1024, 4096, 16384])
+    return [replace(problem, quantising=True) for problem in cells]
 
 
 def _in_type(shapes: Sequence[Problem], dtype: str) -> list[Problem]:
