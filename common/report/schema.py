@@ -108,6 +108,7 @@ class Entry:
     perplexity: Amount | None = None
     perplexity_change: float | None = None
     perplexity_margin: Amount | None = None
+    divergence: float | None = None
     same_top_token: Amount | None = None
     same_generation: bool | None = None
     worst_error: Amount | None = None

@@ -78,12 +78,20 @@ def test_fp8_on_a_text_in_pieces(folder, hopper, tmp_path):
     pytorch, ours = results["kernels"]
     assert pytorch["worst_error"] < 1e-3 and 0.02 < ours["worst_error"] < 0.1 and ours["worst_layer"] < 2
     assert pytorch["same_top_token"] > ours["same_top_token"] > 0.8
+    assert 0 < 100 * pytorch["divergence"] < ours["divergence"] < 0.01
     assert 0 < 10 * pytorch["perplexity_margin"] < ours["perplexity_margin"] < 0.02
 
     model = transformers.LlamaForCausalLM.from_pretrained(folder)
     pieces = torch.tensor([[int(word) for word in TEXT.split()]]).split(64, dim=1)
     loss = sum(model(ids, labels=ids).loss * (ids.numel() - 1) for ids in pieces) / (150 - 3)
     assert results["stock_perplexity"] == pytest.approx(loss.exp().item(), rel=1e-4)
+
+
+def test_text_files_are_joined(folder, cpu, tmp_path):
+    (tmp_path / "a").write_text("1 2 3 ")
+    files = ["--text-file", str(tmp_path / "a")] * 2
+    assert main(["model", str(folder), *files, "--kernel", "--json", str(tmp_path / "r.json")]) == 0
+    assert json.loads((tmp_path / "r.json").read_text())["tokens"] == 6
 
 
 def test_with_no_kernel_the_file_has_the_stock_model(folder, cpu, tmp_path):

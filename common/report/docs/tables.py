@@ -107,9 +107,9 @@ def model_quality(store: Store, *sources: str) -> Table:
     for each in (_model(store, source) for source in sources):
         for i, k in enumerate(each.kernels):
             change = f"{k.perplexity_change:+.2%} ±{k.perplexity_margin:.2%}"
-            figures = [f"{k.perplexity:.3f}", change, f"{k.same_top_token:.1%}", f"{k.worst_error:.1e}"]
+            figures = [f"{k.perplexity:.3f}", change, f"{k.divergence:.4f}", f"{k.same_top_token:.1%}"]
             lines.append([PurePath(each.model).name * (i == 0), Name(k.name), *figures])
-    return Table(["Model", "Kernel", "Perplexity", "Change", "Same top token", "Worst error"], lines, labels=2)
+    return Table(["Model", "Kernel", "Perplexity", "Change", "KL", "Same top token"], lines, labels=2)
 
 
 def slow_paths(store: Store, *sources: str) -> Table:

@@ -54,12 +54,17 @@ class Comparison:
     perplexity: float
     perplexity_change: float
     perplexity_margin: float  # two standard errors of that change
+    divergence: float  # Kullback-Leibler, from the stock model's next token, in the mean over tokens
     same_top_token: float  # the share of the tokens
     same_generation: bool
     worst_error: float  # the relative L2 error of O, in the worst head of the worst layer
     worst_layer: int
     allowance_used: float | None  # the contract does not cover quantising
     paths: dict[str, int] | None  # only the emulator counts them
+
+
+def _divergence(ours: Tensor, theirs: Tensor) -> Tensor:
+    return functional.kl_div(ours.log_softmax(0), theirs.log_softmax(0), reduction="sum", log_target=True)
 
 
 class LanguageModel:
@@ -92,7 +97,7 @@ class LanguageModel:
     @cached_property
     def stock(self) -> Outputs:
         self.model.set_attn_implementation("sdpa")
-        return self._outputs(self._read())
+        return self._outputs([self._read(piece) for piece in self.pieces])
 
     def record(self, numbers: Sequence[int]) -> dict[int, Layer]:
         """The rounded inputs of these layers' attention, with PyTorch's own in place."""
@@ -100,7 +105,7 @@ class LanguageModel:
             return {}
         layers: list[Layer | None] = []
         self._use(None, lambda layer: layers.append(layer if len(layers) in numbers else None))
-        self._logits(self.pieces[0])
+        self._read(self.pieces[0])
         if unknown := [number for number in numbers if not 0 <= number < len(layers)]:
             raise _native.Error(f"there is no layer {unknown[0]}; the model has 0 to {len(layers) - 1}")
         return {number: layer for number, layer in enumerate(layers) if layer}
@@ -110,8 +115,10 @@ class LanguageModel:
         stock = self.stock
         errors: list[_harness.Verdict] = []
         self._use(kernel, lambda layer: errors.append(layer.verdict()))
-        logits, paths = _native.count_paths(self._read) if kernel and self.ids.is_cpu else (self._read(), None)
+        read_first = partial(self._read, self.pieces[0])  # the reference is slow, so it checks only one piece
+        first, paths = _native.count_paths(read_first) if kernel and self.ids.is_cpu else (read_first(), None)
         self._use(kernel, lambda _: None)
+        logits = [first, *map(self._read, self.pieces[1:])]
         outputs = self._outputs(logits)
 
         def mean_over_tokens(measure: Callable[[Tensor, Tensor], Tensor]) -> float:
@@ -123,7 +130,7 @@ class LanguageModel:
             return sum(float(measure(ours.double(), theirs.double())) for ours, theirs in pairs) / self.tokens
 
         changes, quantised = outputs.losses - stock.losses, self.fp8 and kernel is not None
-        worst = max(range(len(errors)), key=lambda call: errors[call].worst_head)
+        worst = max(range(len(errors)), key=lambda layer: errors[layer].worst_head)
         return Comparison(
             name=kernel.name if kernel else "pytorch",
             exact=kernel is None or (kernel.exact and not quantised),
@@ -132,10 +139,11 @@ class LanguageModel:
             perplexity=outputs.perplexity,
             perplexity_change=outputs.perplexity / stock.perplexity - 1,
             perplexity_margin=2 * float(changes.std(correction=0)) / math.sqrt(len(changes)),
+            divergence=mean_over_tokens(_divergence),
             same_top_token=mean_over_tokens(lambda ours, theirs: ours.argmax() == theirs.argmax()),
             same_generation=outputs.generated == stock.generated,
             worst_error=errors[worst].worst_head,
-            worst_layer=worst % (len(errors) // len(self.pieces)),
+            worst_layer=worst,
             allowance_used=None if quantised else max(layer.allowance_used for layer in errors),
             paths=paths,
         )
@@ -159,12 +167,9 @@ class LanguageModel:
         transformers.AttentionInterface.register(PROBE, probe)
         self.model.set_attn_implementation(PROBE)
 
-    def _logits(self, piece: Tensor) -> Tensor:
+    def _read(self, piece: Tensor) -> Tensor:
         logits: Tensor = self.model(piece, use_cache=False).logits[0]
         return logits
-
-    def _read(self) -> list[Tensor]:
-        return [self._logits(piece) for piece in self.pieces]
 
     def _outputs(self, logits: list[Tensor]) -> Outputs:
         pairs = zip(logits, self.pieces, strict=True)

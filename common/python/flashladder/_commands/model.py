@@ -35,7 +35,7 @@ def add_flags(flags: ArgumentParser) -> None:
     flags.add_argument("model", help="a causal language model: its name on Hugging Face, or its folder")
     text = flags.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="the text itself")
-    text.add_argument("--text-file", type=Path, metavar="FILE", help="a file with the text, in UTF-8")
+    text.add_argument("--text-file", type=Path, action="append", metavar="FILE", help="in UTF-8; may be repeated")
     flags.add_argument("--tokens", type=count, default=512, metavar="N", help="use the first N; 512")
     flags.add_argument("--context", type=count, metavar="N", help="read them N at a time; by default the model's most")
     flags.add_argument("--generate", type=count, default=8, metavar="N", help="new tokens to compare; 8")
@@ -56,7 +56,7 @@ def run(options: Namespace) -> bool:
     from .language_model import LanguageModel
 
     if options.json is not None:
-        _harness.check_output(options.json, [options.text_file] if options.text_file else [])
+        _harness.check_output(options.json, options.text_file or [])
     for number in options.save_layer if options.save_to.exists() else []:
         _harness.check_layer_output(_layer_file(options, number))
     device, dtype = choose_device(options.backend), DTYPES[options.dtype]
@@ -67,9 +67,8 @@ def run(options: Namespace) -> bool:
         raise Error("PyTorch sees no GPU that this build can use, or was told not to, and the build has no emulator")
     chosen = find_kernels(usable if options.kernel is None else options.kernel, device)
 
-    model = LanguageModel(
-        options.model, _read_text(options), options.tokens, options.context, options.generate, device, options.dtype
-    )
+    text = options.text if options.text is not None else "".join(map(_read_text, options.text_file))
+    model = LanguageModel(options.model, text, options.tokens, options.context, options.generate, device, options.dtype)
     machine = _harness.machine_text(True) if device.type == "cuda" else "Emulator"
     say(f"{machine}\nPyTorch {torch.__version__}, {options.model}, {model.tokens} tokens, {options.dtype}")
     _save_layers(model, options)
@@ -98,11 +97,11 @@ def _has_failed(c: "Comparison") -> bool:
     return not (abs(c.perplexity_change) < PERPLEXITY_LIMIT and c.allowance_used <= 1)
 
 
-def _read_text(options: Namespace) -> str:
+def _read_text(path: Path) -> str:
     try:
-        return str(options.text if options.text is not None else options.text_file.read_text(encoding="utf-8-sig"))
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise Error(f"{options.text_file} is not text in UTF-8") from None
+        raise Error(f"{path} is not text in UTF-8") from None
 
 
 def _layer_file(options: Namespace, number: int) -> Path:
@@ -136,6 +135,7 @@ def _print(model: "LanguageModel", comparisons: list["Comparison"]) -> None:
             "MSE": f"{c.mse:.1e}",
             "perplexity": f"{c.perplexity:.4f}",
             "change": f"{c.perplexity_change:+.3%} ±{c.perplexity_margin:.3%}",
+            "KL": f"{c.divergence:.1e}",
             "same top token": f"{c.same_top_token:.1%}",
             "greedy": "same" if c.same_generation else "differs",
             "worst error": f"{c.worst_error:.1e}",
