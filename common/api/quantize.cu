@@ -188,16 +188,16 @@ __device__ inline Packed<E4M3> rounded(float a, float b, float c, float d) {
   return pack_fp8(nan_if_infinite(a), nan_if_infinite(b), nan_if_infinite(c), nan_if_infinite(d));
 }
 
-/// Writes scale · x + shift.
+/// Writes scale · x − centre.
 template <class T>
 __device__ void store_rows(const Matrix<E4M3>& to, int col, const Rows<T>& rows, float scale,
-                           const Floats<kThreadCols>& shift) {
+                           const Floats<kThreadCols>& centre) {
   if (col >= to.cols) return;
   E4M3* at = to(rows.first, col);
 #pragma unroll
   for (int i = 0; i < kThreadRows; ++i, at += to.row_stride) {
-    Floats<kThreadCols> x = shift;
-    add_scaled(x, scale, widen(rows.chunks[i]));
+    Floats<kThreadCols> x = widen(rows.chunks[i]);
+    for (int c = 0; c < kThreadCols; ++c) x[c] = fmaf(scale, x[c], -centre[c]);
     using Bytes = Vector<Packed<E4M3>, 2>;
     const Bytes bytes{rounded(x[0], x[1], x[2], x[3]), rounded(x[4], x[5], x[6], x[7])};
     if (rows.first + i < to.rows) store(at, rows.uses(i) ? bytes : Bytes{});
@@ -251,12 +251,12 @@ __global__ void __launch_bounds__(kMaxThreads, 2) round_kernel(const __grid_cons
     return;
   }
   const bool with_offsets = part.role == kQ && in.lse_offsets != nullptr;
-  Floats<kThreadCols> shift{}, mean_key{};
-  if (part.role == kK) shift = all.mean_times(-scale);
+  Floats<kThreadCols> centre{}, mean_key{};
+  if (part.role == kK) centre = all.mean_times(scale);
   if (with_offsets) mean_key = summary_of_head(k, part.head / (x.heads / k.heads)).mean_times(in.scale);
   for_each_rows(in, part, [&](const Rows<T>& rows) {
     if (with_offsets) store_scores(in.lse_offsets + int64_t{part.head} * x.from.rows, x, rows, mean_key);
-    store_rows(to, x.col(), rows, scale, shift);
+    store_rows(to, x.col(), rows, scale, centre);
   });
 }
 
