@@ -36,7 +36,7 @@ template <int kHeadDim, int kRows>
 __device__ void load_tile(__half* tile, const __half* matrix, int first_row, int seq) {
   constexpr int kRowThreads = kHeadDim / 8;
   const int my_row = threadIdx.x / kRowThreads, col = threadIdx.x % kRowThreads * 8;
-  const __half* from = matrix + (first_row * kHeadDim + threadIdx.x * 8);
+  const __half* from = matrix + col + size_t(first_row + my_row) * kHeadDim;
 #pragma unroll
   for (int row = 0; row < kRows; row += kThreads / kRowThreads) {
     const bool in_bounds = my_row + row < seq - first_row;

@@ -88,9 +88,9 @@ __device__ void p_times_v(float (&o)[kFragments][4], uint32_t (&p)[kTileKeys / 1
   wgmma_commit();
 }
 
-/// P = 2^(scale · (S − row_max)). S stays as it is. Returns this lane's largest P.
-__device__ float exponentiate(uint32_t (&p)[kTileKeys / 16][4], const float (&s)[kTileKeys / 8][4],
-                              const float (&row_max)[2], float scale) {
+/// P = 2^(scale · (S − row_max)). S stays as it is. Returns whether this lane's P can be used.
+__device__ bool exponentiate(uint32_t (&p)[kTileKeys / 16][4], const float (&s)[kTileKeys / 8][4],
+                             const float (&row_max)[2], float scale) {
   __half2 largest = __float2half2_rn(0);
 #pragma unroll
   for (int n = 0; n < kTileKeys / 8; ++n) {
@@ -101,7 +101,9 @@ __device__ float exponentiate(uint32_t (&p)[kTileKeys / 16][4], const float (&s)
       largest = __hmax2(largest, *reinterpret_cast<__half2*>(&pair));
     }
   }
-  return fmaxf(__low2float(largest), __high2float(largest));
+  // A large offset is rounded so much that these P would not match those of softmax(), which subtracts first.
+  const bool offset_is_small = scale * fmaxf(fabsf(row_max[0]), fabsf(row_max[1])) < 1024;
+  return offset_is_small & (fmaxf(__low2float(largest), __high2float(largest)) <= 256);  // 2^8, as in step 07
 }
 
 /// The first part of the online softmax, which can run beside a P V: it turns S into P in place, and finds O's factors.
@@ -229,7 +231,7 @@ __global__ void __launch_bounds__(kThreads)
     wgmma_wait<1>();         // only for S [lab: release K]
     release_and_mask(tile);  // [lab: release K]
     uint32_t next_p[kTileKeys / 16][4];
-    const bool fits = __all_sync(kAllLanes, exponentiate(next_p, s, row_max, scale) <= 256);  // 2^8, as in step 07
+    const bool fits = __all_sync(kAllLanes, exponentiate(next_p, s, row_max, scale));
     pin_registers(next_p);
     mbarrier_wait(&shared.v_full[slot(tile)], parity(tile));  // here it also keeps the next wait below the exp2s
 

@@ -53,26 +53,7 @@ void add_products(const float* a, const float* b, float* d, int k, int n) {
   }
 }
 
-}  // namespace
-
-void multiply_accumulate(const float* a, const float* b, float* d, int k, int n) {
-  if (running_thread == nullptr) return add_products(a, b, d, k, n);
-  this_warp().multiplied = this_warp().now;
-  const Settings& settings = this_block().job().settings;
-  if (settings.observer == nullptr && settings.alter_operand == nullptr) return add_products(a, b, d, k, n);
-
-  std::vector<float> whole_a(a, a + kRows * k), whole_b(b, b + k * n);
-  const std::vector<float> c(d, d + kRows * n);
-  if (settings.alter_operand != nullptr) {
-    std::ranges::transform(whole_a, whole_a.begin(), settings.alter_operand);
-    std::ranges::transform(whole_b, whole_b.begin(), settings.alter_operand);
-  }
-  add_products(whole_a.data(), whole_b.data(), d, k, n);
-  if (settings.observer != nullptr) settings.observer->multiplied({k, n, whole_a, whole_b, c, {d, c.size()}});
-}
-
-void multiply_accumulate_fp8(const float* a, const float* b, float* d, int n) {
-  if (running_thread != nullptr) this_warp().multiplied = this_warp().now;
+void add_fp8_products(const float* a, const float* b, float* d, int /*k*/, int n) {
   constexpr std::ptrdiff_t k = kDepth<E4M3>;
   float a_units[kRows * k];
   std::transform(a, a + kRows * k, a_units, unit_of);
@@ -105,6 +86,33 @@ void multiply_accumulate_fp8(const float* a, const float* b, float* d, int n) {
       std::memcpy(&d[row * n + col], &c, sizeof(c));
     }
   }
+}
+
+/// Lets the running launch's settings alter the operands, and watch the product.
+void run_product(decltype(add_products) add, const float* a, const float* b, float* d, int k, int n) {
+  if (running_thread == nullptr) return add(a, b, d, k, n);
+  this_warp().multiplied = this_warp().now;
+  const Settings& settings = this_block().job().settings;
+  if (settings.observer == nullptr && settings.alter_operand == nullptr) return add(a, b, d, k, n);
+
+  std::vector<float> whole_a(a, a + kRows * k), whole_b(b, b + k * n);
+  const std::vector<float> c(d, d + kRows * n);
+  if (settings.alter_operand != nullptr) {
+    std::ranges::transform(whole_a, whole_a.begin(), settings.alter_operand);
+    std::ranges::transform(whole_b, whole_b.begin(), settings.alter_operand);
+  }
+  add(whole_a.data(), whole_b.data(), d, k, n);
+  if (settings.observer != nullptr) settings.observer->multiplied({k, n, whole_a, whole_b, c, {d, c.size()}});
+}
+
+}  // namespace
+
+void multiply_accumulate(const float* a, const float* b, float* d, int k, int n) {
+  run_product(add_products, a, b, d, k, n);
+}
+
+void multiply_accumulate_fp8(const float* a, const float* b, float* d, int n) {
+  run_product(add_fp8_products, a, b, d, kDepth<E4M3>, n);
 }
 
 }  // namespace flashladder::emulation

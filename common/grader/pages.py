@@ -44,7 +44,7 @@ def can_run(line: str, files: set[str]) -> bool:
         if (arguments and arguments[0] not in COMMANDS) or INSTRUCTORS.search(line):
             return False
         if arguments == ["report"] or (arguments[:1] == ["steps"] and not re.search(r"\.cu|--help", line)):
-            return False  # these would measure the library, or all ten steps
+            return False  # these would measure the library, or all the steps
     elif words and re.match(r"build[^/]*/|cmake|ctest|\.ci/|compute-sanitizer", words[0]):
         return False
     return not missing_from(line, files)

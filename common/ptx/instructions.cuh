@@ -35,6 +35,35 @@ __device__ inline float fast_exp2(float x) {
   return x;
 }
 
+/// 1 / x in one instruction. It may be off in its last bit, and takes an x below 2^−126 for 0.
+__device__ inline float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// ---- Conversions of four floats to the bytes of one register. `a` goes into the lowest. ----
+
+/// Rounds to e4m3, the FP8 format with 3 mantissa bits. It stops at ±448. From sm_89 on.
+__device__ inline uint32_t pack_e4m3(float a, float b, float c, float d) {
+  uint32_t four;
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
+      "  mov.b32 %0, {low, high}; }"
+      : "=r"(four)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return four;
+}
+
+/// Rounds to integers, and stops at 0 and 255. On Hopper this takes only two instructions.
+__device__ inline uint32_t pack_bytes(float a, float b, float c, float d) {
+  uint32_t four;
+  asm("{ .reg .s32 a, b, c, d, high;\n"
+      "  cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3; cvt.rni.s32.f32 d, %4;\n"
+      "  cvt.pack.sat.u8.s32.b32 high, d, c, 0; cvt.pack.sat.u8.s32.b32 %0, b, a, high; }"
+      : "=r"(four)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return four;
+}
+
 // ---- Tensor cores. All 32 lanes of a warp must make these calls together. ----
 
 /// Loads four 8 × 8 matrices from shared memory. Lane 8i + r passes the address of row r of matrix i.
@@ -149,9 +178,11 @@ __device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.sha
 
 // ---- Hopper: the Tensor Memory Accelerator (TMA) copies a box of a tensor when one thread asks for it. ----
 
-/// Describes a tensor [matrices, rows, cols] to TMA. Its box is `box_rows` rows of 64 columns, which is 128 bytes.
-/// The kernel must take the result as a `const __grid_constant__` parameter.
-inline CUtensorMap make_tensor_map(const __half* data, int matrices, int rows, int cols, int box_rows) {
+/// Describes a tensor [matrices, rows, cols] to TMA. T is __half, or uint8_t for e4m3. Its box is `box_rows` rows of
+/// 128 bytes. The kernel must take the result as a `const __grid_constant__` parameter.
+template <class T>
+CUtensorMap make_tensor_map(const T* data, int matrices, int rows, int cols, int box_rows) {
+  static_assert(sizeof(T) <= 2);
   static const auto encode = [] {  // a function of the driver, looked up so that the program need not link the driver
     void* function = nullptr;
 #if CUDART_VERSION >= 12050
@@ -163,12 +194,13 @@ inline CUtensorMap make_tensor_map(const __half* data, int matrices, int rows, i
   }();
 
   const cuuint64_t extents[] = {cuuint64_t(cols), cuuint64_t(rows), cuuint64_t(matrices)};
-  const cuuint64_t strides[] = {cols * sizeof(__half), cols * sizeof(__half) * rows};
-  const cuuint32_t box[] = {64, cuuint32_t(box_rows), 1}, every_element[] = {1, 1, 1};
+  const cuuint64_t strides[] = {cols * sizeof(T), cols * sizeof(T) * rows};
+  const cuuint32_t box[] = {128 / sizeof(T), cuuint32_t(box_rows), 1}, every_element[] = {1, 1, 1};
+  const auto type = sizeof(T) == 2 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8;
   CUtensorMap map;
-  if (encode == nullptr || encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 3, const_cast<__half*>(data), extents, strides,
-                                  box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != 0) {
+  if (encode == nullptr ||
+      encode(&map, type, 3, const_cast<T*>(data), extents, strides, box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+             CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != 0) {
     std::fprintf(stderr, "The driver cannot make a tensor map for %d x %d x %d\n", matrices, rows, cols);
     std::abort();
   }
@@ -177,7 +209,7 @@ inline CUtensorMap make_tensor_map(const __half* data, int matrices, int rows, i
 
 /// Starts copying the box whose corner is [matrix, row, col]. `to` must be aligned to 1,024 bytes. The box lands
 /// swizzled, with zeros where it reaches past the tensor. All its bytes, those zeros too, count towards `barrier`.
-__device__ inline void tma_load(__half* to, const CUtensorMap* map, int matrix, int row, int col, uint64_t* barrier) {
+__device__ inline void tma_load(void* to, const CUtensorMap* map, int matrix, int row, int col, uint64_t* barrier) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
       :
@@ -235,9 +267,10 @@ __device__ void setmaxnreg_inc() {
 #define WGMMA_1(i) "+f"(d[i][0]), "+f"(d[i][1]), "+f"(d[i][2]), "+f"(d[i][3])
 #define WGMMA_8(i) WGMMA_1(i), WGMMA_1((i) + 1), WGMMA_1((i) + 2), WGMMA_1((i) + 3), \
                    WGMMA_1((i) + 4), WGMMA_1((i) + 5), WGMMA_1((i) + 6), WGMMA_1((i) + 7)
+#define WGMMA_A_B "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b)
 #define WGMMA_RS(n, operands, ...)                                                                  \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" operands ", 1, 1, 1, 1;" \
-               : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+               : __VA_ARGS__ : WGMMA_A_B)
 
 /// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is 64 × 16 and B is 128 × 16. Both are descriptors of shared memory.
 __device__ inline void wgmma_ss(float (&d)[16][4], uint64_t a, uint64_t b, bool accumulate) {
@@ -257,5 +290,28 @@ __device__ void wgmma_rs(float (&d)[kFragments][4], const uint32_t (&a)[4], uint
   if constexpr (N == 128) WGMMA_RS(128, WGMMA_NAMES_16 "}, {%64, %65, %66, %67}, %68", WGMMA_8(0), WGMMA_8(8));
   if constexpr (N == 136) WGMMA_RS(136, WGMMA_NAMES_16 ", %64, %65, %66, %67}, {%68, %69, %70, %71}, %72",
                                    WGMMA_8(0), WGMMA_8(8), WGMMA_1(16));
+}
+
+// In e4m3 a wgmma is twice as deep: A is 64 × 32, and a register of A has four columns, from 4t or from 4t + 16.
+// B must lie as N × 32. Each addition to D keeps only its first 14 bits.
+#define WGMMA_E4M3(n, flag, operands, ...)                                                                  \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag ", 0;\n"                                              \
+               "  wgmma.mma_async.sync.aligned.m64n" #n "k32.f32.e4m3.e4m3 {" operands ", p, 1, 1; }"       \
+               : __VA_ARGS__, "r"(int{accumulate}))
+
+/// As wgmma_ss().
+__device__ inline void wgmma_ss_e4m3(float (&d)[16][4], uint64_t a, uint64_t b, bool accumulate) {
+  WGMMA_E4M3(128, "%66", WGMMA_NAMES_16 "}, %64, %65", WGMMA_8(0), WGMMA_8(8) : "l"(a), "l"(b));
+}
+
+/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is a fragment in registers. N is 8, 64 or 128.
+template <int kFragments>
+__device__ void wgmma_rs_e4m3(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
+  constexpr int N = 8 * kFragments;
+  static_assert(N == 8 || N == 64 || N == 128);
+  if constexpr (N == 8) WGMMA_E4M3(8, "%9", "%0, %1, %2, %3}, {%4, %5, %6, %7}, %8", WGMMA_1(0) : WGMMA_A_B);
+  if constexpr (N == 64) WGMMA_E4M3(64, "%37", WGMMA_NAMES_8 "}, {%32, %33, %34, %35}, %36", WGMMA_8(0) : WGMMA_A_B);
+  if constexpr (N == 128) WGMMA_E4M3(128, "%69", WGMMA_NAMES_16 "}, {%64, %65, %66, %67}, %68",
+                                     WGMMA_8(0), WGMMA_8(8) : WGMMA_A_B);
 }
 // clang-format on

@@ -27,7 +27,7 @@ def _is_yardstick(row: Row) -> bool:
 
 
 def _races(pool: Pool) -> Iterator[list[Row]]:
-    """For each card and problem: the ten steps in order, then other files, then the yardstick."""
+    """For each card and problem: the steps in order, then other files, then the yardstick."""
     for rows in cells(pool.select("steps")):
         steps = sorted((row for row in rows if row.name in STAGE_OF_STEP), key=lambda row: row.name)
         yield steps + sorted((row for row in rows if row.name not in STAGE_OF_STEP), key=_is_yardstick)

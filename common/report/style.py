@@ -51,6 +51,7 @@ STAGE_OF_STEP = {
     "02_fused": "stage1",
     **dict.fromkeys(["03_mma", "04_swizzle", "05_async"], "stage2"),
     **dict.fromkeys(["06_repurposed_mma", "07_row_sum", "08_wgmma", "09_pipeline", "10_deferred_max"], "stage3"),
+    **dict.fromkeys(["11_all_tensor", "12_fp8", "13_wgmma_sum", "14_no_exp2"], "stage3"),
 }
 
 

@@ -1,5 +1,11 @@
-// The ten steps against the reference.
+// The steps against the reference.
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <string>
 #include <vector>
+
+#include <unistd.h>
 
 #include "steps/support.h"
 
@@ -8,24 +14,39 @@ namespace {
 
 const std::vector<steps::Compiled>& compiled_steps() {
   static steps::Compiler compiler(steps::target_of(machine()));
-  static const std::vector<steps::Compiled> compiled = compiler.compile(steps::the_ten_steps());
+  static const std::vector<steps::Compiled> compiled = compiler.compile(steps::all_steps());
   return compiled;
 }
 
-/// Runs each step that this machine can. With `ordinary` inputs, also the one that is not exact.
-void expect_every_step_right(const Inputs& inputs, bool ordinary = true, Outcome expected = Outcome::passed) {
-  static const steps::Target target = steps::target_of(machine());
-  static const std::vector<steps::Step> all = steps::the_ten_steps();
-  const std::vector<steps::Compiled>& compiled = compiled_steps();
-  ASSERT_EQ(all.size(), 10);
+bool any_step(Rule /*rule*/) { return true; }
+bool any_but_the_surrogate(Rule rule) { return rule != Rule::approximate; }
+bool exact(Rule rule) { return rule == Rule::exact; }
+bool in_fp8(Rule rule) { return rule == Rule::quantized; }
 
-  const reference::Answer answer = reference::attend(inputs);
+/// Runs those of the chosen steps that this machine can. Each must meet its own rule, and the limit.
+void expect_steps_to_give(const reference::Answer& answer, const Inputs& inputs, bool (*chosen)(Rule),
+                          double error_limit = 1) {
+  static const steps::Target target = steps::target_of(machine());
+  static const std::vector<steps::Step> all = steps::all_steps();
+  ASSERT_EQ(all.size(), 14);
+
   for (std::size_t i = 0; i < all.size(); ++i) {
-    if (!all[i].why_it_cannot_run(target).empty() || (!all[i].exact && !ordinary)) continue;
+    if (!all[i].why_it_cannot_run(target).empty() || !chosen(all[i].rule)) continue;
     SCOPED_TRACE(all[i].name + ", " + workload_of(inputs).text());
-    const Verdict verdict =
-        check(run(load(compiled[i]), inputs), answer, all[i].exact ? Rule::exact : Rule::approximate);
-    EXPECT_EQ(verdict.outcome, expected) << verdict.reason;
+    const Verdict verdict = check(run(load(compiled_steps()[i]), inputs), answer, all[i].rule);
+    EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.reason;
+    EXPECT_LT(verdict.relative_error, error_limit);
+  }
+}
+
+void expect_steps_right(const Inputs& inputs, bool (*chosen)(Rule) = any_step, double error_limit = 1) {
+  expect_steps_to_give(reference::attend(inputs), inputs, chosen, error_limit);
+}
+
+/// Replaces each element x of a tensor of one head by change(row, x).
+void change_rows(reference::Tensor& tensor, auto change) {
+  for (reference::Index at{}; at.row < tensor.shape.seq; ++at.row) {
+    for (at.col = 0; at.col < tensor.shape.dim; ++at.col) tensor.set(at, change(at.row, tensor[at]));
   }
 }
 
@@ -40,18 +61,18 @@ std::vector<Workload> each_kind(std::int64_t seq, std::int64_t batch = 1, std::i
 }
 
 TEST(Steps, Smoke) {
-  for (const Workload& workload : each_kind(on_gpu() ? 700 : 130)) expect_every_step_right(normal_inputs(workload));
+  for (const Workload& workload : each_kind(on_gpu() ? 700 : 130)) expect_steps_right(normal_inputs(workload));
 }
 
 TEST(Steps, SeveralSequencesAndHeads) {
-  for (const Workload& workload : each_kind(19, 2, 3)) expect_every_step_right(normal_inputs(workload));
+  for (const Workload& workload : each_kind(19, 2, 3)) expect_steps_right(normal_inputs(workload));
 }
 
 TEST(Steps, LengthsAroundATile) {
   const std::vector<int> lengths =
       on_gpu() ? std::vector{1, 2, 31, 63, 64, 65, 127, 128, 129, 255, 256, 257, 4099} : std::vector{1, 63, 128};
   for (const int seq : lengths) {
-    for (const Workload& workload : each_kind(seq)) expect_every_step_right(normal_inputs(workload));
+    for (const Workload& workload : each_kind(seq)) expect_steps_right(normal_inputs(workload));
   }
 }
 
@@ -60,18 +81,20 @@ TEST(Steps, ALateKeyFarAboveTheOthers) {
   Inputs inputs = normal_inputs({.seq_q = 400, .dim = 64, .mask = Mask::causal});
   for (int row = 0; row < 400; ++row) inputs.q.set({0, 0, row, 0}, row % 3 == 0 ? 32 : 0);
   for (int key = 0; key < 400; ++key) inputs.k.set({0, 0, key, 0}, key == 140 ? 2 : key == 300 ? 40 : 0);
-  expect_every_step_right(inputs, false);
+  expect_steps_right(inputs, any_but_the_surrogate);
 }
 
-// Rounding the scale times the maximum then shifts the exponent, which must not end in an infinite P or a row sum of 0.
+// Rounding the scale times the maximum then shifts the exponent, which must not give one tile more weight than another.
+// The contract allows any error for such scores. But a row's scores are equal here, so O is what Q = 0 gives.
 TEST(Steps, HugeScores) {
-  for (const float size : {300.0F, 7000.0F, 60'000.0F}) {
+  for (const float size : {300.0F, 3001.0F, -3001.0F, 7000.0F, 60'000.0F}) {
     Inputs inputs = normal_inputs({.seq_q = 260, .dim = 64});
-    for (int row = 0; row < 260; ++row) {
-      inputs.q.set({0, 0, row, 0}, size - static_cast<float>(row));
-      inputs.k.set({0, 0, row, 0}, size);
-    }
-    expect_every_step_right(inputs, false, size < 4096 ? Outcome::passed : Outcome::no_verdict);  // s = size² / 8
+    inputs.q.fill(0);
+    const reference::Answer mean_of_v = reference::attend(inputs);
+    change_rows(inputs.q, [&](std::int64_t row, double) { return std::abs(size) - static_cast<float>(row); });
+    inputs.k.fill(size);
+    SCOPED_TRACE(size);
+    expect_steps_to_give(mean_of_v, inputs, any_but_the_surrogate);
   }
 }
 
@@ -81,7 +104,60 @@ TEST(Steps, ScoresThatAreAllFarBelowZero) {
     inputs.q.set({0, 0, row, 0}, 40);
     inputs.k.set({0, 0, row, 0}, -40);
   }
-  expect_every_step_right(inputs, false);
+  expect_steps_right(inputs, exact);
+}
+
+// One sum of 14 bits for the whole row would drop a part of each small term, and O would be too small.
+TEST(StepsInFp8, ValuesWithAMean) {
+  Inputs inputs = normal_inputs({.seq_q = on_gpu() ? 32'768 : 1024, .dim = 64});
+  change_rows(inputs.v, [](std::int64_t, double x) { return x + 4; });
+  expect_steps_right(inputs, in_fp8, 0.005);
+}
+
+// The sink's score is 14 above the others, and its V is 0. So O comes only from weights of 2^−20. Those of the sink's
+// own tile are lost, so its V is 0 too.
+TEST(StepsInFp8, AnAttentionSink) {
+  for (const int sink : {0, 200, 383}) {
+    Inputs inputs = normal_inputs({.seq_q = 384, .dim = 64});
+    inputs.q.fill(1);
+    change_rows(inputs.k, [&](std::int64_t key, double) { return key == sink ? 1.75 : 0; });
+    change_rows(inputs.v, [&](std::int64_t key, double) { return key / 128 == sink / 128 ? 0 : 1000; });
+    expect_steps_right(inputs, in_fp8, 0.005);
+  }
+}
+
+// There are six tiles, so slots are filled a second time. A tile of zeros needs a scale too.
+TEST(StepsInFp8, TilesOfDifferentSizes) {
+  Inputs inputs = normal_inputs({.seq_q = 700, .dim = 64, .mask = Mask::causal});
+  constexpr double kSizes[] = {1, 0.01, 0, 0.5, 1e-4, 1};
+  change_rows(inputs.q, [&](std::int64_t row, double x) { return x * kSizes[5 - row / 128]; });
+  change_rows(inputs.k, [&](std::int64_t key, double x) { return x * kSizes[key / 128]; });
+  change_rows(inputs.v, [&](std::int64_t key, double x) { return x * 1000 * kSizes[(key / 128 + 3) % 6]; });
+  expect_steps_right(inputs, in_fp8);
+}
+
+TEST(StepsInFp8, TheirRuleFailsWrongKernels) {
+  const steps::Target target = steps::target_of(machine());
+  if (!target.hopper) GTEST_SKIP() << "needs sm_90a";
+  const std::pair<std::string, std::string> mistakes[] = {
+      {"8 * n >= seen", "8 * n > seen"},                             // a row sees one key too many
+      {"at(i + 1, j), at(i + 8, j)", "at(i + 8, j), at(i + 1, j)"},  // V's keys are not in P's order
+      {"* then[r].rescale + tile_sum", "+ tile_sum"},                // the row sum is not rescaled
+      {"1.44269504F", "1.3F"},                                       // the scores are a tenth too small
+      {"8 * (8 + 7)", "8 * (10 + 7)"},                               // the largest P do not fit
+  };
+  const std::filesystem::path copy = sentence(testing::TempDir(), "wrong_step_", getpid(), ".cu");
+  const Inputs inputs = normal_inputs({.seq_q = 640, .dim = 64, .mask = Mask::causal});
+  const reference::Answer answer = reference::attend(inputs);
+  steps::Compiler compiler(target);
+  for (const auto& [right, wrong] : mistakes) {
+    std::string source = steps::source_of(steps::all_steps().at(13).file);
+    std::ofstream(copy) << source.replace(source.find(right), right.size(), wrong);
+    const std::vector<steps::Step> step = steps::read_steps({copy});
+    const Output output = run(load(compiler.compile(step).front()), inputs);
+    EXPECT_EQ(check(output, answer, step.front().rule).outcome, Outcome::failed) << wrong;
+  }
+  std::filesystem::remove(copy);
 }
 
 #if FLASHLADDER_HAS_EMULATOR
@@ -105,6 +181,12 @@ TEST(OnTheEmulator, CopiesAreCountedAlikeInEveryOrder) {
     EXPECT_EQ(counts_of(5, seed).overlapped_copy_bytes, kBlocks * (2 * 384 - 64) * kRow);
     EXPECT_EQ(counts_of(9, seed).overlapped_copy_bytes, kBlocks * (2 * 384 - 128) * kRow);
   }
+}
+
+TEST(OnTheEmulator, TheLastStepHasOneExponentialForEachRowOfATile) {
+  emulation::Counts counts;
+  run_step(14, normal_inputs({.seq_q = 256, .dim = 64}), {.counts = &counts});
+  EXPECT_EQ(counts.exp2s, 256 * 2 * 4);  // rows, tiles, and the lanes of a row
 }
 
 TEST(OnTheEmulator, AlteredOperandsChangeOnlyWhatComesFromTheTensorCores) {

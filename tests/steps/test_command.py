@@ -49,7 +49,7 @@ class Steps(unittest.TestCase):
         _, rows = self.results("--backend", "emulator", "--heads", "1", "--dim", "64", "--csv", "out.csv")
         steps = {int(name[:2]): row for name, row in rows.items()}
         starts = {number: int(row["starts_from"][:2]) for number, row in steps.items() if row["starts_from"]}
-        self.assertEqual(starts, {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 5, 8: 5, 9: 8, 10: 9})
+        self.assertEqual(starts, {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 5, 8: 5, 9: 8, 10: 9, 11: 6, 12: 9, 13: 12, 14: 13})
         falls = {2: "global_bytes_read", 4: "bank_conflicts", 7: "shuffles", 8: "shared_accesses", 9: "barriers"}
         for number, count in [*falls.items(), (10, "shuffles")]:
             self.assertLess(steps[number][count], steps[starts[number]][count], number)
@@ -62,7 +62,8 @@ class Steps(unittest.TestCase):
     def test_a_step_that_the_card_cannot_run_is_listed_with_the_reason(self):
         text, rows = self.results(*SMALL, "--arch", "sm_75", "--causal")
         self.assertEqual(
-            [name[:2] for name, row in rows.items() if row["check"] == "skipped"], ["06", "08", "09", "10"]
+            [name[:2] for name, row in rows.items() if row["check"] == "skipped"],
+            ["06", "08", "09", *map(str, range(10, 15))],
         )
         self.assertIn("needs sm_80 or newer; this is sm_75", text)
 

@@ -28,10 +28,10 @@ for (const block of BLOCKS) {
     const {view, states} = sharedMemoryAt(block, i);
     if (i.footprint().some(({offset}) => states[offset] !== WRITTEN)) found.push(`${i.kind.name} reads nothing`);
     if (i.action !== "wgmma") continue;
-    const [, columns, , b] = i.operands.product;
+    const [depth, columns, , b] = i.operands.product, type = i.isFp8 ? TYPES.e4m3 : TYPES.half;
     const differs = (n) =>
-      view.getUint16(i.operandOffset("b", Math.floor(n / columns), n % columns)) !== blob(b).getUint16(2 * n);
-    if (range(16 * columns).some(differs)) found.push(`B of ${i.kind.name} is not in shared memory`);
+      type.read(view, i.operandOffset("b", Math.floor(n / columns), n % columns)) !== TYPES.half.read(blob(b), 2 * n);
+    if (range(depth * columns).some(differs)) found.push(`B of ${i.kind.name} is not in shared memory`);
   }
 }
 return found;
@@ -81,10 +81,11 @@ class Page(InAFolder):
         return self.find(".product .readout").text
 
     def test_every_step_draws_and_agrees_with_itself(self):
-        self.assertEqual(len(STEPS), 10)
+        self.assertEqual(len(STEPS), 14)
         for number, step in STEPS.items():
             with self.subTest(step.name):
-                self.open(step, "--seq", "300" if number >= 8 else "70", "--dim", "128" if number == 10 else "64")
+                seq = "70" if number < 8 or number == 11 else "300"
+                self.open(step, "--seq", seq, "--dim", "128" if number in (10, 14) else "64")
                 self.assertEqual(self.browser.execute_script(CONTRADICTIONS), [])
                 self.assertIn("O is right", self.find("#verdict").text)
 
@@ -130,6 +131,12 @@ class Page(InAFolder):
             for i, j in [(0, 0), (9, 3), (15, width - 1)]:
                 self.assertAlmostEqual(d[i][j], c[i][j] + sum(a[i][k] * b[k][j] for k in range(16)), delta=0.15)
             self.assertRegex(self.described("D", 1, 11), holder)
+
+    def test_an_fp8_step_opens_on_its_products_and_names_the_byte_of_each_element(self):
+        self.open(STEPS[13], "--seq=128")
+        self.click_line("wgmma_rs_e4m3(tile_sum")
+        self.assertEqual(self.matrix("#grid-B"), [["1"] * 8] * 32)
+        self.assertRegex(self.described("A", 9, 22), r"in byte 2 of a\[3\] of lane 5$")
 
     def test_it_opens_on_a_race_and_its_partner(self):
         self.open(changed(STUDENT, "    }\n    __syncthreads();", "    }\n    scores[0][lane / 2] = 0;"), status=1)

@@ -65,6 +65,15 @@ emulation::MBarrier observe_on(std::uint64_t* pointer, Event event, std::optiona
   return barrier;
 }
 
+template <int N>
+void multiply_fp8_registers(emulation::WgmmaOperands mine, Site site) {
+  emulation::warp_wide(site, mine, [&](auto lanes) {
+    float* const values = emulation::issue_wgmma(lanes, N, kDepth<E4M3>, site.where);
+    add_product(values, emulation::gather_a<E4M3>(lanes, site.where),
+                transposed(emulation::read_matrix<E4M3, N, kDepth<E4M3>>(mine.b, site.where)));
+  });
+}
+
 }  // namespace
 
 // rewrite.cpp renames expf and exp2f to these.
@@ -86,6 +95,16 @@ std::uint16_t float_to_half(float x) { return emulation::narrow<Half>(x); }
 float fast_exp2(float x) {
   observe_exponential(x, {"fast_exp2", CALLER});
   return emulation::fast_exp2(x);
+}
+
+std::uint32_t pack_e4m3(float a, float b, float c, float d) {
+  const auto rounded = emulation::narrow<E4M3>;
+  return rounded(a) | rounded(b) << 8 | rounded(c) << 16 | rounded(d) << 24;
+}
+
+std::uint32_t pack_bytes(float a, float b, float c, float d) {
+  const auto rounded = [](float x) { return static_cast<std::uint32_t>(x > 0 ? std::lrint(std::min(x, 255.0F)) : 0); };
+  return rounded(a) | rounded(b) << 8 | rounded(c) << 16 | rounded(d) << 24;
 }
 
 void ldmatrix(std::uint32_t (&m)[4], const void* row) { load_matrices<false>(m, row, {"ldmatrix", CALLER}); }
@@ -189,10 +208,11 @@ void fence_proxy_async() {
   emulation::fence_async_proxy(CALLER);
 }
 
-TensorMapBytes make_tensor_map(const void* data, int matrices, int rows, int cols, int box_rows) {
+TensorMapBytes tensor_map_of(const void* data, int element_bytes, int matrices, int rows, int cols, int box_rows) {
   const std::int64_t elements = std::int64_t{rows} * cols;
+  const DType dtype = element_bytes == 1 ? DType::fp8 : DType::fp16;
   const emulation::TensorMap map = emulation::make_tensor_map(
-      {data, DType::fp16, {1, matrices, rows, cols}, Strides{matrices * elements, elements, cols}}, box_rows);
+      {data, dtype, {1, matrices, rows, cols}, Strides{matrices * elements, elements, cols}}, box_rows);
   TensorMapBytes bytes{};
   std::memcpy(&bytes, &map, sizeof(map));
   return bytes;
@@ -246,6 +266,21 @@ void wgmma_rs_of_width(int columns, float* d, const std::uint32_t (&a)[4], std::
   if (columns == 72) emulation::wgmma_from_registers<72, Half>(operands, site);
   if (columns == 128) emulation::wgmma_from_registers<128, Half>(operands, site);
   if (columns == 136) emulation::wgmma_from_registers<136, Half>(operands, site);
+}
+
+void wgmma_ss_e4m3(float (&d)[16][4], std::uint64_t a, std::uint64_t b, bool accumulate) {
+  const Site site{"wgmma_ss_e4m3", CALLER};
+  observe({.action = Action::wgmma, .site = site, .a = a, .b = b});
+  emulation::wgmma_from_shared<128, E4M3>({d, nullptr, a, b, accumulate}, site);
+}
+
+void wgmma_rs_e4m3_of_width(int columns, float* d, const std::uint32_t (&a)[4], std::uint64_t b, bool accumulate) {
+  const emulation::WgmmaOperands operands{d, a, 0, b, accumulate};
+  const Site site{"wgmma_rs_e4m3", CALLER};
+  observe({.action = Action::wgmma, .site = site, .b = b});
+  if (columns == 8) multiply_fp8_registers<8>(operands, site);
+  if (columns == 64) multiply_fp8_registers<64>(operands, site);
+  if (columns == 128) multiply_fp8_registers<128>(operands, site);
 }
 
 }  // namespace flashladder::cuda

@@ -232,8 +232,8 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
     });
   };
 
-  CLI::App& steps = add("steps", run_steps, "Compile, check and time the ten steps, or your own kernels");
-  steps.add_option("file", options.sources, "Files that define attention(); by default the ten steps")
+  CLI::App& steps = add("steps", run_steps, "Compile, check and time the steps, or your own kernels");
+  steps.add_option("file", options.sources, "Files that define attention(); by default the steps")
       ->type_name("FILE.cu");
   add_step_flags(steps, options, switches);
   add_machine_flags(steps, options);

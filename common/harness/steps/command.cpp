@@ -108,7 +108,7 @@ std::string steps_json(const Machine& machine, const Ladder& ladder) {
 }  // namespace
 
 int run_steps(const Options& options) {
-  const std::vector<Step> steps = options.sources.empty() ? the_ten_steps() : read_steps(options.sources);
+  const std::vector<Step> steps = options.sources.empty() ? all_steps() : read_steps(options.sources);
   if (steps.empty()) refuse("this folder has no steps; name a file: ./run steps FILE.cu");
   check_outputs(options);
   const Race race = plan_race(options, steps);

@@ -21,6 +21,7 @@ using namespace harness;
 struct Runner {
   Rung rung;
   std::filesystem::path library;  // empty for the yardstick
+  Rule rule = Rule::exact;
 };
 
 using Attention = std::function<void(const Problem&)>;
@@ -47,7 +48,7 @@ void check_apart(const Race& race, const Inputs& inputs, const reference::Answer
     Trial trial(*opened.machine, inputs, placement_on(*opened.machine));
     Output output;
     result->counts = count([&] { output = trial.observe(load(*opened.machine, runner)); });
-    const Verdict verdict = check(output, answer, rung.exact ? Rule::exact : Rule::approximate);
+    const Verdict verdict = check(output, answer, runner.rule);
     result->outcome = verdict.outcome;
     result->reason = verdict.reason;
     result->relative_error = verdict.relative_error;
@@ -135,12 +136,12 @@ Ladder run_race(const Race& race, std::span<const Step> steps, std::span<const C
   for (std::size_t i = 0; i < steps.size(); ++i) {
     Rung rung{.name = steps[i].name,
               .runs = steps[i].name,
-              .exact = steps[i].exact,
+              .exact = steps[i].rule == Rule::exact,
               .skipped = steps[i].why_it_cannot_run(race.target),
               .is_step = true,
               .starts_from = steps[i].starts_from};
     if (!compiled[i].error.empty()) fail(rung, compiled[i].error);
-    runners.push_back({rung, compiled[i].library});
+    runners.push_back({rung, compiled[i].library, steps[i].rule});
   }
   if (!race.yardstick.left_out()) runners.push_back({race.yardstick});
 

@@ -21,11 +21,14 @@ Step read_step(const std::string& path) {
     std::smatch match;
     return std::regex_search(first_line, match, std::regex(pattern)) ? match[1].str() : "";
   };
+  harness::Rule rule = harness::Rule::exact;
+  if (!find("(Not exact)").empty()) rule = harness::Rule::approximate;
+  if (!find("(Quanti[sz]es to FP8)").empty()) rule = harness::Rule::quantized;
   return {.file = fs::canonical(path),
           .name = fs::path(path).stem().string(),
           .starts_from = find(R"(Starts from (\S+)\.cu)"),
           .needs = find(R"(Needs (sm_\d{2,3}a?))"),
-          .exact = find("(Not exact)").empty(),
+          .rule = rule,
           .emulated_speed = std::regex_search(text, std::regex(R"(\b(wg)?mma[_.]\w)")) ? kTensorCoreSpeed : 1};
 }
 
@@ -64,7 +67,7 @@ std::string with_short_paths(std::string message) {
   return message;
 }
 
-std::vector<Step> the_ten_steps() {
+std::vector<Step> all_steps() {
   const std::regex name_of_a_step(R"(\d\d_\w+\.cu)");
   std::vector<std::string> paths;
   for (const char* stage : {"stage0_naive", "stage1_tiled", "stage2_flash_v2", "stage3_tensorized"}) {

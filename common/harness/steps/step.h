@@ -1,10 +1,11 @@
-// A file that defines attention(): one of the ten steps, or a user's own.
+// A file that defines attention(): one of the steps, or a user's own.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include "harness/check.h"
 #include "harness/machine.h"
 
 namespace flashladder::steps {
@@ -19,13 +20,13 @@ struct Target {
 
 Target target_of(const harness::Machine& machine);
 
-/// A file's first line may say "Starts from 04_swizzle.cu.", "Needs sm_80." and "Not exact."
+/// A file's first line may say "Starts from 04_swizzle.cu.", "Needs sm_80.", and "Not exact." or "Quantises to FP8."
 struct Step {
   std::filesystem::path file;  ///< absolute
   std::string name;
   std::string starts_from;  ///< another step's name
   std::string needs;        ///< an architecture
-  bool exact = true;
+  harness::Rule rule = harness::Rule::exact;
   double emulated_speed = 1;  ///< a guess at its FLOP/s on the emulator, over those of a kernel with no tensor cores
 
   /// Empty if it can.
@@ -45,7 +46,7 @@ std::string source_of(const std::filesystem::path& file);
 std::string with_short_paths(std::string message);
 
 /// In order.
-std::vector<Step> the_ten_steps();
+std::vector<Step> all_steps();
 
 /// Each is named after its file, or by its path as given if two would share a name. Throws Error if one is unreadable.
 std::vector<Step> read_steps(const std::vector<std::string>& paths);

@@ -12,7 +12,7 @@ namespace flashladder::steps {
 /// Times on a GPU.
 std::string times_table(const harness::Ladder& ladder);
 
-/// Counts on the emulator, and what they mean. Beside each of the ten steps stands its time from docs/results.
+/// Counts on the emulator, and what they mean. Beside each of the steps stands its time from docs/results.
 std::string counts_table(const harness::Ladder& ladder, std::span<const Step> steps);
 
 }  // namespace flashladder::steps

@@ -47,7 +47,7 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
     settings.observer = &recorder;
     const emulation::Scope scope(settings);
     const Output output = trial.observe([&](const Problem& problem) { loaded.call(machine, problem); });
-    const Verdict verdict = check(output, trial.answer(), step.exact ? Rule::exact : Rule::approximate);
+    const Verdict verdict = check(output, trial.answer(), step.rule);
     heading.passed = verdict.outcome == Outcome::passed;
     heading.verdict = heading.passed ? "O is right, and the emulator has found no fault." : verdict.reason;
   } catch (const Error& finding) {

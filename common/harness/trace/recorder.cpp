@@ -117,7 +117,7 @@ void Recorder::lanes_meet() { cursors_[this_warp().index].visits.clear(); }
 
 void Recorder::multiplied(const Product& product) {
   Operands& operands = *cursors_[this_warp().index].last[this_thread().lane()].value()->operands;
-  const auto operand = product.depth == 16 ? bytes_as_halves : bytes_of<float>;
+  const auto operand = product.depth == 8 ? bytes_of<float> : bytes_as_halves;
   operands.depth = product.depth;
   operands.columns = product.columns;
   operands.matrices = {operand(product.a), operand(product.b), bytes_of(product.c), bytes_of(product.d)};

@@ -37,7 +37,7 @@ struct Operands {
   std::string source;  ///< the buffer that a copy reads
   PerLane source_offsets{};
   int depth = 0, columns = 0;
-  std::array<std::string, 4> matrices;  ///< A and B in their own type, and C and D in float
+  std::array<std::string, 4> matrices;  ///< A and B in fp16, or in float if they are TF32. C and D in float.
 };
 
 /// One execution of a Kind by a warp.

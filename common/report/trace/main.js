@@ -265,7 +265,8 @@ function start() {
   const [launch, warp, index] = location.hash.slice(1).split("/").map(Number),
                        faulty = BLOCKS.find((block) => block.json.finding);
   const addressed = faulty ? undefined : BLOCKS[launch]?.warps[warp]?.[index];
-  showBlock(faulty ?? BLOCKS[addressed ? launch : 0], addressed);
+  const usual = BLOCKS.find((block) => block.inOrder.some((i) => i.operands.product)) ?? BLOCKS[0];
+  showBlock(faulty ?? (addressed ? BLOCKS[launch] : usual), addressed);
 }
 
 start();

@@ -50,9 +50,15 @@ function halfToNumber(bits) {
   return (bits & 0x8000 ? -1 : 1) * (exponent === 0 ? fraction * 2 ** -24 : normal);
 }
 
+/** @param {number} bits */
+function e4m3ToNumber(bits) {
+  return (bits & 0x7F) === 0x7F ? NaN : 256 * halfToNumber(((bits & 0x80) << 8) | ((bits & 0x7F) << 7));
+}
+
 /** @type {Record<string, {bytes: number, read: (view: DataView, offset: number) => number}>} */
 const TYPES = {
   half: {bytes: 2, read: (view, offset) => halfToNumber(view.getUint16(offset, true))},
+  e4m3: {bytes: 1, read: (view, offset) => e4m3ToNumber(view.getUint8(offset))},
   float: {bytes: 4, read: (view, offset) => view.getFloat32(offset, true)},
   int: {bytes: 4, read: (view, offset) => view.getInt32(offset, true)},
   byte: {bytes: 1, read: (view, offset) => view.getUint8(offset)},
@@ -77,6 +83,7 @@ class Instruction {
     this.onGlobal = this.kind.buffer !== "";
     this.usesBanks = !this.onGlobal && ["read", "write", "atomic", "ldmatrix", "cp_async"].includes(this.action);
     this.writesShared = this.action === "tma" || (this.usesBanks && !["read", "ldmatrix"].includes(this.action));
+    this.isFp8 = this.kind.name.endsWith("_e4m3");
     this.isBackground = ["cp_async", "tma", "wgmma"].includes(this.action);
     this.isWait = this.action.endsWith("_wait") || this.action === "barrier_sync";
 
@@ -144,8 +151,9 @@ class Instruction {
    */
   operandOffset(operand, row, col) {
     const [start, panel, group] = this.operands[operand] ?? [];
-    if (operand === "b" && this.operands.a) [row, col] = [col, row];  // wgmma_ss reads Bᵀ
-    const address = start + (row >> 3) * group + (row & 7) * 128 + (col >> 6) * panel + (col & 63) * 2;
+    if (operand === "b" && (this.operands.a || this.isFp8)) [row, col] = [col, row];  // these read Bᵀ
+    const byte = this.isFp8 ? col : 2 * col;
+    const address = start + (row >> 3) * group + (row & 7) * 128 + (byte >> 7) * panel + (byte & 127);
     return (address ^ ((address >> 3) & 0x70)) - TRACE.sharedBase;
   }
 
@@ -157,12 +165,13 @@ class Instruction {
     if (this.usesBanks) return this.lanes.map((lane) => ({...lane, bytes: this.kind.bytes}));
     if (this.action === "tma") return [{offset: this.base, bytes: this.kind.bytes}];
     if (this.action !== "wgmma") return [];
+    const bytes = this.isFp8 ? 1 : 2, depth = 32 / bytes;
     /** @param {"a" | "b"} operand @param {number} rows @param {number} cols */
     const elements = (operand, rows, cols) =>
-      range(rows * cols).map((i) => ({offset: this.operandOffset(operand, Math.floor(i / cols), i % cols), bytes: 2}));
+      range(rows * cols).map((i) => ({offset: this.operandOffset(operand, Math.floor(i / cols), i % cols), bytes}));
     const columns =
       this.operands.product?.[1] ?? (this.operands.a ? 128 : 64);  // a finding can come before the product
-    return [...elements("b", 16, columns), ...(this.operands.a ? elements("a", 64, 16) : [])];
+    return [...elements("b", depth, columns), ...(this.operands.a ? elements("a", 64, depth) : [])];
   }
 
   /** @param {number} offset */
@@ -189,6 +198,7 @@ class Block {
   constructor(json) {
     this.json = json;
     this.warps = json.warps.map(({events}, warp) => events.map((event, i) => new Instruction(warp, i, event)));
+    this.hasFp8 = this.warps.flat().some((i) => i.isFp8);
     this.matrices = matricesOf(json.parts);
     this.duration = schedule(this);
     this.inOrder = this.warps.flat().sort((a, b) => a.start - b.start || a.warp - b.warp);

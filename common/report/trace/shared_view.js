@@ -50,7 +50,8 @@ function sharedMatrixView(block, chosen, redraw) {
 
   const shape = sharedChoices.shapes.get(matrix.name) ?? {};
   sharedChoices.shapes.set(matrix.name, shape);
-  const typeName = shape.type ?? (matrix.holds || (matrix.bytes % 2 ? "byte" : "half")), type = TYPES[typeName];
+  const likelyType = matrix.bytes % 2 ? "byte" : "half";
+  const typeName = shape.type ?? (matrix.holds || (block.hasFp8 ? "e4m3" : likelyType)), type = TYPES[typeName];
   const cols = shape.cols ?? Math.min(Math.ceil(usualRowBytes / type.bytes), 512), rowBytes = cols * type.bytes;
   const rowCount = Math.ceil(matrix.bytes / rowBytes), canUnswizzle = rowBytes % 128 === 0;
   /** @param {number} row @param {number} col */

@@ -92,7 +92,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=3,
     solved_by=3,
-    answer_in=range(3, 8),
+    answer_in=(*range(3, 8), 11),
     tasks=(
         task("S comes from the tensor cores", 5, *BY_MMA, counted(NORMAL, MMAS)),
         task(

@@ -48,7 +48,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=3,
     solved_by=4,
-    answer_in=range(4, 8),
+    answer_in=(*range(4, 8), 11),
     tasks=(
         task("Most conflicts are gone", 4, only_reorders, conflicts(64, 7, SAME_BANKS)),
         task("None is left", 6, only_reorders, conflicts(64, 0, EIGHT_PLACES), conflicts(128, 0, EIGHT_PLACES)),

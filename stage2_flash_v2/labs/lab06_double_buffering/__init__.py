@@ -74,7 +74,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=4,
     solved_by=5,
-    answer_in=range(5, 11),
+    answer_in=range(5, 15),
     tasks=(
         task("One copy runs beside a product", 4, ONE_TILE, counted(NORMAL, *SOME_HIDDEN), RAGGED),
         task("A copy runs beside each product", 4, ONE_TILE, counted(NORMAL, *ALL_HIDDEN), RAGGED),

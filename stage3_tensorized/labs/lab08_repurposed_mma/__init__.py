@@ -70,7 +70,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=7,
     solved_by=None,
-    answer_in=(6, 7, 10),
+    answer_in=(6, 7, 10, 11, 13, 14),
     tasks=(
         task("The row sum by MMA", 4, sums_by_mma),
         task("Scaling by MMA", 5, scaling_by_mma),

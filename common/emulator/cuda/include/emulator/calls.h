@@ -62,6 +62,8 @@ struct alignas(64) TensorMapBytes {
 float half_to_float(std::uint16_t bits);
 std::uint16_t float_to_half(float x);
 float fast_exp2(float x);
+std::uint32_t pack_e4m3(float a, float b, float c, float d);
+std::uint32_t pack_bytes(float a, float b, float c, float d);
 
 void ldmatrix(std::uint32_t (&m)[4], const void* row);
 void ldmatrix_trans(std::uint32_t (&m)[4], const void* row);
@@ -82,7 +84,7 @@ void mbarrier_arrive_expect_tx(std::uint64_t* barrier, int bytes);
 void mbarrier_wait(std::uint64_t* barrier, int parity);
 void fence_proxy_async();
 
-TensorMapBytes make_tensor_map(const void* data, int matrices, int rows, int cols, int box_rows);
+TensorMapBytes tensor_map_of(const void* data, int element_bytes, int matrices, int rows, int cols, int box_rows);
 void tma_load(void* to, const TensorMapBytes* map, int matrix, int row, int col, std::uint64_t* barrier);
 
 void wgmma_fence();
@@ -91,6 +93,8 @@ void wgmma_wait_group(int pending);
 void setmaxnreg(int registers, bool more);
 void wgmma_ss(float (&d)[16][4], std::uint64_t a, std::uint64_t b, bool accumulate);
 void wgmma_rs_of_width(int columns, float* d, const std::uint32_t (&a)[4], std::uint64_t b);
+void wgmma_ss_e4m3(float (&d)[16][4], std::uint64_t a, std::uint64_t b, bool accumulate);
+void wgmma_rs_e4m3_of_width(int columns, float* d, const std::uint32_t (&a)[4], std::uint64_t b, bool accumulate);
 
 }  // namespace flashladder::cuda
 #pragma GCC visibility pop
