@@ -70,7 +70,7 @@ class HandOut(LabTest):
                 )
 
     def test_the_answers_to_earlier_labs_are_released(self):
-        for labs, due in [("2", "01"), ("5", "01 02 03"), ("9", "01 02 03 04 05 06 07 08 07 08"), ("11", "01")]:
+        for labs, due in [("2", "01"), ("5", "01 02 03"), ("9", "01 02 03 04 05 06 07 08 11 07 08"), ("11", "01")]:
             with self.subTest(labs):
                 folder = self.exported(labs)
                 steps = [file.name[:2] for file in sorted(folder.glob("stage*/*.cu"))]
