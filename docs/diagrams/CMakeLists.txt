@@ -6,7 +6,7 @@ if(NOT FLASHLADDER_EMULATOR)
 endif()
 
 add_executable(draw_diagrams generator/main.cpp generator/svg.cpp generator/tiles.cpp generator/fragments.cpp
-                             generator/tensor_fma.cpp generator/timelines.cpp)
+                             generator/tensor_fma.cpp generator/cast.cpp generator/timelines.cpp)
 flashladder_compile_as_one(draw_diagrams)
 target_include_directories(draw_diagrams PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(draw_diagrams PRIVATE flashladder_emulator_options flashladder_emulator)

@@ -24,6 +24,9 @@ std::string repurposed_mma();
 std::string lanes_trace();
 std::string rounding_trace();
 
+// cast.cpp
+std::string straight_line();
+
 // timelines.cpp
 std::string double_buffer();
 std::string schedules();

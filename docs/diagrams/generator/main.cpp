@@ -50,6 +50,7 @@ std::map<fs::path, std::string> generate(const fs::path& root) {
           {folder / "schedules.svg", schedules()},
           {folder / "shifts.svg", shifts()},
           {folder / "repurposed-mma.svg", repurposed_mma()},
+          {folder / "straight-line.svg", straight_line()},
           {folder / "rings.svg", rings()},
           {folder / "ping-pong.svg", ping_pong()}};
 }

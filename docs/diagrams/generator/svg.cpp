@@ -51,6 +51,12 @@ void Svg::line(Point from, Point to) {
   body_ += sentence("<path d='M", from.x, ' ', from.y, 'L', to.x, ' ', to.y, "' stroke='#1f2328'/>\n");
 }
 
+void Svg::curve(const std::vector<Point>& points, Colour colour) {
+  body_ += R"(<polyline points=")";
+  for (const Point& point : points) body_ += sentence(point.x, ',', point.y, ' ');
+  body_ += sentence(R"(" fill="none" stroke-width="3" stroke=")", colour, "\"/>\n");
+}
+
 void Svg::arrow(Point from, Point to) {
   body_ += sentence("<path d='M", from.x, ' ', from.y, 'L', to.x, ' ', to.y,
                     "' stroke='#1f2328' stroke-width='1.3' marker-end='url(#tip)'/>\n");

@@ -49,6 +49,7 @@ class Svg {
   void patch(Point corner, Size size, Colour fill);
   void frame(Point corner, Size size);
   void line(Point from, Point to);
+  void curve(const std::vector<Point>& points, Colour colour);
   void arrow(Point from, Point to);
   void grid(Point corner, int rows, int cols, Size each, const std::function<Cell(int row, int col)>& cell_at);
 
