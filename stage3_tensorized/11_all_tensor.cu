@@ -1,7 +1,7 @@
 // Step 11: the scale, the rescale and the row sum as MMAs. Starts from 06_repurposed_mma.cu. Needs sm_80. Not exact.
 //
 // All of the paper's repurposed MMAs, on the whole tile. The vector units keep only the maximum, exp2 and the rounding.
-// This is slower than step 06, because now the tensor cores are the limit. So the paper splits the work.
+// This is slower than step 06, because the products must wait for all these MMAs. So the paper splits the work.
 //
 //     nvcc -std=c++20 -arch=sm_80 -Icommon -c stage3_tensorized/11_all_tensor.cu
 #include <cmath>

@@ -99,7 +99,7 @@ def beside(page: str, target: str) -> str:
 
 def pages_for(assigned: list[Lab], withheld: list[Lab], others: set[str]) -> dict[str, bytes]:
     """The pages and their pictures. `others` are the hand-out's other files."""
-    found = [*ROOT.glob("stage*/README.md"), *(ROOT / f"docs/{name}.md" for name in DOCS)]
+    found = [*ROOT.glob("stage*/*.md"), *(ROOT / f"docs/{name}.md" for name in DOCS)]
     pages = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in found if file.is_file()}
     for picture, step in PICTURED_STEPS.items():
         if step not in others:
