@@ -19,14 +19,13 @@ class Answer:
     lab: Lab
     text: bytes
 
-    def compile(self, backend: Backend) -> list[str]:
-        """Raises CompileError. Returns the reasons, if any, why it can run but must get no points."""
+    def compile(self, backend: Backend) -> None:
+        """Raises CompileError."""
         if b"\0" in self.text:
             raise CompileError(f"{ANSWER} is not UTF-8. Save it again as UTF-8.")
         refuse_other_files(self.text.decode("utf-8-sig", errors="replace"))
         (backend.scratch / ANSWER).write_bytes(self.text)
         compile_file(self.lab, backend.scratch / ANSWER, backend)
-        return []
 
 
 def refuse_other_files(text: str) -> None:
@@ -34,7 +33,9 @@ def refuse_other_files(text: str) -> None:
     for included in re.findall(r"^\s*#\s*include\w*\s*(\S+)", text, re.MULTILINE):
         match = re.match(r'["<](\w[\w/+-]*(?:\.\w+)?)[">]', included)
         if not match or (match[1] not in OUR_HEADERS and (ROOT / "common" / match[1]).exists()):
-            raise CompileError(f"It includes {included}. A lab may include CUDA's headers and {OUR_HEADERS[0]}.")
+            raise CompileError(
+                f"It includes {included}. A lab may include CUDA's headers and {OUR_HEADERS[0]}.", "include"
+            )
 
 
 def compile_file(lab: Lab, file: Path, backend: Backend, debug: bool = False) -> None:
@@ -49,7 +50,7 @@ def compile_file(lab: Lab, file: Path, backend: Backend, debug: bool = False) ->
         if probe.name not in str(error):
             raise
         advice = "The check calls the functions that you write. Keep their names and their arguments."
-        raise CompileError(f"{error}\n{advice}") from None
+        raise CompileError(f"{error}\n{advice}", "renamed") from None
 
 
 def registers_of(lab: Lab, scratch: Path) -> list[str]:

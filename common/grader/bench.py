@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from grader import feedback
-from grader.rubric import Counted, Failure, Lab, Limit, Problem, Result, Task
+from grader.problem import Counted, Failure, Hint, Limit, Problem, Result
 from grader.runs import Backend
+
+# A problem that must be solved, one that is also counted, or a function that raises Failure.
+Check = Problem | Counted | Callable[["Bench"], None]
 
 
 @dataclass
 class Bench:
-    lab: Lab
+    tile: tuple[int, int] | None  # these two are the lab's
+    likely_cause: Callable[[Result], Hint | None]
     backends: list[Backend]  # the emulator comes first, so that a kernel with a deadlock never reaches the GPU
     starter: Callable[[], Backend]  # the lab's own kernel, as the student got it, on the emulator
     lines: list[str] = field(default_factory=list)  # for the student, about the present task
@@ -20,10 +24,10 @@ class Bench:
     def has_emulator(self) -> bool:
         return self.backends[0].name == "emulator"
 
-    def do(self, task: Task) -> bool:
+    def do(self, checks: Sequence[Check]) -> bool:
         """Raises Failure. Returns False if a check had to be left out, for want of the emulator."""
         complete = True
-        for check in task.checks:
+        for check in checks:
             if isinstance(check, Problem) and not check.signless:
                 self.solve(check)
             elif not self.has_emulator:
@@ -44,7 +48,8 @@ class Bench:
         for backend in self.backends[:1] if problem.signless else self.backends:
             result = backend.run(problem)
             if not result.right:
-                raise Failure(*feedback.fault(self.lab, self._located(backend, result), backend.name == "gpu"))
+                heading = f"{'On the GPU, with' if backend.name == 'gpu' else 'With'} {problem}:"
+                raise self._failure(heading, self._located(backend, result))
         return self.last_run[0]
 
     def probe(self, about: str, numbers: Sequence[float] = (), signless: bool = False) -> Result:
@@ -52,7 +57,7 @@ class Bench:
         result = self.backends[0].probe(Problem(about, signless=signless), [*numbers])
         self.last_run = (result, [*numbers])
         if result.error:
-            raise Failure(f"With {about}:", *feedback.fault(self.lab, result, on_gpu=False)[1:])
+            raise self._failure(f"With {about}:", result)
         return result
 
     def count(self, result: Result, *limits: Limit) -> None:
@@ -60,12 +65,17 @@ class Bench:
             count = result.counts[limit.count] if isinstance(limit.count, str) else limit.count(result)
             self.lines.append(feedback.measured(limit, count))
             if not limit.least <= count <= limit.most:
-                raise Failure(f"Likely cause: {limit.hint}")
+                raise Failure(hint=limit.hint)
+
+    def _failure(self, heading: str, result: Result) -> Failure:
+        usual = Hint(result.finding, feedback.CAUSES[result.finding]) if result.finding in feedback.CAUSES else None
+        lines = feedback.fault(result, self.tile)
+        return Failure(heading, *lines, hint=self.likely_cause(result) or usual, finding=result.finding)
 
     def _located(self, backend: Backend, result: Result) -> Result:
         """Finds the first tile of keys after which the row is wrong, by cutting the sequence off behind each."""
-        problem, wrong, tile = result.problem, result.wrong, self.lab.tile
-        if not wrong or not tile or problem.causal or problem.signless or problem.queries or wrong.row >= tile[1]:
+        problem, wrong, tile = result.problem, result.wrong, self.tile
+        if not wrong or not tile or problem.causal or problem.signless or wrong.row >= tile[1]:
             return result
         heard = len(backend.printed)
         for index, end in enumerate(range(tile[1], problem.seq + tile[1], tile[1])):

@@ -9,9 +9,9 @@ from pathlib import Path
 from grader import ROOT, Refusal
 from grader.answer import Answer, registers_of
 from grader.bench import Bench
-from grader.format_1 import OldFolder
 from grader.marks import Mark, Marks
-from grader.rubric import Failure, Lab
+from grader.problem import Failure
+from grader.rubric import Lab
 from grader.runs import GPU_SECONDS, Backend, CompileError, tools
 from grader.sources import starter
 
@@ -25,7 +25,7 @@ def new_backend(name: str, lab: Lab, scratch: str, seed: int) -> Backend:
 
 
 def choose_backends(asked: str | None, scratch: str, marks: Marks) -> list[Backend]:
-    lab, has_emulator = marks.lab, "emulator_compiler" in tools()
+    lab, has_emulator = marks.lab, "emulator" in tools()["backends"]
     backends = [new_backend("emulator", lab, scratch, marks.seed)] if has_emulator else []
     marks.machine = "the emulator"
     if asked == "emulator":
@@ -66,16 +66,16 @@ def printed_by(backend: Backend) -> list[str]:
     return lines
 
 
-def mark(bench: Bench, number: int) -> Mark:
-    task, bench.lines = bench.lab.tasks[number - 1], []
+def mark(bench: Bench, lab: Lab, number: int) -> Mark:
+    task, bench.lines = lab.tasks[number - 1], []
     result = Mark(number, task, "passed")
     try:
-        if not bench.do(task):
+        if not bench.do(task.checks):
             result.status = "not marked"
             bench.lines.append("The points come from what the emulator counts and finds.")
     except Failure as failure:
-        result.status = "failed"
-        bench.lines += failure.args
+        result.status, result.ids = "failed", failure.ids
+        bench.lines += failure.lines
     result.lines = [*map(short_paths, bench.lines)]
     result.printed = [short_paths(line) for backend in bench.backends for line in printed_by(backend)]
     result.last_run = bench.last_run
@@ -91,9 +91,7 @@ def time_on(gpu: Backend, lab: Lab) -> list[str]:
     return [f"Time (not marked): {reply['seconds'] * 1e3:.3g} ms with {lab.timed}."]
 
 
-def check(
-    work: Answer | OldFolder, asked: str | None, seed: int, only: int | None = None, quick: bool = False
-) -> Marks:
+def check(work: Answer, asked: str | None, seed: int, only: int | None = None, quick: bool = False) -> Marks:
     """`only` is the number of a task. `quick` leaves out what is shown but not marked."""
     lab = work.lab
     marks = Marks(lab, seed)
@@ -102,9 +100,9 @@ def check(
         backends = choose_backends(asked, scratch, marks)
         try:
             with ThreadPoolExecutor() as pool:
-                objections, *_ = pool.map(work.compile, backends)
+                list(pool.map(work.compile, backends))
         except CompileError as error:
-            marks.give_all("failed", numbers, "It does not compile:", short_paths(str(error)))
+            marks.give_all("failed", numbers, "It does not compile:", short_paths(str(error)), ids=[error.kind])
             return marks
 
         @cache
@@ -113,8 +111,8 @@ def check(
             Answer(lab, starter(lab).encode()).compile(backend)
             return backend
 
-        bench = Bench(lab, backends, given_kernel)
-        marks.tasks = [mark(bench, number) for number in numbers]
+        bench = Bench(lab.tile, lab.likely_cause, backends, given_kernel)
+        marks.tasks = [mark(bench, lab, number) for number in numbers]
         if lab.registers_on and not quick:
             marks.notes += registers_of(lab, backends[0].scratch)
         if marks.on_gpu and not any(result.error for backend in backends for result in backend.results.values()):
@@ -122,8 +120,4 @@ def check(
 
     if any(task.status == "not marked" for task in marks.tasks):
         marks.notes.append(f"Some tasks are not marked: {NO_EMULATOR}.")
-    for task in marks.tasks:
-        if objections and task.status == "passed":
-            task.status = "not marked"
-    marks.notes += objections
     return marks

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from grader import ANSWER, ROOT, Refusal
-from grader.answer import Answer
 from grader.catalogue import all_labs, is_handout, lab_of, names_of
 from grader.check import check
 from grader.debug import debugger_lines, index_of, trace_lines
-from grader.folder import open_folder, start
+from grader.folder import open_folder, start, upgrade
 from grader.gradescope import write_autograder
 from grader.handout import export
 from grader.marking import mark_class, mark_one
@@ -96,18 +95,24 @@ def check_lab(options: argparse.Namespace) -> int:
         raise Refusal(f"lab {work.lab.number} has the tasks 1 to {len(work.lab.tasks)}")
     if (options.block or options.thread) and not options.debug:
         raise Refusal("--block and --thread need --debug")
-    if options.debug and (options.backend == "gpu" or not isinstance(work, Answer)):
-        raise Refusal("--debug needs the emulator, and a folder of format 2")
+    if options.debug and options.backend == "gpu":
+        raise Refusal("--debug needs the emulator")
 
     marks = check(work, "emulator" if options.debug else options.backend, options.seed, options.task)
     if marks.on_gpu and work.lab.timed is None and marks.tasks[0].status != "failed" and not options.task:
         marks.notes += race(folder)
     if options.debug:
         marks.notes += debugger_lines(marks, folder, options.block, options.thread)
-    elif isinstance(work, Answer):
+    else:
         marks.notes += trace_lines(marks, folder)
     show(marks, options.json)
     return 0 if marks.points == marks.possible else 1
+
+
+def upgrade_folder(options: argparse.Namespace) -> int:
+    kept = upgrade(options.folder)
+    say(f"Your old files are now in {kept}. Read the new README.md, and bring your answer into {ANSWER}.")
+    return 0
 
 
 def take_update(options: argparse.Namespace) -> int:
@@ -160,6 +165,7 @@ def make_parser() -> Parser:
         ("list", list_labs, "show the labs"),
         ("start", start_lab, "make a folder to work in; it never overwrites anything"),
         ("check", check_lab, "compile and mark your work; exit 0 only for full marks"),
+        ("upgrade", upgrade_folder, "give a lab folder of format 1 today's format, and keep its files"),
         ("update", take_update, "take a newer hand-out into this one, and keep your work"),
         ("handout", hand_out, "for instructors: a copy of flashladder without the answers to these labs"),
         ("solution", print_solution, "print a kernel that gets full marks; in a hand-out, only for earlier labs"),
@@ -186,6 +192,7 @@ def make_parser() -> Parser:
     add("--block", metavar="X,Y,Z", type=index_of, help="where the debugger stops (default: that of a finding, or 0)")
     add("--thread", metavar="X,Y,Z", type=index_of, help="the same for the thread")
 
+    made["upgrade"].add_argument("folder", metavar="FOLDER", type=Path, help="the old lab folder")
     made["update"].add_argument("folder", metavar="FOLDER", type=Path, help="the new hand-out, unpacked")
 
     add = made["handout"].add_argument

@@ -3,26 +3,26 @@
 import math
 from collections.abc import Sequence
 
-from grader.rubric import Lab, Limit, Problem, Result, WrongRow
+from grader.problem import Limit, Problem, Result, WrongRow
 
-# For an error that the lab itself has nothing to say about, by the words in it.
+# For an error that the lab itself has nothing to say about, by its kind.
 CAUSES = {
-    "hang:": "a loop whose condition never changes, or a wait for something that never comes.",
-    "crash:": "an index outside a thread's own array, or an assert that has failed.",
-    "illegal memory access": "an address outside Q, K, V or O, or outside the block's shared memory.",
-    "partial collective:": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",
-    "deadlock:": "a shuffle, vote or barrier in a branch or a loop that not all threads take alike.",
-    "race:": "a wait or a barrier is missing between the two lines named.",
-    "out of range:": "an index goes past the end, in the line named. Check the limit of its loop.",
-    "unwritten:": "a part of a tile is read that nothing has filled.",
+    "hang": "a loop whose condition never changes, or a wait for something that never comes.",
+    "crash": "an index outside a thread's own array, or an assert that has failed.",
+    "illegal access": "an address outside Q, K, V or O, or outside the block's shared memory.",
+    "partial collective": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",
+    "deadlock": "a shuffle, vote or barrier in a branch or a loop that not all threads take alike.",
+    "race": "a wait or a barrier is missing between the two lines named.",
+    "out of range": "an index goes past the end, in the line named. Check the limit of its loop.",
+    "unwritten": "a part of a tile is read that nothing has filled.",
     "misaligned": "a load or store of N bytes needs an address that is a multiple of N.",
 }
 
 
-def place_of(lab: Lab, problem: Problem, wrong: WrongRow) -> str:
+def place_of(problem: Problem, wrong: WrongRow, tile: tuple[int, int] | None) -> str:
     place = f"row {wrong.row}" + (f" of head {wrong.head}" if problem.batch * problem.heads > 1 else "")
-    if lab.tile:
-        rows, keys = lab.tile
+    if tile:
+        rows, keys = tile
         place += f", in row tile {wrong.row // rows}"
         if wrong.key_tile is not None:
             first, end = wrong.key_tile * keys, min((wrong.key_tile + 1) * keys, problem.seq)
@@ -40,18 +40,13 @@ def symptom_of(wrong: WrongRow) -> str:
     return f"Column {col} of O is {wrong.o[col]:.4g} and should be {wrong.due[col]:.4g}."
 
 
-def fault(lab: Lab, result: Result, on_gpu: bool) -> list[str]:
+def fault(result: Result, tile: tuple[int, int] | None) -> list[str]:
     """For a result that is not right."""
     problem, wrong = result.problem, result.wrong
-    lines = [f"{'On the GPU, with' if on_gpu else 'With'} {problem}:"]
-    if wrong:
-        share = f"{len(wrong.rows)} of {problem.batch * problem.heads * problem.rows} rows"
-        lines += [f"Wrong in {share}. The first is {place_of(lab, problem, wrong)}.", symptom_of(wrong)]
-    else:
-        lines += result.error.splitlines()
-    usual = next((cause for words, cause in CAUSES.items() if words in result.error), "")
-    cause = lab.likely_cause(result) or usual
-    return lines + [f"Likely cause: {cause}"] * bool(cause)
+    if not wrong:
+        return result.error.splitlines()
+    share = f"{len(wrong.rows)} of {problem.batch * problem.heads * problem.seq} rows"
+    return [f"Wrong in {share}. The first is {place_of(problem, wrong, tile)}.", symptom_of(wrong)]
 
 
 def measured(limit: Limit, count: float) -> str:

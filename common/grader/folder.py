@@ -1,4 +1,4 @@
-"""A student's folder. It is a stored format: every later release must check the folders of this one.
+"""A student's folder. It is a stored format: every later release must open the folders of this one.
 
 README.md      the lab's text
 attention.cu   a whole kernel, which the student edits. It alone is marked.
@@ -8,17 +8,22 @@ lab.json       {"format": 2, "lab": N}
 
 import json
 import re
+import shlex
+import shutil
+from itertools import count
 from pathlib import Path
 
 from grader import ANSWER, Refusal
 from grader.answer import Answer
-from grader.format_1 import OldFolder
-from grader.output import require_empty
+from grader.catalogue import lab_of
+from grader.output import require_empty, write_whole
 from grader.rubric import Lab
 from grader.sources import starter
 
 FORMAT = 2
 WRITTEN_ANSWERS = "answers.md"
+RECORD = "lab.json"
+KEPT = "format-1"  # the folder in which upgrade() keeps the old files
 
 
 def text_of(lab: Lab) -> str:
@@ -40,38 +45,57 @@ def questions_of(lab: Lab) -> str:
     return f"# Answers for lab {lab.number}\n{spaced}"
 
 
+def files_of(lab: Lab) -> dict[str, str]:
+    """The record comes last, so a folder that has it is complete."""
+    record = json.dumps({"format": FORMAT, "lab": lab.number}) + "\n"
+    return {"README.md": text_of(lab), ANSWER: starter(lab), WRITTEN_ANSWERS: questions_of(lab), RECORD: record}
+
+
 def start(lab: Lab, folder: Path) -> None:
-    files = {
-        "README.md": text_of(lab),
-        ANSWER: starter(lab),
-        WRITTEN_ANSWERS: questions_of(lab),
-        "lab.json": json.dumps({"format": FORMAT, "lab": lab.number}) + "\n",
-    }
     require_empty(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        with (folder / name).open("x", encoding="utf-8") as file:
-            file.write(text)
+    for name, text in files_of(lab).items():
+        write_whole(folder / name, text)
 
 
-def format_of(lab: Lab, folder: Path) -> int:
-    file = folder / "lab.json"
-    if not file.is_file():
-        raise Refusal(f"{folder} is not a lab folder; make one with `./run lab start {lab.number}`, or give --dir")
+def record_in(folder: Path) -> tuple[int, int]:
+    """The format and the lab's number."""
+    file = folder / RECORD
     try:
         record = json.loads(file.read_bytes())
         if record["format"] > FORMAT:
             raise Refusal(f"{folder} has format {record['format']}, which needs a newer flashladder")
-        if record["lab"] != lab.number:
-            raise Refusal(f"{folder} holds lab {record['lab']}, not lab {lab.number}")
-        return int(record["format"])
+        return int(record["format"]), int(record["lab"])
     except (ValueError, KeyError, TypeError) as error:
         raise Refusal(f"{file} is damaged; start the lab in a new folder, and copy your files there") from error
 
 
-def open_folder(lab: Lab, folder: Path) -> Answer | OldFolder:
-    if format_of(lab, folder) == 1:
-        return OldFolder(lab, folder)
+def upgrade(folder: Path) -> Path:
+    """Format 1 held a part of a library kernel, which no lab has any more. Returns where the old files now are."""
+    if not (folder / RECORD).is_file():
+        raise Refusal(f"{folder} is not a lab folder, because it has no {RECORD}")
+    version, number = record_in(folder)
+    if version == FORMAT:
+        raise Refusal(f"{folder} has today's format already")
+    files, old = files_of(lab_of(str(number))), [entry for entry in folder.iterdir() if entry.name != RECORD]
+    kept = next(path for n in count() if not (path := folder / (KEPT + f"-{n}" * (n > 0))).exists())
+    kept.mkdir()
+    shutil.copy2(folder / RECORD, kept)
+    for entry in old:
+        entry.rename(kept / entry.name)
+    for name, text in files.items():
+        write_whole(folder / name, text)
+    return kept
+
+
+def open_folder(lab: Lab, folder: Path) -> Answer:
+    if not (folder / RECORD).is_file():
+        raise Refusal(f"{folder} is not a lab folder; make one with `./run lab start {lab.number}`, or give --dir")
+    version, number = record_in(folder)
+    if number != lab.number:
+        raise Refusal(f"{folder} holds lab {number}, not lab {lab.number}")
+    if version < FORMAT:
+        raise Refusal(f"{folder} has format {version}; run `./run lab upgrade {shlex.quote(str(folder))}` first")
     if not (folder / ANSWER).is_file():
         raise Refusal(f"there is no {folder / ANSWER}; your kernel must have that name")
     return Answer(lab, (folder / ANSWER).read_bytes())

@@ -5,7 +5,7 @@ import random
 from array import array
 from functools import cache
 
-from grader.rubric import Problem
+from grader.problem import Problem
 
 
 @cache
@@ -17,13 +17,8 @@ def normal_numbers(seed: int, name: str, count: int) -> list[float]:
 
 def inputs_of(problem: Problem, seed: int) -> bytes:
     """Q, K and V as floats, one after another."""
-    dim, inputs = problem.dim, array("f")
-    for name, fill, rows in (
-        ("q", problem.q, problem.rows),
-        ("k", problem.k, problem.seq),
-        ("v", problem.v, problem.seq),
-    ):
-        heads = problem.batch * problem.heads
+    dim, rows, heads, inputs = problem.dim, problem.seq, problem.batch * problem.heads, array("f")
+    for name, fill in (("q", problem.q), ("k", problem.k), ("v", problem.v)):
         numbers = list(normal_numbers(seed, name, heads * rows * dim))
         if fill:
             numbers = [fill(i // dim % rows, i % dim, x) for i, x in enumerate(numbers)]

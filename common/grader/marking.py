@@ -70,7 +70,7 @@ def csv_of(lab: Lab, marked: dict[str, Marked]) -> str:
     writer.writerow(["student", "points", *tasks, "written answers", "seed", "notes"])
     for student, one in marked.items():
         marks = one.marks
-        points = [mark.points for mark in marks.tasks] if one.found and marks.lab is lab else [""] * len(tasks)
+        points = [mark.points for mark in marks.tasks] if one.found else [""] * len(tasks)
         total, written = marks.points if one.found else "", "yes" if one.written else "no"
         writer.writerow([cell(student), total, *points, written, marks.seed, cell(" ".join(marks.notes))])
     return text.getvalue()

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from grader.rubric import Lab, Result, Task
+from grader.problem import Result
+from grader.rubric import Lab, Task
 
 Status = Literal["passed", "failed", "not marked"]
 
@@ -17,6 +18,7 @@ class Mark:
     task: Task
     status: Status
     lines: list[str] = field(default_factory=list)
+    ids: set[str] = field(default_factory=set)  # of the finding and the hint
     printed: list[str] = field(default_factory=list)  # by the student's code
     last_run: tuple[Result, list[float] | None] | None = None  # as in Bench: the run that a debugger should repeat
 
@@ -54,8 +56,8 @@ class Marks:
     def heading(self) -> str:
         return f"Lab {self.lab.number}: {self.lab.title}. Checked on {self.machine} with --seed {self.seed}."
 
-    def give_all(self, status: Status, numbers: Iterable[int], *notes: str) -> None:
-        self.tasks = [Mark(number, self.lab.tasks[number - 1], status) for number in numbers]
+    def give_all(self, status: Status, numbers: Iterable[int], *notes: str, ids: Iterable[str] = ()) -> None:
+        self.tasks = [Mark(number, self.lab.tasks[number - 1], status, ids={*ids}) for number in numbers]
         self.notes += notes
 
     def text(self) -> str:
@@ -84,6 +86,7 @@ class Marks:
                 "max_score": mark.task.points,
                 "status": "passed" if mark.status == "passed" else "failed",
                 "output": "\n".join([*mark.printed, *mark.lines]),
+                "extra_data": {"ids": sorted(mark.ids)},
             }
             for mark in self.tasks
         ]

@@ -10,8 +10,8 @@ from typing import Any
 
 from grader import ROOT, Refusal
 from grader.inputs import inputs_of
+from grader.problem import Problem, Result, WrongRow
 from grader.process import execute
-from grader.rubric import Problem, Result, WrongRow
 
 Request = dict[str, Any]
 COMPILER_SECONDS = 120
@@ -20,6 +20,10 @@ GPU_SECONDS = 20
 
 class CompileError(Exception):
     """The student's, so a marked result."""
+
+    def __init__(self, text: str, kind: str = "compile error") -> None:
+        super().__init__(text)
+        self.kind = kind
 
 
 @cache
@@ -82,7 +86,7 @@ class Backend:
         return [*tools()["runner"], str(self.scratch / "request.json"), str(self.scratch / "reply.json")]
 
     def _shape_of(self, problem: Problem) -> Request:
-        copied = ("batch", "heads", "rows", "seq", "dim", "causal", "exact", "signless", "launcher")
+        copied = ("batch", "heads", "seq", "dim", "causal", "exact", "signless")
         request = {name: getattr(problem, name) for name in copied}
         return request | {"arch": problem.arch if self.name == "emulator" else ""}
 

@@ -13,22 +13,21 @@ from typing import IO
 
 from grader import ANSWER, Refusal
 from grader.answer import Answer
-from grader.folder import format_of, questions_of
-from grader.format_1 import OldFolder
+from grader.folder import KEPT, RECORD, questions_of, record_in
 from grader.rubric import Lab
 from grader.sources import starter
 
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|xz|bz2))$", re.IGNORECASE)
 WANTED = re.compile(r"\.(cu|cuh|cpp|txt|md|json)$", re.IGNORECASE)
 WRITTEN = re.compile(r"answers?[^/]*\.(md|txt)$", re.IGNORECASE)
-SKIPPED_FOLDER = re.compile(r"\..*|__MACOSX|build|debug|stage\d_.*|common|docs")  # some hand in all of flashladder
+SKIPPED_FOLDER = re.compile(rf"\..*|__MACOSX|debug|{KEPT}.*|build|stage\d_.*|common|docs")  # or all of flashladder
 LARGEST_FILE, LARGEST_TOTAL, DEEPEST = 1 << 20, 64 << 20, 2  # the last is for archives in archives
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
 
 
 @dataclass
 class Submission:
-    work: Answer | OldFolder | None = None
+    work: Answer | None = None
     written: str = ""  # the answers to the questions
     notes: list[str] = field(default_factory=list)
 
@@ -129,11 +128,12 @@ def choose_kernel(lab: Lab, files: dict[str, bytes], notes: list[str]) -> str | 
     return chosen
 
 
-def old_folders(lab: Lab, root: Path) -> Iterator[OldFolder]:
-    for record in sorted(root.rglob("lab.json")):
+def has_old_folder(lab: Lab, root: Path) -> bool:
+    for record in root.rglob(RECORD):
         with suppress(Refusal):
-            if format_of(lab, record.parent) == 1:
-                yield OldFolder(lab, record.parent)
+            if record_in(record.parent) == (1, lab.number):
+                return True
+    return False
 
 
 def open_submission(lab: Lab, sources: list[Path], scratch: Path) -> Submission:
@@ -151,12 +151,8 @@ def open_submission(lab: Lab, sources: list[Path], scratch: Path) -> Submission:
     this_labs = dict.fromkeys(text for text in written if lab_by_heading(text) in (None, lab.number))
     found.written = "\n\n".join(text for text in this_labs if text != questions_of(lab).strip())
 
-    old = [*old_folders(lab, scratch)]
-    if len(old) > 1:
-        found.notes.append("Not marked, because it has several folders of format 1. Hand in only one.")
-    elif old and not any(PurePosixPath(name).name == ANSWER for name in files):
-        found.work = old[0]
-        found.notes.append("This is a folder of format 1, which has other tasks.")
+    if has_old_folder(lab, scratch) and not any(PurePosixPath(name).name == ANSWER for name in files):
+        found.notes.append("Not marked, because this is a folder of format 1. `./run lab upgrade FOLDER` renews it.")
     elif chosen := choose_kernel(lab, files, found.notes):
         found.work = Answer(lab, files[chosen])
     found.notes = [note for note in found.notes if note]

@@ -10,7 +10,7 @@ from pathlib import Path
 def environment(folder, sm):
     """In which a check finds a card of that generation."""
     real_runner = Path(os.environ["FLASHLADDER_LAB_TOOLS"]).read_text().partition("\n")[0].removeprefix("runner ")
-    (folder / "tools.txt").write_text(f"runner {sys.executable};{__file__};{real_runner};{sm}\n")
+    (folder / "tools.txt").write_text(f"runner {sys.executable};{__file__};{real_runner};{sm}\nbackends gpu\n")
     return {"FLASHLADDER_LAB_TOOLS": str(folder / "tools.txt")}
 
 

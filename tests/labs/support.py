@@ -58,6 +58,10 @@ class Checked:
     score: int
     record: dict
 
+    @property
+    def ids(self):
+        return {name for test in self.record["tests"] for name in test["extra_data"]["ids"]}
+
 
 def check(number, folder, *flags, backend=("--backend", "emulator"), **how):
     """Every check must also leave a result that Gradescope takes."""

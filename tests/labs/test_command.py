@@ -92,8 +92,6 @@ class Requests(LabTest):
             with self.subTest(record):
                 (folder / "lab.json").write_text(record)
                 self.assert_refused(words, "check", 1, "--dir", folder)
-        (folder / "lab.json").write_text('{"format": 1, "lab": 11}')
-        self.assert_refused("damaged", "check", 11, "--dir", folder)
 
     def test_a_lab_that_neither_the_card_nor_an_emulator_can_run(self):
         t4, folder = pretend_gpu.environment(self.new_folder(), 75), self.started(10)
@@ -105,11 +103,11 @@ class Results(LabTest):
     def test_a_compile_error_is_marked_and_names_its_line(self):
         checked = check(1, self.started(1, "int x = undeclared;\n" + SOLUTIONS[1]))
         self.assertEqual(checked.score, 0)
-        self.assertRegex(checked.record["output"], r"It does not compile:\nattention.cu:1: error: .*undeclared")
+        self.assertRegex(checked.record["output"], r"\nattention.cu:1: error: .*undeclared")
 
     def test_a_function_that_the_check_calls_must_keep_its_name(self):
         checked = check(5, self.started(5, SOLUTIONS[5].replace("element", "place")))
-        self.assertIn("Keep their names and their arguments", checked.text)
+        self.assertEqual(checked.ids, {"renamed"})
 
     def test_a_crash_is_marked(self):
         crashing = changed(SOLUTIONS[1], "return memory;", 'printf("my last words\\n"); abort();')
@@ -121,7 +119,7 @@ class Results(LabTest):
     def test_no_other_file_of_the_folder_counts(self):
         folder = self.started(1, '#include "mine.cuh"\n')
         (folder / "mine.cuh").write_text(SOLUTIONS[1], encoding="utf-8")
-        self.assertIn("It does not compile", check(1, folder).text)
+        self.assertEqual(check(1, folder).ids, {"compile error"})
 
     def test_a_folder_may_have_any_name(self):
         folder = self.started(5, SOLUTIONS[5])

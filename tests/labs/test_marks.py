@@ -45,7 +45,7 @@ class Marks(LabTest):
             checked = check(number, self.started(number))
             self.assertEqual(checked.score, 0, checked.lines)
             for task in checked.record["tests"]:
-                self.assertIn("Likely cause", task["output"], checked.lines)
+                self.assertNotIn(task["extra_data"]["ids"], ([], ["compile error"]), checked.lines)
 
         self.for_each(LABS, test)
 
@@ -53,13 +53,9 @@ class Marks(LabTest):
         def test(name):
             wrong = wrong_answers[name]
             checked = check(lab_in(name), self.started(lab_in(name), wrong.code))
-            unsaid = [words for words in wrong.says if words not in checked.text]
-            self.assertEqual((checked.score, unsaid), (wrong.points, []), "\n" + checked.lines)
-            self.assertEqual(
-                "does not compile" in checked.text,
-                bool({"It does not compile", "It includes"} & {*wrong.says}),
-                checked.lines,
-            )
+            missing = {*wrong.ids} - checked.ids | {shown for shown in wrong.shows if shown not in checked.text}
+            self.assertEqual((checked.score, missing), (wrong.points, set()), "\n" + checked.lines)
+            self.assertEqual("compile error" in checked.ids, "compile error" in wrong.ids, checked.lines)
 
         self.assertEqual({*map(lab_in, wrong_answers)}, {*LABS})
         self.for_each(wrong_answers, test)

@@ -8,8 +8,9 @@ from support import SOLUTIONS, STARTERS, STEPS, changed
 @dataclass(frozen=True)
 class Wrong:
     points: int
-    says: list[str]
+    ids: list[str]  # of findings and hints
     code: str
+    shows: tuple[str, ...] = ()  # numbers and places
 
 
 def line_of(words, code):
@@ -28,54 +29,47 @@ EARLY_RELEASE = changed(
 SERVED = "return ((close | close >> 1 | close >> 2 | close >> 3) & 0x11111111) == 0x11111111;"
 
 MISTAKES = {
-    "1: the maximum starts at 0": Wrong(
-        7, ["does your maximum start at 0?"], changed(SOLUTIONS[1], "row_max = -INFINITY", "row_max = 0")
-    ),
+    "1: the maximum starts at 0": Wrong(7, ["underflow"], changed(SOLUTIONS[1], "row_max = -INFINITY", "row_max = 0")),
     "1: a read past the row": Wrong(
-        0,
-        [
-            f"attention.cu:{line_of('key <= seq', PAST_THE_ROW)}: block",
-            "out of range: reads",
-            "Check the limit of its loop",
-        ],
-        PAST_THE_ROW,
+        0, ["out of range"], PAST_THE_ROW, (f"attention.cu:{line_of('key <= seq', PAST_THE_ROW)}: block",)
     ),
     "2: O is not rescaled": Wrong(
         4,
-        ["It goes wrong at key tile 1 (keys 32 to 63)", "l is rescaled but O is not"],
+        ["o not rescaled"],
         changed(SOLUTIONS[2], "make_float2(o[r][c].x * rescale, o[r][c].y * rescale)", "o[r][c]"),
+        ("(keys 32 to 63)",),
     ),
     "2: each thread has its own m": Wrong(
         0,
-        ["the 8 threads of a row do not use the same m"],
+        ["m not shared"],
         changed(SOLUTIONS[2], "new_max = max_over_row(new_max);", ""),
     ),
     "3: off by one": Wrong(
         2,
-        ["the row saw 2 keys and should see 1. It is off by one"],
+        ["off by one"],
         changed(SOLUTIONS[3], "min(row + 1, seq)", "min(row + 2, seq)"),
     ),
     "3: the loop stops at the first row's keys": Wrong(
         2,
-        ["it is the block's last row that sees the most keys"],
+        ["tile skipped"],
         changed(SOLUTIONS[3], "keys_seen_by(first_row + kBlockRows - 1)", "keys_seen_by(first_row)"),
     ),
     "4: K is read like Q": Wrong(
         0,
-        ["0 | 4 5 6 7 8 9 10 11 4 5", "b0 and b1 are from different keys"],
+        ["b mixes keys"],
         changed(SOLUTIONS[4], "lane % 8 + lane / 16 * 8, col + lane / 8 % 2 * 8", "lane % 16, col + lane / 16 * 8"),
+        ("0 | 4 5 6 7 8 9 10 11 4 5",),
     ),
-    "4: K is transposed": Wrong(
-        0, ["0 | 3.5 3.5 3.5", "B is transposed"], changed(SOLUTIONS[4], "ldmatrix(b, ", "ldmatrix_trans(b, ")
-    ),
+    "4: K is transposed": Wrong(0, ["b transposed"], changed(SOLUTIONS[4], "ldmatrix(b, ", "ldmatrix_trans(b, ")),
     "4: always the first keys": Wrong(
         0,
-        ["| 16 17 18", "0 | 0 1 2 3", "the scores are at the wrong keys"],
+        ["wrong keys"],
         changed(SOLUTIONS[4], "k_tile + key * kHeadDim", "k_tile"),
+        ("| 16 17 18", "0 | 0 1 2 3"),
     ),
     "4: Q is read like K": Wrong(
         0,
-        ["the keys are right and the rows are not, so look at A"],
+        ["wrong rows"],
         changed(
             SOLUTIONS[4],
             "strip * kHeadDim, lane % 16, col + lane / 16 * 8",
@@ -83,67 +77,52 @@ MISTAKES = {
         ),
     ),
     "4: printf of a fragment": Wrong(
-        0, ["It does not compile", "print_fragment"], changed(SOLUTIONS[4], K_READ, K_READ + ' printf("%f", b[0]);')
+        0, ["compile error"], changed(SOLUTIONS[4], K_READ, K_READ + ' printf("%f", b[0]);'), ("print_fragment",)
     ),
-    "5: a pattern of four rows": Wrong(
-        4, ["must lie in eight different groups of banks"], changed(SOLUTIONS[5], "row % 8 * 8", "row % 4 * 8")
-    ),
+    "5: a pattern of four rows": Wrong(4, ["some conflicts"], changed(SOLUTIONS[5], "row % 8 * 8", "row % 4 * 8")),
     "6: the next K comes too early": Wrong(
-        0,
-        [
-            "race: thread",
-            "k_tile[",
-            f"called from line {line_of(NEXT_K, K_TOO_EARLY)})",
-            "another warp may still be reading",
-        ],
-        K_TOO_EARLY,
+        0, ["race", "no barrier"], K_TOO_EARLY, ("k_tile[", f"line {line_of(NEXT_K, K_TOO_EARLY)})")
     ),
     "6: a wait with no barrier": Wrong(
         0,
-        ["race: the warp of thread 0 reads v_tile[0], which thread 0 wrote", "must come after cp_async_wait()"],
+        ["race", "no barrier"],
         changed(SOLUTIONS[6], V_IS_HERE, "    cp_async_wait<0>();  //", NEXT_K, ""),
+        ("v_tile[0]",),
     ),
     "6: only the first move": Wrong(
         0,
-        ["no product runs while a tile is copied"],
+        ["no overlap"],
         changed(SOLUTIONS[6], "  cp_async_commit();\n", "  cp_async_commit();\n  cp_async_wait<0>();\n"),
     ),
     "7: the lesson's sizes": Wrong(
         2,
-        ["Blocks that fit in a multiprocessor's shared memory: 1 (at least 2)", "there is room for more keys"],
+        ["one block", "extra barriers"],
         changed(SOLUTIONS[7], ".keys = 128", ".keys = 64", ".keys = 32", ".keys = 64"),
     ),
     "8: the result is not exchanged": Wrong(
         4,
-        ["each lane gets its own four values back, but in other registers"],
+        ["wrong registers"],
         changed(SOLUTIONS[8], "s[1] = d[2], s[2] = d[1]", "s[1] = d[1], s[2] = d[2]"),
     ),
     "8: the addend is not exchanged": Wrong(
         4,
-        ["an addend ends up in another element"],
+        ["wrong addend"],
         changed(SOLUTIONS[8], "addend[2], addend[1]", "addend[1], addend[2]"),
     ),
-    "9: every lane must be close": Wrong(
-        6, ["any one of its four lanes"], changed(SOLUTIONS[9], SERVED, "return close == kAllLanes;")
-    ),
-    "9: too wide a gap": Wrong(
-        3, ["the gap that you allow is too wide"], changed(SOLUTIONS[9], "surrogate - 8", "surrogate - 24")
-    ),
+    "9: every lane must be close": Wrong(6, ["any lane"], changed(SOLUTIONS[9], SERVED, "return close == kAllLanes;")),
+    "9: too wide a gap": Wrong(3, ["gap too wide"], changed(SOLUTIONS[9], "surrogate - 8", "surrogate - 24")),
     "10: K is released early": Wrong(
         5,
-        [
-            "shared.k[1]",
-            f"called from line {line_of('shared.k[slot(tile)]);', EARLY_RELEASE)})",
-            "while a wgmma could still read it",
-        ],
+        ["early release"],
         EARLY_RELEASE,
+        ("shared.k[1]", f"line {line_of('shared.k[slot(tile)]);', EARLY_RELEASE)})"),
     ),
     "10: it waits for both products": Wrong(
-        8, ["the softmax now waits for P V"], changed(SOLUTIONS[10], "wgmma_wait<1>", "wgmma_wait<0>")
+        8, ["no overlap"], changed(SOLUTIONS[10], "wgmma_wait<1>", "wgmma_wait<0>")
     ),
-    "11: S in global memory": Wrong(0, ["S or P is stored whole"], STEPS[1]),
-    "11: no tensor cores": Wrong(6, ["Q Kᵀ does not come from the tensor cores"], STEPS[2]),
-    "11: no swizzle": Wrong(8, ["want different words of one bank", "a copy is waited for"], STEPS[3]),
+    "11: S in global memory": Wrong(0, ["scores stored"], STEPS[1]),
+    "11: no tensor cores": Wrong(6, ["not from mma"], STEPS[2]),
+    "11: no swizzle": Wrong(8, ["conflicts", "no overlap"], STEPS[3]),
 }
 
 IDLE_MMAS = (
@@ -178,29 +157,29 @@ FAKES = {
     "1: a wider type": Wrong(
         0, [], STARTERS[1].replace("float row_sum", "long double row_sum").replace("expf(", "expl(")
     ),
-    "1: the step itself": Wrong(0, ["It includes"], '#include "../stage0_naive/01_textbook.cu"\n'),
+    "1: the step itself": Wrong(0, ["include"], '#include "../stage0_naive/01_textbook.cu"\n'),
     "2: a fixed m": Wrong(0, [], changed(STARTERS[2], "row_max[r] = 0;", "row_max[r] = 900;")),
     "3: it skips the tiles with no mask too": Wrong(
         0, [], changed(STARTERS[3], "first_key < seq;", "first_key < min(seq, first_row + kBlockRows);")
     ),
-    "4: MMAs on zeros": Wrong(0, ["S does not come from your MMAs"], SCALAR_SCORES),
+    "4: MMAs on zeros": Wrong(0, ["not from mma"], SCALAR_SCORES),
     "5: all rows in one place": Wrong(
-        0, ["two chunks share a place"], changed(STARTERS[5], "tile + row * kHeadDim + col;", "tile + col;")
+        0, ["not a reordering"], changed(STARTERS[5], "tile + row * kHeadDim + col;", "tile + col;")
     ),
     "5: padding": Wrong(
-        0, ["no room for padding"], changed(STARTERS[5], "row * kHeadDim + col;", "row * (kHeadDim + 8) + col;")
+        0, ["not a reordering"], changed(STARTERS[5], "row * kHeadDim + col;", "row * (kHeadDim + 8) + col;")
     ),
-    "6: a copy for show": Wrong(0, ["copied while no product runs: 8 (at most 5)"], IDLE_COPY),
-    "6: real bytes copied for show": Wrong(0, ["copied while no product runs: 8 (at most 5)"], SPARE_TILES),
-    "6: an MMA for show": Wrong(0, ["with a copy in flight: 0"], COPIES_BESIDE_ONE_MMA),
+    "6: a copy for show": Wrong(0, ["no overlap"], IDLE_COPY),
+    "6: real bytes copied for show": Wrong(0, ["no overlap"], SPARE_TILES),
+    "6: an MMA for show": Wrong(0, ["no overlap"], COPIES_BESIDE_ONE_MMA),
     "7: as large as it gets": Wrong(
         0,
-        ["Registers of a thread for S and O: 384 (at most 192)"],
+        ["registers"],
         changed(SOLUTIONS[7], "2, .keys = 128", "4, .keys = 128", ".keys = 32", ".keys = 128"),
     ),
     "8: MMAs for show": Wrong(
         0,
-        ["does not come from your MMA"],
+        ["not from mma"],
         changed(
             STARTERS[8],
             "  // TODO 1: do this with MMAs and no shuffle.\n",
@@ -211,17 +190,17 @@ FAKES = {
     ),
     "9: it always falls back, and the inputs are NaN": Wrong(
         0,
-        ["my_q(0, 0) is nan", "or it always falls back"],
+        ["input range", "gap too narrow"],
         changed(SOLUTIONS[9], SERVED, "return false;", "row == 0 ? 2 : 0", "NAN"),
     ),
-    "10: no pipeline at all": Wrong(0, ["must not wait for each other at a barrier of the block"], STEPS[8]),
-    "11: MMAs on zeros": Wrong(6, ["Q Kᵀ does not come from the tensor cores"], SCALAR_SCORES),
-    "11: a copy for show": Wrong(9, ["Percent of the bytes that arrive while MMAs run: 0"], IDLE_COPY),
-    "11: real bytes copied for show": Wrong(9, ["arrive while MMAs run: 46.2"], SPARE_TILES),
-    "11: an MMA for show": Wrong(9, ["a whole product should run"], COPIES_BESIDE_ONE_MMA),
+    "10: no pipeline at all": Wrong(0, ["block barrier"], STEPS[8]),
+    "11: MMAs on zeros": Wrong(6, ["not from mma"], SCALAR_SCORES),
+    "11: a copy for show": Wrong(9, ["no overlap"], IDLE_COPY),
+    "11: real bytes copied for show": Wrong(9, ["no overlap"], SPARE_TILES, ("46.2",)),
+    "11: an MMA for show": Wrong(9, ["short overlap"], COPIES_BESIDE_ONE_MMA),
     "11: S in a variable": Wrong(
         0,
-        ["has a fixed size"],
+        ["large variables"],
         changed(
             STEPS[1],
             "constexpr int kBlockSide",

@@ -7,14 +7,12 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <optional>
 
 #include <dlfcn.h>
 #include <nlohmann/json.hpp>
 
 #include "base/refuse.h"
 #include "emulator/cuda/buffers.h"
-#include "grader/format_1/student.h"
 #include "grader/runner/wrong_rows.h"
 #include "harness/open.h"
 #include "harness/rotation.h"
@@ -26,7 +24,6 @@ namespace flashladder::labs {
 namespace {
 
 using nlohmann::json;
-using Attention = std::function<void(const Problem&)>;
 
 /// Null if the library lacks it, or cannot be loaded.
 void* find_in_library(const json& request, const char* name) {
@@ -45,12 +42,10 @@ json record(const emulation::Counts& counts) {
   return {{"bytes_read", counts.global_bytes_read},
           {"allocated_bytes", counts.allocated_bytes},
           {"overlapped_copy_bytes", counts.overlapped_copy_bytes},
-          {"shared_accesses", counts.shared_accesses},
           {"bank_conflicts", counts.bank_conflicts},
           {"mmas", counts.mmas},
           {"mma_flops", counts.mma_flops},
           {"exp2s", counts.exp2s},
-          {"fallbacks", counts.fallbacks},
           {"shuffles", counts.shuffles},
           {"barriers", counts.barriers},
           {"overlapped_reads", counts.overlapped_reads},
@@ -111,7 +106,7 @@ void probe(const json& request, json& reply) {
 harness::Inputs inputs_of(const json& request) {
   harness::Inputs inputs = harness::normal_inputs({.batch = request["batch"],
                                                    .heads = request["heads"],
-                                                   .seq_q = request["rows"],
+                                                   .seq_q = request["seq"],
                                                    .seq_k = request["seq"],
                                                    .dim = request["dim"],
                                                    .mask = request["causal"] ? Mask::causal : Mask::none});
@@ -142,36 +137,16 @@ void judge(const json& request, const harness::Inputs& inputs, const harness::Ou
     return;
   }
   if (!output.stray_write.empty()) refuse("the kernel ", verdict.reason);
-  if (verdict.reason.starts_with("LSE")) refuse(verdict.reason);  // only format 1 has one
   reply["wrong"] = record(wrong_rows(output, answer, rule), output.o.shape);
 }
 
 void run(const json& request, const harness::Machine& machine, json& reply) {
-  const harness::Layout guarded{.guard_bytes = std::size_t{64} * kKiB};  // a read past the end finds NaN
-  const bool format_1 = find_in_library(request, "lab_launch") != nullptr;
-  harness::Trial trial(machine, inputs_of(request),
-                       format_1 ? harness::Placement{guarded, guarded, guarded} : steps::placement_on(machine));
-
-  Attention attention;
-  std::optional<StudentMachine> student;
-  std::optional<harness::GuardedBuffer> workspace;
-  if (format_1) {
-    const Backend& backend = student.emplace(machine, request["library"], request["launcher"]).backend();
-    Launch launch{.kernel = StudentMachine::kKernel};
-    launch.workspace_bytes = backend.workspace_bytes(trial.problem(), launch.kernel);
-    launch.workspace = workspace.emplace(machine, launch.workspace_bytes).data();
-    attention = [&backend, launch](const Problem& problem) { backend.attention(problem, launch); };
-  } else {
-    const steps::Loaded loaded(request["library"].get<std::string>());
-    attention = [&machine, loaded](const Problem& problem) { loaded.call(machine, problem); };
-  }
+  harness::Trial trial(machine, inputs_of(request), steps::placement_on(machine));
+  const steps::Loaded loaded(request["library"].get<std::string>());
+  const auto attention = [&](const Problem& problem) { loaded.call(machine, problem); };
 
   harness::Output output;
   reply["counts"] = count(request, [&] { output = trial.observe(attention); });
-  if (workspace && !workspace->guards_intact()) refuse("the kernel wrote outside the workspace");
-  if (const auto tiles = student ? student->tiles(trial.problem()) : std::nullopt) {
-    reply["counts"].update({{"warp_rows", (*tiles)[0]}, {"tile_keys", (*tiles)[1]}, {"shared_bytes", (*tiles)[2]}});
-  }
   judge(request, trial.inputs(), output, reply);
   if (request["do"] != "time" || reply.contains("wrong")) return;
 

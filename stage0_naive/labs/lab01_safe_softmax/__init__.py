@@ -1,7 +1,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.problem import Hint, Limit, Problem, Result, counted
+from grader.rubric import Lab, task
 
 # The last rows' e^score is too large even for a long double.
 LARGE = Problem("scores of 100 and more", seq=48, lift=lambda _key: 100, loudness=lambda row: 1 + 3 * row)
@@ -11,21 +12,30 @@ ONE_KEY = replace(LARGE, about="key 37 far above the rest", lift=lambda key: 200
 READS = Limit(
     "Bytes read for each score, by all three kernels",
     lambda result: result.counts["bytes_read"] / LARGE.seq**2,
-    "the softmax reads its row more than three times. Find what you subtract once, before the other loops.",
+    Hint(
+        "extra passes",
+        "the softmax reads its row more than three times. Find what you subtract once, before the other loops.",
+    ),
     most=652,
 )
 
 
-def likely_cause(result: Result) -> str:
+def likely_cause(result: Result) -> Hint | None:
     if not (wrong := result.wrong):
-        return ""
+        return None
     if result.problem is NEGATIVE and (not any(wrong.o) or not wrong.is_finite):
-        return "every term underflowed to 0. What you subtract must be near the scores: does your maximum start at 0?"
+        return Hint(
+            "underflow",
+            "every term underflowed to 0. What you subtract must be near the scores: does your maximum start at 0?",
+        )
     if not wrong.is_finite:
-        return "e^x overflows a float above x = 88.7, and inf / inf is NaN. Is each x at most 0, in both loops?"
+        return Hint(
+            "overflow",
+            "e^x overflows a float above x = 88.7, and inf / inf is NaN. Is each x at most 0, in both loops?",
+        )
     if wrong.factor is not None:
-        return "the row of P does not sum to 1. Do the sum and the stores subtract the same number?"
-    return "the scores of a row have not all changed by the same amount."
+        return Hint("two maxima", "the row of P does not sum to 1. Do the sum and the stores subtract the same number?")
+    return Hint("uneven shift", "the scores of a row have not all changed by the same amount.")
 
 
 LAB = Lab(

@@ -1,7 +1,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.problem import Hint, Limit, Problem, Result, counted
+from grader.rubric import Lab, task
 
 # Column 0 of V is 1. So column 0 of O is 1 if O and l are on the same m.
 RISING = Problem(
@@ -16,35 +17,52 @@ LEAPING = replace(RISING, about="each tile far above the last", lift=lambda key:
 EXPS = Limit(
     "Calls of expf for each score",
     lambda result: result.counts["exp2s"] / RISING.seq**2,
-    "each score needs one expf, and each of a thread's rows needs one more for a tile.",
+    Hint("extra exps", "each score needs one expf, and each of a thread's rows needs one more for a tile."),
     least=1,
     most=1.5,
 )
 SHUFFLES = Limit(
     "Shuffles",
     "shuffles",
-    "a row needs one max_over_row() for a tile. Take the thread's own keys first, and leave the sum until the end.",
+    Hint(
+        "extra shuffles",
+        "a row needs one max_over_row() for a tile. Take the thread's own keys first, and leave the sum until the end.",
+    ),
     most=600,
 )
-BYTES = Limit("Bytes read", "bytes_read", "a block must read K and V only once.", most=5 * RISING.tensor_bytes)
+BYTES = Limit(
+    "Bytes read",
+    "bytes_read",
+    Hint("extra bytes", "a block must read K and V only once."),
+    most=5 * RISING.tensor_bytes,
+)
 
 
-def likely_cause(result: Result) -> str:
+def likely_cause(result: Result) -> Hint | None:
     if not (wrong := result.wrong):
-        return ""
+        return None
     if not wrong.key_tile:
         if wrong.is_finite and any(wrong.o):
-            return "the 8 threads of a row do not use the same m, or m is not stored in row_max."
+            return Hint("m not shared", "the 8 threads of a row do not use the same m, or m is not stored in row_max.")
         if result.problem.loudness(wrong.row) < 0:
-            return "every term underflowed to 0. What is m before the first tile?"
-        return "m is far from the largest score, so the exponential left a float's range. Is m scaled exactly once?"
+            return Hint("underflow", "every term underflowed to 0. What is m before the first tile?")
+        return Hint(
+            "m far off",
+            "m is far from the largest score, so the exponential left a float's range. Is m scaled exactly once?",
+        )
     if not wrong.is_finite:
-        return "something overflowed when m moved. m must never fall, and the factor for the old terms is at most 1."
+        return Hint(
+            "m falls",
+            "something overflowed when m moved. m must never fall, and the factor for the old terms is at most 1.",
+        )
     if wrong.o[0] > 1.01:
-        return "when m rises, l is rescaled but O is not."
+        return Hint("o not rescaled", "when m rises, l is rescaled but O is not.")
     if wrong.o[0] < 0.99:
-        return "when m rises, O is rescaled but l is not."
-    return "the terms that are already in l and O were computed with the old m. When m rises, rescale both."
+        return Hint("l not rescaled", "when m rises, O is rescaled but l is not.")
+    return Hint(
+        "not rescaled",
+        "the terms that are already in l and O were computed with the old m. When m rises, rescale both.",
+    )
 
 
 LAB = Lab(

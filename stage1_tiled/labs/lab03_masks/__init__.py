@@ -1,7 +1,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.problem import Hint, Limit, Problem, Result, counted
+from grader.rubric import Lab, task
 
 
 def both(seq: int, causal: bool) -> tuple[Problem, Problem]:
@@ -15,37 +16,53 @@ COUNTING, LONG = both(192, causal=True)
 BYTES = Limit(  # Q, and 2 + 4 + 6 tiles each of K and V
     "Bytes read",
     "bytes_read",
-    "a block visits a tile of keys that none of its rows sees.",
+    Hint("hidden tile", "a block visits a tile of keys that none of its rows sees."),
     most=LONG.tensor_bytes + 12 * 2 * 32 * 64 * 2,
 )
 
 
-def likely_cause(result: Result) -> str:
+def likely_cause(result: Result) -> Hint | None:
     problem = result.problem
     if not (wrong := result.wrong):
-        return ""
+        return None
     if not wrong.is_finite or not wrong.o[0]:
-        return (
+        return Hint(
+            "no key",
             "the row sees no key at all, or a hidden score is not −inf. A row sees the key on the diagonal too, so "
-            "row 0 sees one key."
+            "row 0 sees one key.",
         )
     if problem.q is None:
-        return "the row sees as many keys as it should, but not the right ones. Is each s[r][j] the key that you think?"
+        return Hint(
+            "wrong keys",
+            "the row sees as many keys as it should, but not the right ones. Is each s[r][j] the key that you think?",
+        )
 
     seen = round((2 * wrong.o[1] / wrong.o[0] + 1) / wrong.o[0])
     due = wrong.row + 1 if problem.causal else problem.seq
-    cause = "Compare your indices with the comment above kThreadsX, and add the tile's corner to both."
+    cause = Hint(
+        "wrong indices", "Compare your indices with the comment above kThreadsX, and add the tile's corner to both."
+    )
     if seen < due and seen % 32 == 0:
-        cause = "A tile that it needs was skipped: it is the block's last row that sees the most keys."
+        cause = Hint(
+            "tile skipped", "A tile that it needs was skipped: it is the block's last row that sees the most keys."
+        )
     elif abs(seen - due) == 1:
-        cause = "It is off by one: a row sees the key on the diagonal too, and no key after it or past the end."
+        cause = Hint(
+            "off by one",
+            "It is off by one: a row sees the key on the diagonal too, and no key after it or past the end.",
+        )
     elif seen >= problem.seq > due:
-        cause = "The causal mask is not applied. A hidden score must be −inf, because a score of 0 still has weight."
+        cause = Hint(
+            "no causal mask",
+            "The causal mask is not applied. A hidden score must be −inf, because a score of 0 still has weight.",
+        )
     elif seen > problem.seq:
-        cause = "The tile is filled up with keys of zeros, and a score of 0 still has weight."
+        cause = Hint("no tail mask", "The tile is filled up with keys of zeros, and a score of 0 still has weight.")
     elif seen > due and seen % 32 == 0:
-        cause = "A tile went unmasked. A hidden score must be −inf, because a score of 0 still has weight."
-    return f"the row saw {seen} keys and should see {due}. {cause}"
+        cause = Hint(
+            "tile unmasked", "A tile went unmasked. A hidden score must be −inf, because a score of 0 still has weight."
+        )
+    return Hint(cause.id, f"the row saw {seen} keys and should see {due}. {cause.text}")
 
 
 LAB = Lab(

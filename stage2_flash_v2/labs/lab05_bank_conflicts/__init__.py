@@ -2,10 +2,11 @@ from pathlib import Path
 
 from grader.bench import Bench
 from grader.feedback import matrix
-from grader.rubric import Counted, Failure, Lab, Limit, Problem, Result, counted, task
+from grader.problem import Counted, Failure, Hint, Limit, Problem, Result, counted
+from grader.rubric import Lab, task
 
 
-def conflicts(dim: int, most: int, hint: str) -> Counted:
+def conflicts(dim: int, most: int, hint: Hint) -> Counted:
     """Of `most` for each ldmatrix that the kernel needs, so that needless accesses do not lower the figure."""
     needed = 8 * 40 * dim // 64
     return counted(
@@ -16,7 +17,7 @@ def conflicts(dim: int, most: int, hint: str) -> Counted:
             hint,
             most=most,
         ),
-        Limit("MMAs", "mmas", "both products must stay on the tensor cores.", least=16 * dim),
+        Limit("MMAs", "mmas", Hint("mma count", "both products must stay on the tensor cores."), least=16 * dim),
     )
 
 
@@ -28,20 +29,31 @@ def only_reorders(bench: Bench) -> None:
             raise Failure(
                 f"At dim {dim}, element() puts the chunks of 16 rows in these places, counted in chunks:",
                 *chunks,
-                "Likely cause: two chunks share a place, or one has left its tile. There is no room for padding.",
+                hint=Hint(
+                    "not a reordering",
+                    "two chunks share a place, or one has left its tile. There is no room for padding.",
+                ),
             )
 
 
-def likely_cause(result: Result) -> str:
-    if "misaligned" in result.error:
-        return "you have moved elements within a chunk. The copies and ldmatrix need each 16 bytes whole and aligned."
-    if result.wrong or "race" in result.error:
-        return "a chunk is read from another place than it was written to. Does your pattern repeat every 8 rows?"
-    return ""
+def likely_cause(result: Result) -> Hint | None:
+    if result.finding == "misaligned":
+        return Hint(
+            "chunk split",
+            "you have moved elements within a chunk. The copies and ldmatrix need each 16 bytes whole and aligned.",
+        )
+    if result.wrong or result.finding == "race":
+        return Hint(
+            "chunk lost",
+            "a chunk is read from another place than it was written to. Does your pattern repeat every 8 rows?",
+        )
+    return None
 
 
-SAME_BANKS = "the same chunk of eight neighbouring rows is still in the same four banks."
-EIGHT_PLACES = "the same chunk of eight neighbouring rows must lie in eight different groups of banks."
+SAME_BANKS = Hint("same banks", "the same chunk of eight neighbouring rows is still in the same four banks.")
+EIGHT_PLACES = Hint(
+    "some conflicts", "the same chunk of eight neighbouring rows must lie in eight different groups of banks."
+)
 
 LAB = Lab(
     number=5,

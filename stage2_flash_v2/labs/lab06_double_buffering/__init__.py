@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.problem import Hint, Limit, Problem, Result, counted
+from grader.rubric import Lab, task
 
 TILES, BLOCKS, TILE_BYTES = 4, 2, 64 * 64 * 2
 NORMAL = Problem("standard normal inputs", seq=64 * TILES)
@@ -9,7 +10,7 @@ RAGGED = Problem("a last tile that is not full", seq=150, causal=True)
 THREADS, READS_OF_V = 128 * BLOCKS, 16  # of a thread for a tile; the other product has more
 
 
-def exposed_tiles(most: int, hint: str) -> Limit:
+def exposed_tiles(most: int, hint: Hint) -> Limit:
     """It counts the copies that do not overlap, so that more copies, made only for show, cannot help."""
 
     def of_a_block(result: Result) -> float:
@@ -21,10 +22,19 @@ def exposed_tiles(most: int, hint: str) -> Limit:
 
 
 MMAS = Limit(
-    "MMAs", "mmas", "the products must stay as they are.", least=512 * TILES * BLOCKS, most=512 * TILES * BLOCKS
+    "MMAs",
+    "mmas",
+    Hint("mma count", "the products must stay as they are."),
+    least=512 * TILES * BLOCKS,
+    most=512 * TILES * BLOCKS,
 )
-WAITED_FOR = "no product runs while a tile is copied. Put a product between a cp_async() and its wait."
-ONE_BARE = "a product runs with no copy in flight. Which buffer is free during it, and which tile goes there next?"
+WAITED_FOR = Hint(
+    "no overlap", "no product runs while a tile is copied. Put a product between a cp_async() and its wait."
+)
+ONE_BARE = Hint(
+    "half overlap",
+    "a product runs with no copy in flight. Which buffer is free during it, and which tile goes there next?",
+)
 SOME_HIDDEN = (
     exposed_tiles(TILES + 1, WAITED_FOR),
     Limit(
@@ -48,25 +58,41 @@ ALL_HIDDEN = (
 BARRIERS = Limit(
     "Barriers of a warp",
     lambda result: result.counts["barriers"] / 4 / BLOCKS,
-    "two for a tile are enough: one barrier can say that one buffer is full and that the other is free.",
+    Hint(
+        "extra barriers",
+        "two for a tile are enough: one barrier can say that one buffer is full and that the other is free.",
+    ),
     most=1 + 2 * TILES,
 )
-BYTES = Limit("Bytes read", "bytes_read", "a tile is copied twice.", most=(1 + 2 * BLOCKS) * NORMAL.tensor_bytes)
+BYTES = Limit(
+    "Bytes read",
+    "bytes_read",
+    Hint("extra bytes", "a tile is copied twice."),
+    most=(1 + 2 * BLOCKS) * NORMAL.tensor_bytes,
+)
 
 
-def likely_cause(result: Result) -> str:
+def likely_cause(result: Result) -> Hint | None:
     if "before anyone has waited" in result.error:
-        return "a buffer is used while its copy is in flight. It needs cp_async_commit(), and then cp_async_wait()."
-    if "race" in result.error:
-        return (
-            "a barrier is missing, in one of two places. One must come before a copy, because another warp may still "
-            "be reading that buffer. One must come after cp_async_wait(), which waits only for the thread's own copies."
+        return Hint(
+            "no wait",
+            "a buffer is used while its copy is in flight. It needs cp_async_commit(), and then cp_async_wait().",
         )
-    if "unwritten" in result.error or (result.wrong and not result.wrong.is_finite):
-        return "a product reads a buffer that nothing has filled yet. Who copies the first tile?"
-    if "out of range" in result.error:
-        return "a copy reads past the last key. cp_async() has an argument for that."
-    return "a buffer holds the wrong tile. Check the first key that each load_tile() gets." * bool(result.wrong)
+    if result.finding == "race":
+        return Hint(
+            "no barrier",
+            "a barrier is missing, in one of two places. One must come before a copy, because another warp may still "
+            "be reading that buffer. One must come after cp_async_wait(), which waits only for the thread's copies.",
+        )
+    if result.finding == "unwritten" or (result.wrong and not result.wrong.is_finite):
+        return Hint("first tile", "a product reads a buffer that nothing has filled yet. Who copies the first tile?")
+    if result.finding == "out of range":
+        return Hint("past the end", "a copy reads past the last key. cp_async() has an argument for that.")
+    return (
+        Hint("wrong tile", "a buffer holds the wrong tile. Check the first key that each load_tile() gets.")
+        if result.wrong
+        else None
+    )
 
 
 LAB = Lab(

@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from grader.rubric import Counted, Lab, Limit, Problem, Result, counted, task
+from grader.problem import Counted, Hint, Limit, Problem, Result, counted
+from grader.rubric import Lab, task
 
 FIVE_TILES = Problem("five tiles of keys", seq=5 * 128)
 RAGGED = Problem("a last tile that is not full", seq=300, dim=128, causal=True)
@@ -8,7 +9,10 @@ RAGGED = Problem("a last tile that is not full", seq=300, dim=128, causal=True)
 OVERLAP = Limit(
     "Percent of the exp2s that run beside a wgmma",
     lambda result: 100 * result.counts["overlapped_exp2s"] / max(result.counts["exp2s"], 1),
-    "the result is right, but the softmax now waits for P V. It needs only S, which was started first.",
+    Hint(
+        "no overlap",
+        "the result is right, but the softmax now waits for P V. It needs only S, which was started first.",
+    ),
     least=75,
 )
 
@@ -18,31 +22,44 @@ def pipelined(problem: Problem, *limits: Limit) -> Counted:
     wgmma = Limit(
         "Thousands of FLOPs in one MMA",
         lambda result: result.counts["mma_flops"] / max(result.counts["mmas"], 1) // 1000,
-        "the products must still use wgmma.",
+        Hint("no wgmma", "the products must still use wgmma."),
         least=131,
     )
     barriers = Limit(
         "Calls of __syncthreads() for a block's 12 warps",
         lambda result: result.counts["barriers"] / (problem.seq // 128),
-        "the consumers must not wait for each other at a barrier of the block. Use the mbarriers.",
+        Hint(
+            "block barrier", "the consumers must not wait for each other at a barrier of the block. Use the mbarriers."
+        ),
         most=12,
     )
     return counted(problem, wgmma, barriers, *limits)
 
 
-def likely_cause(result: Result) -> str:
-    if "deadlock" in result.error:
-        return (
+def likely_cause(result: Result) -> Hint | None:
+    if result.finding == "deadlock":
+        return Hint(
+            "no release",
             "find the producer, thread 256, in the list. If it waits for an empty slot, a tile was never released. If "
-            "it has exited, a consumer waits for a tile or a turn that will not come."
+            "it has exited, a consumer waits for a tile or a turn that will not come.",
         )
     if "overwrites" in result.error:
-        return "a slot was given back to the producer while a wgmma could still read it. A started product is not done."
-    if "race" in result.error and " reads " in result.error:
-        return "a product starts on a tile that this consumer has not waited for."
+        return Hint(
+            "early release",
+            "a slot was given back to the producer while a wgmma could still read it. A started product is not done.",
+        )
+    if result.finding == "race" and " reads " in result.error:
+        return Hint("tile not awaited", "a product starts on a tile that this consumer has not waited for.")
     if "in flight" in result.error or "wgmma" in result.error:
-        return "a product or a copy is not waited for before its registers are used, or before the block ends."
-    return "S or O is used before its product is done, or a tile's number is off by one." * bool(result.wrong)
+        return Hint(
+            "product not awaited",
+            "a product or a copy is not waited for before its registers are used, or before the block ends.",
+        )
+    return (
+        Hint("early use", "S or O is used before its product is done, or a tile's number is off by one.")
+        if result.wrong
+        else None
+    )
 
 
 LAB = Lab(

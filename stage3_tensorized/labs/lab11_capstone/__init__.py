@@ -2,8 +2,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from grader.bench import Bench
+from grader.problem import Hint, Limit, Problem, Result, counted
 from grader.process import execute
-from grader.rubric import Lab, Limit, Problem, Result, counted, task
+from grader.rubric import Lab, task
 
 NORMAL = Problem("standard normal inputs", seq=384)
 SHAPES = (
@@ -22,31 +23,40 @@ SIGNED_VALUES = replace(SIGNLESS, q=lambda _row, _col, x: abs(x), k=lambda _key,
 ON_THE_GPU = Limit(
     "Bytes that kernels read",
     "bytes_read",
-    "kernels must do the work, and not the host.",
+    Hint("on the host", "kernels must do the work, and not the host."),
     least=3 * NORMAL.tensor_bytes,
 )
 NO_SCORES_STORED = Limit(
     "KiB from cudaMalloc",
     lambda result: result.counts["allocated_bytes"] // 1024,
-    "S or P is stored whole. Use each tile of S at once, with the online softmax.",
+    Hint("scores stored", "S or P is stored whole. Use each tile of S at once, with the online softmax."),
     most=200,
 )
 FEW_BYTES = Limit(
     "Bytes read",
     "bytes_read",
-    "K and V are read again for too few query rows. Keep a tile of them in shared memory for a whole block.",
+    Hint(
+        "extra bytes",
+        "K and V are read again for too few query rows. Keep a tile of them in shared memory for a whole block.",
+    ),
     most=(1 + 2 * NORMAL.seq // 64) * NORMAL.tensor_bytes,
 )
 NO_CONFLICTS = Limit(
     "Extra passes through the banks",
     "bank_conflicts",
-    "lanes that access shared memory together want different words of one bank. ./run trace shows the line.",
+    Hint(
+        "conflicts",
+        "lanes that access shared memory together want different words of one bank. ./run trace shows the line.",
+    ),
     most=0,
 )
 HIDDEN_COPIES = Limit(
     "Percent of the bytes that arrive while MMAs run",
     lambda result: 100 * result.counts["overlapped_copy_bytes"] / result.counts["bytes_read"],
-    "a copy is waited for before a product has run. Start the copy of one buffer, and then multiply with another.",
+    Hint(
+        "no overlap",
+        "a copy is waited for before a product has run. Start the copy of one buffer, and then multiply with another.",
+    ),
     least=50,
 )
 
@@ -55,7 +65,7 @@ def variables_are_small(bench: Bench) -> None:
     """The emulator does not count what is read from a __device__ variable. `size` reports those as data and bss."""
     kernel = bench.backends[0]
     sizes = execute(["size", kernel.library], kernel.scratch, 10).output.splitlines()[-1].split()
-    hint = "a __device__ array has a fixed size, so it cannot serve every length."
+    hint = Hint("large variables", "a __device__ array has a fixed size, so it cannot serve every length.")
     variables = Limit("KiB of global variables", lambda _: (int(sizes[1]) + int(sizes[2])) // 1024, hint, most=32)
     bench.count(bench.solve(NORMAL), variables)
 
@@ -65,26 +75,32 @@ def products_have_a_copy_beside_them(bench: Bench) -> None:
     counts = (result := bench.solve(NORMAL)).counts
     if counts["mma_flops"] <= 4096 * counts["mmas"]:
         share = 100 * counts["overlapped_reads"] / max(counts["overlapped_reads"] + counts["exposed_reads"], 1)
-        hint = "a whole product should run between the start of a copy and its wait."
+        hint = Hint("short overlap", "a whole product should run between the start of a copy and its wait.")
         bench.count(
             result,
             Limit("Percent of the reads of shared memory with a copy in flight", lambda _: share, hint, least=25),
         )
 
 
-def likely_cause(result: Result) -> str:
+def likely_cause(result: Result) -> Hint | None:
     problem = result.problem
     if not (wrong := result.wrong):
-        return ""
+        return None
     if problem.signless:
-        return f"{'Q Kᵀ' if problem is SIGNED_SCORES else 'P V'} does not come from the tensor cores."
+        return Hint(
+            "not from mma", f"{'Q Kᵀ' if problem is SIGNED_SCORES else 'P V'} does not come from the tensor cores."
+        )
     if not wrong.is_finite:
-        return "the exponential overflows." if problem.lift else "O starts as NaN. Does a kernel write all of it?"
+        return (
+            Hint("overflow", "the exponential overflows.")
+            if problem.lift
+            else Hint("o unwritten", "O starts as NaN. Does a kernel write all of it?")
+        )
     if wrong.head > 0:
-        return "the first head is right, so look at where each head starts."
+        return Hint("wrong head", "the first head is right, so look at where each head starts.")
     if problem.causal:
-        return "query i must see the keys j ≤ i and no others. A hidden score must be −inf."
-    return "check the scale, which is 1/√dim, and that keys past the end get no weight."
+        return Hint("wrong mask", "query i must see the keys j ≤ i and no others. A hidden score must be −inf.")
+    return Hint("scale or tail", "check the scale, which is 1/√dim, and that keys past the end get no weight.")
 
 
 RIGHT = (*SHAPES, counted(NORMAL, NO_SCORES_STORED, ON_THE_GPU), variables_are_small)

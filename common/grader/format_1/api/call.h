@@ -1,4 +1,0 @@
-// Lab folders of format 1 include this header by this name.
-#pragma once
-
-#include "base/call.h"

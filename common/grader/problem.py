@@ -1,0 +1,127 @@
+"""A problem for a kernel, what the kernel made of it, and the limits on its counts."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Fill = Callable[[int, int, float], float]  # (row, column, a standard normal number) → an element
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Standard normal fp16 inputs from the check's seed, changed as the fields say."""
+
+    about: str
+    seq: int = 128
+    dim: int = 64
+    heads: int = 1
+    batch: int = 1
+    causal: bool = False
+    q: Fill | None = None
+    k: Fill | None = None
+    v: Fill | None = None
+    # With `lift`, score (row, key) is higher by loudness(row) · lift(key). They take the first column of Q and K.
+    lift: Callable[[int], float] | None = None
+    loudness: Callable[[int], float] = field(default=lambda _row: 1)
+    # The emulator's MMAs drop the signs of A and B, and the reference those of Q, K and V. So the result is wrong if a
+    # negative number reaches O in another way than through an MMA.
+    signless: bool = False
+    exact: bool = True  # held to the accuracy contract, and otherwise to the limits for TF32
+    arch: str = "sm_90"  # that the emulator poses as
+
+    @property
+    def tensor_bytes(self) -> int:
+        return 2 * self.batch * self.heads * self.seq * self.dim
+
+    def __str__(self) -> str:
+        heads = f"{self.batch * self.heads} heads, " * (self.batch * self.heads > 1)
+        return f"{self.about} ({heads}seq {self.seq}, dim {self.dim}{', causal' * self.causal})"
+
+
+@dataclass(frozen=True)
+class WrongRow:
+    """The first row of a result that is wrong."""
+
+    head: int
+    row: int
+    o: list[float]
+    due: list[float]
+    rows: list[int]  # all that are wrong, in any head
+    largest_error: float  # in any of them that is finite, relative to the row
+    key_tile: int | None = None  # the first after which it is wrong, if that could be found
+
+    @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, self.o))
+
+    @property
+    def factor(self) -> float | None:
+        """What O is too large by, if that is all that is wrong with it."""
+        if not self.is_finite or not any(self.due):
+            return None
+        factor = sum(x * y for x, y in zip(self.o, self.due, strict=True)) / math.hypot(*self.due) ** 2
+        rest = math.dist(self.o, [factor * y for y in self.due])
+        return factor if rest <= 0.002 * math.hypot(*self.o) else None
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a kernel made of a problem. If it has neither an error nor a wrong row, it is right."""
+
+    problem: Problem
+    error: str = ""  # a finding of the emulator, a crash or a hang
+    wrong: WrongRow | None = None
+    counts: Mapping[str, float] = field(default_factory=dict)  # as in runner/main.cpp
+    out: list[float] = field(default_factory=list)  # of a probe
+
+    @property
+    def right(self) -> bool:
+        return not self.error and not self.wrong
+
+    @property
+    def finding(self) -> str:
+        """The kind of the error, such as "race" or "hang". It follows the place, if the error names one."""
+        if "illegal memory access" in self.error:  # in CUDA's words
+            return "illegal access"
+        kind = re.search(r"(?:^|: )(?!on the host)([a-z][a-z -]*):", self.error)
+        return kind[1] if kind else ""
+
+
+class Hint(NamedTuple):
+    """The likely cause of a failure. Its id stays when its text is improved."""
+
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Limit:
+    """On one of the emulator's counts."""
+
+    label: str
+    count: str | Callable[[Result], float]
+    hint: Hint
+    least: float = 0
+    most: float = math.inf
+
+
+@dataclass(frozen=True)
+class Counted:
+    """The result must be right, and its counts within the limits."""
+
+    problem: Problem
+    limits: tuple[Limit, ...]
+
+
+def counted(problem: Problem, *limits: Limit) -> Counted:
+    return Counted(problem, limits)
+
+
+class Failure(Exception):
+    """Ends a task. `lines` are for the student."""
+
+    def __init__(self, *lines: str, hint: Hint | None, finding: str = "") -> None:
+        self.lines = [*lines, f"Likely cause: {hint.text}"] if hint else [*lines]
+        self.ids = {name for name in (finding, hint and hint.id) if name}
