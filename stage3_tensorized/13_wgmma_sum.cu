@@ -12,7 +12,7 @@ constexpr int kWarps = 8;                    // two consumer warpgroups, with on
 constexpr int kThreads = 32 * kWarps + 128;  // and the producer's warpgroup
 constexpr int kBlockRows = kWarps * 16;
 constexpr int kTileKeys = 128;  // with one strip, a lane has the registers for twice as many
-constexpr int kSlots = 4;       // for K and for V. A tile is used up in half the time, so its copy starts earlier.
+constexpr int kSlots = 2;       // for K and for V: one is in use while the other is filled
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 // A warp holds S and O as fragments of 16 × 8. With g = lane / 4 and t = lane % 4, a lane's s[n][i] is in
@@ -21,7 +21,7 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 //
 // So a lane has two rows, r = 0 and r = 1. It shares them with the three lanes that have the same g.
 
-/// A tile of Q, K or Vᵀ in e4m3: one box of TMA, with the swizzle of step 04. At dim 64, half of it is not used.
+/// A tile of Q or K in e4m3: one box of TMA, with the swizzle of step 04. At dim 64, half of it is not used.
 using Panel = uint8_t[128][128];
 static_assert(kBlockRows == 128 && kTileKeys == 128);
 
@@ -29,9 +29,10 @@ static_assert(kBlockRows == 128 && kTileKeys == 128);
 using Scales = float[3];
 enum Tensor { kQ, kK, kV };
 
+template <int kHeadDim>
 struct alignas(1024) SharedMemory {
-  Panel q, k[kSlots], v[kSlots];
-  uint32_t ones[8 * kTileKeys / 4];                 // 8 rows of e4m3, laid out like Vᵀ
+  Panel q, k[kSlots];
+  uint8_t v[kSlots][kHeadDim + 8][kTileKeys];       // Vᵀ, and 8 rows of ones
   uint64_t q_full, k_full[kSlots], v_full[kSlots];  // mbarriers: a phase ends when a tile has landed
   uint64_t k_empty[kSlots], v_empty[kSlots];        // a phase ends when every consumer warp is done with a tile
 };
@@ -90,8 +91,9 @@ __global__ void quantize_kernel(const __half* q, const __half* k, const __half* 
 }
 
 /// One thread starts the copy of a tile. `index` counts the tiles of all heads.
-__device__ void load_tile(Panel& tile, const CUtensorMap* map, int index, Tensor tensor, uint64_t* full) {
-  mbarrier_arrive_expect_tx(full, sizeof(Panel));
+template <int kHeadDim>
+__device__ void load_tile(void* tile, const CUtensorMap* map, int index, Tensor tensor, uint64_t* full) {
+  mbarrier_arrive_expect_tx(full, tensor == kV ? kHeadDim * kTileKeys : sizeof(Panel));
   tma_load(tile, map, 3 * index + tensor, 0, 0, full);
 }
 
@@ -119,7 +121,7 @@ __device__ void q_times_kt(float (&s)[kTileKeys / 8][4], const Panel& q_tile, in
 /// Starts one tile's P V and P · 1. An FP8 wgmma keeps only 14 bits of its sum, so each tile starts from 0.
 template <int kFragments>
 __device__ void p_times_v(float (&tile_o)[kFragments][4], float (&tile_sum)[1][4], uint32_t (&p)[kTileKeys / 32][4],
-                          const Panel& v_tile, const void* ones) {
+                          const void* v_tile) {
   pin_registers(tile_o);  // stops the compiler from moving work on them past this point
   pin_registers(tile_sum);
   pin_registers(p);
@@ -130,7 +132,7 @@ __device__ void p_times_v(float (&tile_o)[kFragments][4], float (&tile_sum)[1][4
   }
 #pragma unroll
   for (int key = 0; key < kTileKeys; key += 32) {
-    wgmma_rs_e4m3(tile_sum, p[key / 32], descriptor(ones, 0, key), /*accumulate=*/key > 0);
+    wgmma_rs_e4m3(tile_sum, p[key / 32], descriptor(v_tile, 8 * kFragments, key), /*accumulate=*/key > 0);
   }
   wgmma_commit();
 }
@@ -181,7 +183,7 @@ __global__ void __launch_bounds__(kThreads)
     attention_kernel(const __grid_constant__ CUtensorMap qk, const __grid_constant__ CUtensorMap v,
                      const Scales* scales, __half* out, int seq, bool causal) {
   extern __shared__ __align__(1024) char shared_bytes[];
-  auto& shared = *reinterpret_cast<SharedMemory*>(shared_bytes);
+  auto& shared = *reinterpret_cast<SharedMemory<kHeadDim>*>(shared_bytes);
 
   const int head = blockIdx.z * gridDim.y + blockIdx.y;
   const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
@@ -190,7 +192,7 @@ __global__ void __launch_bounds__(kThreads)
   const auto row_of = [&](int r) { return first_row + 16 * warp + g + 8 * r; };
   const auto keys_seen_by = [&](int row) { return causal ? min(row + 1, seq) : seq; };
   const int tiles = (keys_seen_by(first_row + kBlockRows - 1) + kTileKeys - 1) / kTileKeys;
-  const int first_tile = head * gridDim.x, q_tile = first_tile + first_row / kBlockRows;  // among those of all heads
+  const int first_tile = head * gridDim.x;  // among those of all heads
 
   if (threadIdx.x == 0) {
     mbarrier_init(&shared.q_full, 1);
@@ -201,17 +203,19 @@ __global__ void __launch_bounds__(kThreads)
       mbarrier_init(&shared.v_empty[i], kWarps);
     }
   }
-  if (threadIdx.x < 8 * kTileKeys / 4) shared.ones[threadIdx.x] = pack_e4m3(1, 1, 1, 1);
+  for (int i = threadIdx.x; i < kSlots * 8 * kTileKeys; i += kThreads) {
+    shared.v[i / kTileKeys / 8][kHeadDim + i / kTileKeys % 8][i % kTileKeys] = 0x38;  // 1 in e4m3
+  }
   fence_proxy_async();
   __syncthreads();  // shared memory is now ready, for the threads, TMA and wgmma
 
   if (warp >= kWarps) {    // the producer
     setmaxnreg_dec<24>();  // it needs few registers, and leaves the rest to the consumers
     if (threadIdx.x != 32 * kWarps) return;
-    load_tile(shared.q, &qk, q_tile, kQ, &shared.q_full);
-    const auto load_keys = [&](Tensor tensor, Panel* slots, uint64_t* full, uint64_t* empty, int tile) {
+    load_tile<kHeadDim>(shared.q, &qk, first_tile + first_row / kBlockRows, kQ, &shared.q_full);
+    const auto load_keys = [&](Tensor tensor, auto* slots, uint64_t* full, uint64_t* empty, int tile) {
       if (tile >= kSlots) mbarrier_wait(&empty[slot(tile)], parity(tile - kSlots));  // the slot's previous tile
-      load_tile(slots[slot(tile)], tensor == kV ? &v : &qk, first_tile + tile, tensor, &full[slot(tile)]);
+      load_tile<kHeadDim>(slots[slot(tile)], tensor == kV ? &v : &qk, first_tile + tile, tensor, &full[slot(tile)]);
     };
     for (int tile = 0; tile <= tiles; ++tile) {  // in the order of their use: V is one tile behind K
       if (tile < tiles) load_keys(kK, shared.k, shared.k_full, shared.k_empty, tile);
@@ -221,8 +225,10 @@ __global__ void __launch_bounds__(kThreads)
   }
   setmaxnreg_inc<240>();  // 128 · (24 + 240 + 240) of the multiprocessor's 65,536
 
+  scales += first_tile;
   const int group = warp / 4;
-  const float scale = 1.44269504F / sqrtf(kHeadDim) * scales[q_tile][kQ];  // times log₂ e, for 2^x in place of e^x
+  const float scale =
+      1.44269504F / sqrtf(kHeadDim) * scales[first_row / kBlockRows][kQ];  // times log₂ e, for 2^x in place of e^x
   float o[kHeadDim / 8][4] = {}, o_scale = 0;                              // O has the scale of the newest tile of V
   float s[kTileKeys / 8][4], tile_o[kHeadDim / 8][4], tile_sum[1][4];
   uint32_t p[kTileKeys / 32][4];
@@ -268,18 +274,19 @@ __global__ void __launch_bounds__(kThreads)
   q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[0]);
   wgmma_wait<0>();
   release_and_mask(0);
-  softmax(s, rows, scale * scales[first_tile][kK]);
+  softmax(s, rows, scale * scales[0][kK]);
   round_p(p, s);
   mbarrier_wait(&shared.v_full[0], 0);
 
   if (group == 1) pass_turn();  // consumer 0 goes first
+#pragma unroll kSlots           // so that the addresses of the slots are constants
   for (int tile = 1; tile < tiles; ++tile) {
-    const float k_scale = scales[first_tile + tile][kK], v_scale = scales[first_tile + tile - 1][kV];
+    const float k_scale = scales[tile][kK], v_scale = scales[tile - 1][kV];
     const Row previous[2] = {rows[0], rows[1]};
     mbarrier_wait(&shared.k_full[slot(tile)], parity(tile));
     wait_for_turn();
     q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[slot(tile)]);
-    p_times_v(tile_o, tile_sum, p, shared.v[slot(tile - 1)], shared.ones);
+    p_times_v(tile_o, tile_sum, p, shared.v[slot(tile - 1)]);
     pass_turn();
 
     wgmma_wait<1>();  // only for S
@@ -294,9 +301,9 @@ __global__ void __launch_bounds__(kThreads)
     round_p(p, s);
   }
   if (group == 0) wait_for_turn();  // takes the turn that is left over
-  p_times_v(tile_o, tile_sum, p, shared.v[slot(tiles - 1)], shared.ones);
+  p_times_v(tile_o, tile_sum, p, shared.v[slot(tiles - 1)]);
   wgmma_wait<0>();
-  add_tile(rows, scales[first_tile + tiles - 1][kV]);
+  add_tile(rows, scales[tiles - 1][kV]);
 
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
@@ -334,7 +341,8 @@ void attention(const __half* q, const __half* k, const __half* v, __half* o, int
   quantize<<<dim3(3 * grid.x, heads, batch), dim>>>(q, k, v, bytes, scales, seq);
 
   const auto kernel = dim == 64 ? attention_kernel<64> : attention_kernel<128>;
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(SharedMemory));  // above 48 KiB
-  const auto map = [&](int rows, int cols) { return make_tensor_map(bytes, 3 * all_tiles, rows, cols, 128); };
-  kernel<<<grid, kThreads, sizeof(SharedMemory)>>>(map(kTileKeys, dim), map(dim, kTileKeys), scales, o, seq, causal);
+  const int shared_bytes = dim == 64 ? sizeof(SharedMemory<64>) : sizeof(SharedMemory<128>);
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);  // needed above 48 KiB
+  const auto map = [&](int rows, int cols) { return make_tensor_map(bytes, 3 * all_tiles, rows, cols, rows); };
+  kernel<<<grid, kThreads, shared_bytes>>>(map(kTileKeys, dim), map(dim, kTileKeys), scales, o, seq, causal);
 }

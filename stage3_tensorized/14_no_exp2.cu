@@ -1,7 +1,7 @@
 // Step 14: a softmax with no exp2 for a score. Starts from 13_wgmma_sum.cu. Needs sm_90a. Quantises to FP8.
 //
 // Read as an integer, the e4m3 number 2^x is nearly 8 · (x + 7): a straight line (Mitchell 1962, Schraudolph 1999).
-// So one multiply-add and one rounding make the byte of P. The line is off by up to 3%, and the rounding by up to 6%.
+// So one multiply-add and one rounding make the byte of P. It is off by up to 7%, and a rounded exp2 by up to 6%.
 // VC-Attention (arXiv 2609.15810) brought this idea to FP8 attention, and calls it ExpCast.
 //
 //     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/14_no_exp2.cu
@@ -13,7 +13,7 @@ constexpr int kWarps = 8;                    // two consumer warpgroups, with on
 constexpr int kThreads = 32 * kWarps + 128;  // and the producer's warpgroup
 constexpr int kBlockRows = kWarps * 16;
 constexpr int kTileKeys = 128;  // with one strip, a lane has the registers for twice as many
-constexpr int kSlots = 4;       // for K and for V. A tile is used up in half the time, so its copy starts earlier.
+constexpr int kSlots = 2;       // for K and for V: one is in use while the other is filled
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 // A warp holds S and O as fragments of 16 × 8. With g = lane / 4 and t = lane % 4, a lane's s[n][i] is in
@@ -22,7 +22,7 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 //
 // So a lane has two rows, r = 0 and r = 1. It shares them with the three lanes that have the same g.
 
-/// A tile of Q, K or Vᵀ in e4m3: one box of TMA, with the swizzle of step 04. At dim 64, half of it is not used.
+/// A tile of Q or K in e4m3: one box of TMA, with the swizzle of step 04. At dim 64, half of it is not used.
 using Panel = uint8_t[128][128];
 static_assert(kBlockRows == 128 && kTileKeys == 128);
 
@@ -30,9 +30,10 @@ static_assert(kBlockRows == 128 && kTileKeys == 128);
 using Scales = float[3];
 enum Tensor { kQ, kK, kV };
 
+template <int kHeadDim>
 struct alignas(1024) SharedMemory {
-  Panel q, k[kSlots], v[kSlots];
-  uint32_t ones[8 * kTileKeys / 4];                 // 8 rows of e4m3, laid out like Vᵀ
+  Panel q, k[kSlots];
+  uint8_t v[kSlots][kHeadDim + 8][kTileKeys];       // Vᵀ, and 8 rows of ones
   uint64_t q_full, k_full[kSlots], v_full[kSlots];  // mbarriers: a phase ends when a tile has landed
   uint64_t k_empty[kSlots], v_empty[kSlots];        // a phase ends when every consumer warp is done with a tile
 };
@@ -91,8 +92,9 @@ __global__ void quantize_kernel(const __half* q, const __half* k, const __half* 
 }
 
 /// One thread starts the copy of a tile. `index` counts the tiles of all heads.
-__device__ void load_tile(Panel& tile, const CUtensorMap* map, int index, Tensor tensor, uint64_t* full) {
-  mbarrier_arrive_expect_tx(full, sizeof(Panel));
+template <int kHeadDim>
+__device__ void load_tile(void* tile, const CUtensorMap* map, int index, Tensor tensor, uint64_t* full) {
+  mbarrier_arrive_expect_tx(full, tensor == kV ? kHeadDim * kTileKeys : sizeof(Panel));
   tma_load(tile, map, 3 * index + tensor, 0, 0, full);
 }
 
@@ -117,21 +119,16 @@ __device__ void q_times_kt(float (&s)[kTileKeys / 8][4], const Panel& q_tile, in
   wgmma_commit();
 }
 
-/// Starts one tile's P V and P · 1. An FP8 wgmma keeps only 14 bits of its sum, so each tile starts from 0.
+/// Starts one tile's P · [V | 1], as in step 10. An FP8 wgmma keeps only 14 bits of its sum, so each tile starts from
+/// 0.
 template <int kFragments>
-__device__ void p_times_v(float (&tile_o)[kFragments][4], float (&tile_sum)[1][4], uint32_t (&p)[kTileKeys / 32][4],
-                          const Panel& v_tile, const void* ones) {
+__device__ void p_times_v(float (&tile_o)[kFragments][4], uint32_t (&p)[kTileKeys / 32][4], const void* v_tile) {
   pin_registers(tile_o);  // stops the compiler from moving work on them past this point
-  pin_registers(tile_sum);
   pin_registers(p);
   wgmma_fence();
 #pragma unroll
   for (int key = 0; key < kTileKeys; key += 32) {
     wgmma_rs_e4m3(tile_o, p[key / 32], descriptor(v_tile, 0, key), /*accumulate=*/key > 0);
-  }
-#pragma unroll
-  for (int key = 0; key < kTileKeys; key += 32) {
-    wgmma_rs_e4m3(tile_sum, p[key / 32], descriptor(ones, 0, key), /*accumulate=*/key > 0);
   }
   wgmma_commit();
 }
@@ -147,12 +144,22 @@ struct Row {
 /// The first part of the online softmax, which can run beside a P V: it turns S into y in place, and finds O's factors.
 /// Each tile is measured from its own maximum, where P is 2^8. So one large score cannot round other tiles to 0.
 __device__ void softmax(float (&s)[kTileKeys / 8][4], Row (&rows)[2], float scale) {
-  float tile_max[2];
+  // Positive floats compare as their bits do, and one instruction finds the largest of three integers.
+  int bits[2] = {__float_as_int(s[0][0]), __float_as_int(s[0][2])};
+  for (int n = 0; n < kTileKeys / 8; ++n) {
+    for (int r = 0; r < 2; ++r) {
+      bits[r] = __vimax3_s32(bits[r], __float_as_int(s[n][2 * r]), __float_as_int(s[n][2 * r + 1]));
+    }
+  }
+  float tile_max[2] = {__int_as_float(bits[0]), __int_as_float(bits[1])};
+  if (__any_sync(kAllLanes, max(unsigned(bits[0]), unsigned(bits[1])) > 0x7F800000)) {  // negative, or NaN
+    for (int r = 0; r < 2; ++r) rows[r].sum += std::isnan(tile_max[r]) ? NAN : 0;       // a byte of P cannot show it
+    for (int i = 0; i < kTileKeys / 2; ++i) tile_max[i / 2 % 2] = fmaxf(tile_max[i / 2 % 2], s[i / 4][i % 4]);
+  }
+
   for (int r = 0; r < 2; ++r) {
-    float largest = -INFINITY;
-    for (int n = 0; n < kTileKeys / 8; ++n) largest = fmaxf(largest, fmaxf(s[n][2 * r], s[n][2 * r + 1]));
-    largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 1));
-    tile_max[r] = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 2));
+    tile_max[r] = fmaxf(tile_max[r], __shfl_xor_sync(kAllLanes, tile_max[r], 1));
+    tile_max[r] = fmaxf(tile_max[r], __shfl_xor_sync(kAllLanes, tile_max[r], 2));
 
     const Row old = rows[r];
     const float scaled_max = __fmul_rn(scale, tile_max[r]);  // never fused into an FMA, so max − scaled_max can be 0
@@ -189,7 +196,7 @@ __global__ void __launch_bounds__(kThreads)
     attention_kernel(const __grid_constant__ CUtensorMap qk, const __grid_constant__ CUtensorMap v,
                      const Scales* scales, __half* out, int seq, bool causal) {
   extern __shared__ __align__(1024) char shared_bytes[];
-  auto& shared = *reinterpret_cast<SharedMemory*>(shared_bytes);
+  auto& shared = *reinterpret_cast<SharedMemory<kHeadDim>*>(shared_bytes);
 
   const int head = blockIdx.z * gridDim.y + blockIdx.y;
   const int first_row = (gridDim.x - 1 - blockIdx.x) * kBlockRows;  // the last rows first: they see the most keys
@@ -198,7 +205,7 @@ __global__ void __launch_bounds__(kThreads)
   const auto row_of = [&](int r) { return first_row + 16 * warp + g + 8 * r; };
   const auto keys_seen_by = [&](int row) { return causal ? min(row + 1, seq) : seq; };
   const int tiles = (keys_seen_by(first_row + kBlockRows - 1) + kTileKeys - 1) / kTileKeys;
-  const int first_tile = head * gridDim.x, q_tile = first_tile + first_row / kBlockRows;  // among those of all heads
+  const int first_tile = head * gridDim.x;  // among those of all heads
 
   if (threadIdx.x == 0) {
     mbarrier_init(&shared.q_full, 1);
@@ -209,17 +216,19 @@ __global__ void __launch_bounds__(kThreads)
       mbarrier_init(&shared.v_empty[i], kWarps);
     }
   }
-  if (threadIdx.x < 8 * kTileKeys / 4) shared.ones[threadIdx.x] = pack_e4m3(1, 1, 1, 1);
+  for (int i = threadIdx.x; i < kSlots * 8 * kTileKeys; i += kThreads) {
+    shared.v[i / kTileKeys / 8][kHeadDim + i / kTileKeys % 8][i % kTileKeys] = 0x38;  // 1 in e4m3
+  }
   fence_proxy_async();
   __syncthreads();  // shared memory is now ready, for the threads, TMA and wgmma
 
   if (warp >= kWarps) {    // the producer
     setmaxnreg_dec<24>();  // it needs few registers, and leaves the rest to the consumers
     if (threadIdx.x != 32 * kWarps) return;
-    load_tile(shared.q, &qk, q_tile, kQ, &shared.q_full);
-    const auto load_keys = [&](Tensor tensor, Panel* slots, uint64_t* full, uint64_t* empty, int tile) {
+    load_tile<kHeadDim>(shared.q, &qk, first_tile + first_row / kBlockRows, kQ, &shared.q_full);
+    const auto load_keys = [&](Tensor tensor, auto* slots, uint64_t* full, uint64_t* empty, int tile) {
       if (tile >= kSlots) mbarrier_wait(&empty[slot(tile)], parity(tile - kSlots));  // the slot's previous tile
-      load_tile(slots[slot(tile)], tensor == kV ? &v : &qk, first_tile + tile, tensor, &full[slot(tile)]);
+      load_tile<kHeadDim>(slots[slot(tile)], tensor == kV ? &v : &qk, first_tile + tile, tensor, &full[slot(tile)]);
     };
     for (int tile = 0; tile <= tiles; ++tile) {  // in the order of their use: V is one tile behind K
       if (tile < tiles) load_keys(kK, shared.k, shared.k_full, shared.k_empty, tile);
@@ -229,10 +238,12 @@ __global__ void __launch_bounds__(kThreads)
   }
   setmaxnreg_inc<240>();  // 128 · (24 + 240 + 240) of the multiprocessor's 65,536
 
+  scales += first_tile;
   const int group = warp / 4;
-  const float scale = 1.44269504F / sqrtf(kHeadDim) * scales[q_tile][kQ];  // times log₂ e, for 2^x in place of e^x
+  const float scale =
+      1.44269504F / sqrtf(kHeadDim) * scales[first_row / kBlockRows][kQ];  // times log₂ e, for 2^x in place of e^x
   float o[kHeadDim / 8][4] = {}, o_scale = 0;                              // O has the scale of the newest tile of V
-  float s[kTileKeys / 8][4], tile_o[kHeadDim / 8][4], tile_sum[1][4];
+  float s[kTileKeys / 8][4], tile_o[kHeadDim / 8 + 1][4];                  // its last fragment holds the row sums
   uint32_t p[kTileKeys / 32][4];
   Row rows[2];
 
@@ -259,9 +270,9 @@ __global__ void __launch_bounds__(kThreads)
   // Once a tile's P V has landed, one FMA in fp32 rescales O and adds to it. `then` is from that tile's softmax.
   const auto add_tile = [&](const Row(&then)[2], float v_scale) {
     pin_registers(tile_o);
-    pin_registers(tile_sum);
     for (int r = 0; r < 2; ++r) {
-      rows[r].sum = rows[r].sum * then[r].rescale + tile_sum[0][2 * r];  // all 8 columns have the whole row's sum
+      rows[r].sum =
+          rows[r].sum * then[r].rescale + tile_o[kHeadDim / 8][2 * r];  // all 8 columns have the whole row's sum
       const float factor = then[r].rescale * (o_scale * fast_reciprocal(v_scale));
       for (int n = 0; n < kHeadDim / 8; ++n) {
         for (int i = 2 * r; i < 2 * r + 2; ++i) o[n][i] = o[n][i] * factor + tile_o[n][i];
@@ -276,18 +287,19 @@ __global__ void __launch_bounds__(kThreads)
   q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[0]);
   wgmma_wait<0>();
   release_and_mask(0);
-  softmax(s, rows, scale * scales[first_tile][kK]);
+  softmax(s, rows, scale * scales[0][kK]);
   round_p(p, s);
   mbarrier_wait(&shared.v_full[0], 0);
 
   if (group == 1) pass_turn();  // consumer 0 goes first
+#pragma unroll kSlots           // so that the addresses of the slots are constants
   for (int tile = 1; tile < tiles; ++tile) {
-    const float k_scale = scales[first_tile + tile][kK], v_scale = scales[first_tile + tile - 1][kV];
+    const float k_scale = scales[tile][kK], v_scale = scales[tile - 1][kV];
     const Row previous[2] = {rows[0], rows[1]};
     mbarrier_wait(&shared.k_full[slot(tile)], parity(tile));
     wait_for_turn();
     q_times_kt<kHeadDim>(s, shared.q, 64 * group, shared.k[slot(tile)]);
-    p_times_v(tile_o, tile_sum, p, shared.v[slot(tile - 1)], shared.ones);
+    p_times_v(tile_o, p, shared.v[slot(tile - 1)]);
     pass_turn();
 
     wgmma_wait<1>();  // only for S
@@ -302,9 +314,9 @@ __global__ void __launch_bounds__(kThreads)
     round_p(p, s);
   }
   if (group == 0) wait_for_turn();  // takes the turn that is left over
-  p_times_v(tile_o, tile_sum, p, shared.v[slot(tiles - 1)], shared.ones);
+  p_times_v(tile_o, p, shared.v[slot(tiles - 1)]);
   wgmma_wait<0>();
-  add_tile(rows, scales[first_tile + tiles - 1][kV]);
+  add_tile(rows, scales[tiles - 1][kV]);
 
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
@@ -342,7 +354,8 @@ void attention(const __half* q, const __half* k, const __half* v, __half* o, int
   quantize<<<dim3(3 * grid.x, heads, batch), dim>>>(q, k, v, bytes, scales, seq);
 
   const auto kernel = dim == 64 ? attention_kernel<64> : attention_kernel<128>;
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(SharedMemory));  // above 48 KiB
-  const auto map = [&](int rows, int cols) { return make_tensor_map(bytes, 3 * all_tiles, rows, cols, 128); };
-  kernel<<<grid, kThreads, sizeof(SharedMemory)>>>(map(kTileKeys, dim), map(dim, kTileKeys), scales, o, seq, causal);
+  const int shared_bytes = dim == 64 ? sizeof(SharedMemory<64>) : sizeof(SharedMemory<128>);
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);  // needed above 48 KiB
+  const auto map = [&](int rows, int cols) { return make_tensor_map(bytes, 3 * all_tiles, rows, cols, rows); };
+  kernel<<<grid, kThreads, shared_bytes>>>(map(kTileKeys, dim), map(dim, kTileKeys), scales, o, seq, causal);
 }

@@ -304,14 +304,18 @@ __device__ inline void wgmma_ss_e4m3(float (&d)[16][4], uint64_t a, uint64_t b, 
   WGMMA_E4M3(128, "%66", WGMMA_NAMES_16 "}, %64, %65", WGMMA_8(0), WGMMA_8(8) : "l"(a), "l"(b));
 }
 
-/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is a fragment in registers. N is 8, 64 or 128.
+/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is a fragment in registers. N is 8, 64, 72, 128 or 136.
 template <int kFragments>
 __device__ void wgmma_rs_e4m3(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
   constexpr int N = 8 * kFragments;
-  static_assert(N == 8 || N == 64 || N == 128);
+  static_assert(N == 8 || N == 64 || N == 72 || N == 128 || N == 136);
   if constexpr (N == 8) WGMMA_E4M3(8, "%9", "%0, %1, %2, %3}, {%4, %5, %6, %7}, %8", WGMMA_1(0) : WGMMA_A_B);
   if constexpr (N == 64) WGMMA_E4M3(64, "%37", WGMMA_NAMES_8 "}, {%32, %33, %34, %35}, %36", WGMMA_8(0) : WGMMA_A_B);
+  if constexpr (N == 72) WGMMA_E4M3(72, "%41", WGMMA_NAMES_8 ", %32, %33, %34, %35}, {%36, %37, %38, %39}, %40",
+                                    WGMMA_8(0), WGMMA_1(8) : WGMMA_A_B);
   if constexpr (N == 128) WGMMA_E4M3(128, "%69", WGMMA_NAMES_16 "}, {%64, %65, %66, %67}, %68",
                                      WGMMA_8(0), WGMMA_8(8) : WGMMA_A_B);
+  if constexpr (N == 136) WGMMA_E4M3(136, "%73", WGMMA_NAMES_16 ", %64, %65, %66, %67}, {%68, %69, %70, %71}, %72",
+                                     WGMMA_8(0), WGMMA_8(8), WGMMA_1(16) : WGMMA_A_B);
 }
 // clang-format on

@@ -142,7 +142,7 @@ TEST(StepsInFp8, TheirRuleFailsWrongKernels) {
   const std::pair<std::string, std::string> mistakes[] = {
       {"8 * n >= seen", "8 * n > seen"},                             // a row sees one key too many
       {"at(i + 1, j), at(i + 8, j)", "at(i + 8, j), at(i + 1, j)"},  // V's keys are not in P's order
-      {"* then[r].rescale + tile_sum", "+ tile_sum"},                // the row sum is not rescaled
+      {"* then[r].rescale + tile_o", "+ tile_o"},                    // the row sum is not rescaled
       {"1.44269504F", "1.3F"},                                       // the scores are a tenth too small
       {"8 * (8 + 7)", "8 * (10 + 7)"},                               // the largest P do not fit
   };

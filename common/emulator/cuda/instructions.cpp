@@ -280,7 +280,9 @@ void wgmma_rs_e4m3_of_width(int columns, float* d, const std::uint32_t (&a)[4], 
   observe({.action = Action::wgmma, .site = site, .b = b});
   if (columns == 8) multiply_fp8_registers<8>(operands, site);
   if (columns == 64) multiply_fp8_registers<64>(operands, site);
+  if (columns == 72) multiply_fp8_registers<72>(operands, site);
   if (columns == 128) multiply_fp8_registers<128>(operands, site);
+  if (columns == 136) multiply_fp8_registers<136>(operands, site);
 }
 
 }  // namespace flashladder::cuda

@@ -50,6 +50,7 @@ inline int __float2int_ru(float x) { return static_cast<int>(ceilf(x)); }
 inline int __float2int_rz(float x) { return static_cast<int>(x); }
 inline float __int2float_rn(int x) { return static_cast<float>(x); }
 
+inline int __vimax3_s32(int a, int b, int c) { return a > b && a > c ? a : b > c ? b : c; }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }

@@ -73,6 +73,6 @@ FLASHLADDER_INLINE void wgmma_rs(float (&d)[kFragments][4], const uint32_t (&a)[
 template <int kFragments>
 FLASHLADDER_INLINE void wgmma_rs_e4m3(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
   constexpr int N = 8 * kFragments;
-  static_assert(N == 8 || N == 64 || N == 128);
+  static_assert(N == 8 || N == 64 || N == 72 || N == 128 || N == 136);
   flashladder::cuda::wgmma_rs_e4m3_of_width(N, d[0], a, b, accumulate);
 }
