@@ -5,6 +5,7 @@
 
 #include "api/validate.h"
 #include "base/refuse.h"
+#include "base/transposed.h"
 
 namespace flashladder {
 namespace {
@@ -52,7 +53,7 @@ bool wants_counter(const Problem& problem) { return has_key_ranges(problem) || p
 
 std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
   if (problem.fp8) return quantizer::Workspace(problem, nullptr).bytes();
-  if (kernel.takes_counter) return wants_counter(problem) ? kCounterBytes : 0;
+  if (kernel.takes_counter) return wants_counter(problem) ? kCounterBytes : transposed_bytes(problem);
   return kernel.workspace == nullptr ? 0 : kernel.workspace(problem);
 }
 

@@ -28,9 +28,9 @@ struct Kernel {
   int min_sm = kOldestSm;
   bool hopper_only = false;
   bool takes_dropout = false;
-  bool splits_keys = false;    // is made for few queries on many keys
-  bool takes_counter = false;  // balances windows and key ranges with kCounterBytes of workspace, but also runs without
-  void (*launch)(const Call&) = nullptr;               // null if the build left the kernel out
+  bool splits_keys = false;               // is made for few queries on many keys
+  bool takes_counter = false;             // is faster with a workspace, for a counter or for Vᵀ, but also runs without
+  void (*launch)(const Call&) = nullptr;  // null if the build left the kernel out
   std::size_t (*workspace)(const Problem&) = nullptr;  // null if it needs none
   void (*launch_with_dropout)(const Call&) = nullptr;
   std::vector<std::string_view> first_of;  // not empty: a name for the first of these that suits the problem

@@ -39,7 +39,7 @@ foreach(sm IN LISTS real_architectures)
   # The fit is tight and differs between toolkits, so off Hopper and with an old toolkit only a strict build fails.
   set(in_all ${FLASHLADDER_WERROR})
   if(sm STREQUAL "90a")
-    set(kernels tlp decode backward)
+    set(kernels tlp tlp_cast decode backward)
     if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
       set(in_all ON)
     endif()

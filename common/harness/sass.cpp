@@ -68,13 +68,13 @@ std::vector<Instruction> parse(std::string_view sass) {
 }
 
 struct Path {
-  int wgmmas = 0, mmas = 0, copies = 0, exp2s = 0, vector_instructions = 0, spills = 0;
+  int wgmmas = 0, mmas = 0, copies = 0, scores = 0, vector_instructions = 0, spills = 0;
 
   void add(const Instruction& instruction) {
     wgmmas += instruction.is_wgmma() ? 1 : 0;
     mmas += instruction.is_mma() ? 1 : 0;
     copies += instruction.is({"LDG"}) ? 1 : 0;
-    exp2s += instruction.is({"MUFU.EX2"}) ? 1 : 0;
+    scores += instruction.is({"MUFU.EX2"}) ? 1 : instruction.is({"F2IP"}) ? 2 : 0;  // an exp2, or a cast to bytes
     vector_instructions += instruction.is_vector() ? 1 : 0;
     spills += instruction.is_spill() ? 1 : 0;
   }
@@ -134,9 +134,9 @@ std::vector<MainLoop> find_main_loops(std::string_view sass) {
     const auto overlaps = [&](Loop inner) { return inner.begin() < loop.end() && loop.begin() < inner.end(); };
     if (std::ranges::any_of(found, overlaps) || has_wgmma(loop) != has_wgmma(code)) continue;
     const std::optional<Path> path = usual_path(loop);
-    if (!path || path->mmas == 0 || path->exp2s < kScoreStep) continue;
+    if (!path || path->mmas == 0 || path->scores < kScoreStep) continue;
     found.push_back(loop);
-    main_loops.push_back({path->vector_instructions, path->exp2s / kScoreStep * kScoreStep, path->spills});
+    main_loops.push_back({path->vector_instructions, path->scores / kScoreStep * kScoreStep, path->spills});
   }
   return main_loops;
 }

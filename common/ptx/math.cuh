@@ -24,6 +24,13 @@ __device__ inline float fast_log2(float x) {
 /// The largest of three integers: one instruction on Hopper, which has no such instruction for floats.
 __device__ inline int max3(int a, int b, int c) { return __vimax3_s32(a, b, c); }
 
+/// Unlike fmaxf, it gives NaN if either number is NaN. Needs sm_80.
+__device__ inline float max_or_nan(float a, float b) {
+  float x;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
+  return x;
+}
+
 __device__ inline int bits_of(float x) { return __float_as_int(x); }
 __device__ inline float float_from_bits(int bits) { return __int_as_float(bits); }
 
@@ -74,6 +81,33 @@ __device__ inline Packed<E4M3> pack_fp8(float a, float b, float c, float d) {
   __trap();  // only the Hopper kernels take FP8
 #endif
   return x;
+}
+
+/// pack<Half>(), but a negative number becomes 0. Needs sm_80.
+__device__ inline Packed<Half> pack_relu(float first, float second) {
+  Packed<Half> pair{};
+  asm("cvt.rn.relu.f16x2.f32 %0, %2, %1;" : "=r"(pair.bits) : "f"(first), "f"(second));
+  return pair;
+}
+
+/// pack_fp8() for four fp16. Needs sm_89.
+__device__ inline Packed<E4M3> half_to_fp8(Packed<Half> first, Packed<Half> second) {
+  Packed<E4M3> x{};
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f16x2 high, %2; cvt.rn.satfinite.e4m3x2.f16x2 low, %1;\n"
+      "  mov.b32 %0, {low, high}; }"
+      : "=r"(x.bits)
+      : "r"(first.bits), "r"(second.bits));
+  return x;
+}
+
+/// Rounds four floats to the nearest integers from 0 to 255, ties to even. NaN becomes 0. It takes two instructions.
+__device__ inline uint32_t pack_bytes(float a, float b, float c, float d) {
+  uint32_t bytes = 0;
+  asm("{ .reg .s32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3;\n"
+      "  cvt.rni.s32.f32 d, %4; cvt.pack.sat.u8.s32.b32 c, d, c, 0; cvt.pack.sat.u8.s32.b32 %0, b, a, c; }"
+      : "=r"(bytes)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return bytes;
 }
 
 /// Two E4M3 as fp16, which holds each exactly. Needs sm_89.

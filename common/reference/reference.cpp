@@ -29,11 +29,26 @@ bool sees(const Inputs& in, const Index& query, std::int64_t j) {
   return (in.key_start.empty() || j >= in.key_start[at]) && (in.key_end.empty() || j < in.key_end[at]);
 }
 
+/// Rounds a row of P, whose largest is 1. In FP8 that largest is taken as 128. A stretch of keys that lies far below it
+/// is scaled up further, by a power of two, until the largest P within about a tile's distance is at least 2.
+void round_weights(std::span<double> p, DType dtype) {
+  constexpr std::int64_t kBlock = 16, kReach = 128 / kBlock;
+  const std::int64_t keys = std::ssize(p), blocks = (keys + kBlock - 1) / kBlock;
+  std::vector<double> largest(blocks);
+  for (std::int64_t j = 0; j < keys; ++j) largest[j / kBlock] = std::max(largest[j / kBlock], p[j]);
+  for (std::int64_t block = 0; block < blocks; ++block) {
+    const double nearby = *std::max_element(largest.begin() + std::max<std::int64_t>(block - kReach, 0),
+                                            largest.begin() + std::min(block + kReach + 1, blocks));
+    const double top = dtype == DType::fp8 ? std::exp2(std::clamp(1 - std::logb(nearby), 7.0, 48.0)) : 1;
+    for (double& x : p.subspan(block * kBlock, std::min(kBlock, keys - block * kBlock)))
+      x = rounded(top * x, dtype) / top;
+  }
+}
+
 /// Fills in some rows of one head, whose indices are set.
 void attend_rows(const Inputs& in, std::span<Row> rows) {
   const std::int64_t count = std::ssize(rows), keys = in.k.shape.seq, dim = in.q.shape.dim;
   const DType dtype = in.q.dtype, o_dtype = dtype == DType::fp8 ? DType::bf16 : dtype;
-  const double top = dtype == DType::fp8 ? 128 : 1;  // the largest P of a row, when it is rounded
   const Index& first = rows.front().index;
   const Index first_key{first.batch, first.head * in.k.shape.heads / in.q.shape.heads};
   const double scale = in.scale ? *in.scale : 1 / std::sqrt(static_cast<double>(dim));
@@ -46,7 +61,8 @@ void attend_rows(const Inputs& in, std::span<Row> rows) {
   Matrix p = q * k.transpose();
   p *= scale;
   for (std::int64_t r = 0; r < count; ++r) exponentiate(in, std::span(p.data() + r * keys, keys), rows[r]);
-  const Matrix p_rounded = p.unaryExpr([=](double x) { return rounded(top * x, dtype) / top; });
+  Matrix p_rounded = p;
+  for (std::int64_t r = 0; r < count; ++r) round_weights(std::span(p_rounded.data() + r * keys, keys), dtype);
   Matrix kept = p, kept_rounded = p_rounded;
   for (std::int64_t r = 0; r < count; ++r) {
     drop(in, rows[r].index, std::span(kept.data() + r * keys, keys));

@@ -17,7 +17,11 @@ def baselines(rows: Sequence[Row]) -> dict[str, str]:
     """Each kernel that tensorizes, and the same schedule without. Older files have no control but stage 2."""
     control = "stage3/ilp-vector" if any(row.name == "stage3/ilp-vector" for row in rows) else "stage2"
     on_mma_sync = dict.fromkeys(["stage3/ilp-published", "stage3/ilp-paper", "stage3/ilp-sum", "stage3/ilp"], control)
-    return on_mma_sync | {"stage3/tlp-paper": "stage3/tlp-vector", "stage3/tlp": "stage3/tlp-deferred"}
+    return on_mma_sync | {
+        "stage3/tlp-paper": "stage3/tlp-vector",
+        "stage3/tlp": "stage3/tlp-deferred",
+        "stage3/tlp-cast": "stage3/tlp",
+    }
 
 
 def _short(name: str) -> str:

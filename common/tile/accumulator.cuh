@@ -59,6 +59,13 @@ struct Accumulator {
     return float_from_bits(x);
   }
 
+  /// The same trick. If all of the lane's elements are negative, the result is their minimum.
+  [[nodiscard]] __device__ float lane_max_if_positive(int r) const {
+    int x = bits_of((*this)(r, 0));
+    for (int c = 0; c < kLaneCols; c += 2) x = max3(x, bits_of((*this)(r, c)), bits_of((*this)(r, c + 1)));
+    return float_from_bits(x);
+  }
+
   /// The sum of this lane's quarter of a row.
   [[nodiscard]] __device__ float lane_sum(int r) const {
     float x = (*this)(r, 0);
@@ -93,13 +100,17 @@ struct Operand {
   __device__ float operator()(int r, int c) const { return unpack(pair(r, c - c % 2))[c % 2]; }
 };
 
+struct RoundToFp8 {
+  __device__ Packed<E4M3> operator()(float a, float b, float c, float d) const { return pack_fp8(a, b, c, d); }
+};
+
 /// Rounds a result to T. Two neighbouring C fragments hold just the elements of one A fragment, lane for lane, so P
 /// goes from the first product into the second without leaving the registers.
 ///
 /// In FP8 it takes four, and a lane has columns 2t, 2t + 1, 2t + 8 and 2t + 9 where A expects 4t to 4t + 3. They are
 /// packed as they are: a sum does not mind the order of its terms, as long as B's rows are in the same order.
-template <class T, int kRows, int kCols>
-__device__ Operand<T, kRows, kCols> to_operand(const Accumulator<kRows, kCols>& x) {
+template <class T, int kRows, int kCols, class PackFour = RoundToFp8>
+__device__ Operand<T, kRows, kCols> to_operand(const Accumulator<kRows, kCols>& x, PackFour pack_four = {}) {
   constexpr int kPacked = sizeof(Packed<T>) / sizeof(T);
   Operand<T, kRows, kCols> a;
 #pragma unroll
@@ -107,7 +118,7 @@ __device__ Operand<T, kRows, kCols> to_operand(const Accumulator<kRows, kCols>& 
     for (int c = 0; c < x.kLaneCols; c += kPacked) {
       Packed<T>& packed = a.fragment[r / 2][c / kPacked / 2][c / kPacked % 2 * 2 + r % 2];
       if constexpr (kIsFp8<T>) {
-        packed = pack_fp8(x(r, c), x(r, c + 1), x(r, c + 2), x(r, c + 3));
+        packed = pack_four(x(r, c), x(r, c + 1), x(r, c + 2), x(r, c + 3));
       } else {
         packed = pack<T>(x(r, c), x(r, c + 1));
       }

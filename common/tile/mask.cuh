@@ -17,9 +17,23 @@ __device__ void keep_columns(Accumulator<kRows, kCols>& x, int r, Range kept, in
   }
 }
 
+/// The same in half the instructions. A word gets a bit for each element, and one R2P makes seven bits into predicates.
+template <int kRows, int kCols>
+__device__ void keep_columns_by_bits(Accumulator<kRows, kCols>& x, int r, Range kept, int first_col, float hidden) {
+  static_assert(kCols / kQuad <= 32);
+  const auto bits_from = [&](int col) {
+    const uint32_t step = max(0, min(col - first_col - x.first_col(), kCols));
+    return static_cast<uint32_t>(uint64_t{0xFFFF'FFFF} << (step / 8 * 2 + min(step % 8, 2U)));
+  };
+  const uint32_t bits = bits_from(kept.start) & ~bits_from(kept.end);
+  for (int c = 0; c < x.kLaneCols; ++c) {
+    if ((bits & 1U << c) == 0) x(r, c) = hidden;
+  }
+}
+
 /// The keys that a warp's query rows see. Lane i holds the range of row i: in two registers, or in shared memory for a
 /// kernel that has no registers to spare.
-template <int kRows, bool kInSharedMemory = false>
+template <int kRows, bool kInSharedMemory = false, bool kByBits = false>
 class WarpMask {
  public:
   __device__ explicit WarpMask(Shared<Range> room = {}) : room_(room) {}
@@ -44,7 +58,13 @@ class WarpMask {
   template <int kKeys>
   __device__ void apply(Accumulator<kRows, kKeys>& s, int first_key, float hidden = -kInfinity) const {
 #pragma unroll
-    for (int r = 0; r < s.kLaneRows; ++r) keep_columns(s, r, range_of(s.row(r)), first_key, hidden);
+    for (int r = 0; r < s.kLaneRows; ++r) {
+      if constexpr (kByBits) {
+        keep_columns_by_bits(s, r, range_of(s.row(r)), first_key, hidden);
+      } else {
+        keep_columns(s, r, range_of(s.row(r)), first_key, hidden);
+      }
+    }
   }
 
  private:

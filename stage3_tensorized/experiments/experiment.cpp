@@ -9,7 +9,8 @@ namespace flashladder::paper {
 using namespace harness;
 
 std::vector<std::string> ablation_kernels(DType dtype) {
-  if (dtype == DType::fp8) return {"stage3/tlp-vector", "stage3/tlp-paper", "stage3/tlp-deferred", "stage3/tlp"};
+  if (dtype == DType::fp8)
+    return {"stage3/tlp-vector", "stage3/tlp-paper", "stage3/tlp-deferred", "stage3/tlp", "stage3/tlp-cast"};
   return {"stage2",           "stage3/ilp-vector", "stage3/ilp-max16", "stage3/ilp-all-tensor", "stage3/ilp-published",
           "stage3/ilp-paper", "stage3/ilp-sum",    "stage3/ilp",       "stage3/tlp-vector",     "stage3/tlp-deferred",
           "stage3/tlp"};

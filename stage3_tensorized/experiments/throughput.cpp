@@ -26,7 +26,8 @@ const std::vector<Pair> kPairs{{"stage3/ilp-published", "stage3/ilp-vector", DTy
                                {"stage3/ilp", "stage3/ilp-vector", DType::fp16, "ours; also a lazy rescale"},
                                {"stage3/tlp", "stage3/tlp-deferred", DType::fp16, "ours"},
                                {"stage3/tlp-paper", "stage3/tlp-vector", DType::fp8, "the paper's, for Hopper"},
-                               {"stage3/tlp", "stage3/tlp-deferred", DType::fp8, "ours"}};
+                               {"stage3/tlp", "stage3/tlp-deferred", DType::fp8, "ours"},
+                               {"stage3/tlp-cast", "stage3/tlp", DType::fp8, "VC-Attention's: no exp2"}};
 
 std::vector<std::string> contenders(DType dtype) {
   std::vector<std::string> names = ablation_kernels(dtype);

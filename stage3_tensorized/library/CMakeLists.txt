@@ -28,11 +28,12 @@ tlp_kernel(tlp-vector vector fp16 bf16 fp8)
 tlp_kernel(tlp-paper paper fp8)
 tlp_kernel(tlp-deferred deferred fp16 bf16 fp8)
 tlp_kernel(tlp tensorized fp16 bf16 fp8)
+tlp_kernel(tlp-cast cast fp8)
 
 flashladder_kernel(stage3/decode SOURCE decode/launch.cu LAUNCH stage3::decode::launch_attention
                    WORKSPACE stage3::decode::workspace_bytes SPLITS_KEYS OFF_LADDER)
 
 # Only dropout gets as far as stage2.
-flashladder_kernel(stage3 FIRST_OF stage3/decode stage3/tlp stage3/ilp stage2 DTYPES fp16 bf16 fp8)
+flashladder_kernel(stage3 FIRST_OF stage3/decode stage3/tlp-cast stage3/tlp stage3/ilp stage2 DTYPES fp16 bf16 fp8)
 
 flashladder_backward(stage3 SOURCE backward/launch.cu HOPPER_ONLY)

@@ -1,7 +1,9 @@
 // What only FP8 has: descales, and accumulators too narrow for a long sum. The other files run in FP8 too.
+#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "base/refuse.h"
 #include "kernels/fixture.h"
 
 namespace flashladder::test {
@@ -54,6 +56,15 @@ TEST_P(Fp8Kernel, ANullDescaleIsOne) {
   expect_right({grouped(64), [](Inputs& in) { round_to_fp8(in.v); }, {}, "null for V"});
 }
 
+TEST_P(Fp8Kernel, ADescaleThatIsNotFiniteGivesNan) {
+  const auto edit = [](Inputs& in) {
+    quantize(machine(), in);
+    in.q.descales[0] = NAN, in.k.descales[1] = INFINITY;
+  };
+  const Output out = trial_of({grouped(64), edit}).run(kernel().name);
+  for (const std::int64_t head : {0, 1, 2, 3}) EXPECT_EQ(std::isnan(out.o[{.head = head}]), head != 1) << head;
+}
+
 // What another quantiser may give a head of zeros.
 TEST_P(Fp8Kernel, ADescaleMayBeZero) {
   const auto edit = [](Inputs& in) {
@@ -94,6 +105,88 @@ TEST_P(Fp8Kernel, LateLargeScoreInALongRow) {
   };
   for (const std::int64_t dim : dims_up_to(kernel().max_dim)) {
     expect_right({{.heads = 3, .seq_q = 16, .seq_k = 2'400, .dim = dim, .dtype = DType::fp8}, edit});
+  }
+}
+
+/// A key's score is the sum of its first two channels. The sinks have a V of 0, and all other keys a V of 1.
+Case with_sinks(std::int64_t keys, std::int64_t dim, std::vector<std::int64_t> sinks, float gap, float noise) {
+  const auto edit = [=](Inputs& in) {
+    const auto is_sink = [&](const Index& at) { return std::ranges::count(sinks, at.row) != 0; };
+    in.q.transform([](const Index& at, float) { return at.col < 2 ? 1.0F : 0.0F; });
+    in.k.transform([&](const Index& at, float x) {
+      const float whole = std::floor(gap);
+      return at.col > 1 ? 0 : !is_sink(at) ? noise * x : at.col == 0 ? whole : gap - whole;
+    });
+    in.v.transform([&](const Index& at, float) { return is_sink(at) ? 0.0F : 1.0F; });
+    for (Tensor* tensor : {&in.q, &in.k, &in.v}) round_to_fp8(*tensor);
+  };
+  return {{.seq_q = 3, .seq_k = keys, .dim = dim, .dtype = DType::fp8, .scale = 1},
+          edit,
+          {},
+          sentence(testing::PrintToString(sinks), " at ", gap, " over ", noise)};
+}
+
+// Each of the other keys is too light for e4m3 beside the sink. Together they hold 2.5% of the weight.
+TEST_P(Fp8Kernel, KeysBesideASinkStillCount) {
+  const double others = 4'095 * std::exp(-12.0);
+  for (const std::int64_t dim : dims_up_to(kernel().max_dim)) {
+    for (const std::int64_t sink : {0, 2'000, 4'095}) {
+      const Output out = expect_right(with_sinks(4'096, dim, {sink}, 12, 0));
+      EXPECT_NEAR(out.o[{}], others / (1 + others), 4e-4) << "with the sink at key " << sink;
+    }
+  }
+}
+
+TEST_P(Fp8Kernel, SinksOfAnyHeightAndNumber) {
+  for (const float gap : {6.0F, 8.0F, 9.0F, 9.2F, 10.0F, 11.0F, 14.0F, 24.0F}) {
+    for (const float noise : {0.0F, 1.0F}) {
+      expect_right(with_sinks(1'500, 64, {0, 1, 2, 3}, gap, noise));
+      expect_right(with_sinks(1'500, 64, {700}, gap, noise));
+      if (gap < 12) expect_right(with_sinks(384, 64, {0, 130, 300}, gap, noise));
+    }
+  }
+}
+
+// The contract must not excuse a kernel that drops those keys.
+TEST_P(Fp8Kernel, ZerosBesideASinkFailTheCheck) {
+  const Case problem = with_sinks(4'096, 64, {0}, 12, 0);
+  Output out = expect_right(problem);
+  out.o.fill(0);
+  EXPECT_EQ(check(out, trial_of(problem).answer(), Rule::exact).outcome, Outcome::failed);
+}
+
+// A stretch of keys far below the one before it, and then a return, with every score negative.
+TEST_P(Fp8Kernel, ScoresThatFallAndRiseAgain) {
+  const auto edit = [](Inputs& in) {
+    in.q.transform([](const Index& at, float x) { return at.col == 0 ? 8 : x; });
+    in.k.transform([](const Index& at, float x) {
+      return at.col == 0 ? std::array{-8.0F, -16.0F, -64.0F, -12.0F, -6.0F, -9.0F}.at(at.row / 200) : x;
+    });
+  };
+  expect_right({{.seq_q = 20, .seq_k = 1'200, .dtype = DType::fp8}, edit});
+}
+
+// Only the rows that see the key, or have the query, become NaN.
+TEST_P(Fp8Kernel, ANanInQOrKShowsInO) {
+  const auto edit = [](Inputs& in) {
+    for (Tensor* tensor : {&in.q, &in.k, &in.v}) round_to_fp8(*tensor);
+    in.q.bits[in.q.offset_of({.row = 3})] = in.k.bits[in.k.offset_of({.row = 150})] = 0x7F;
+  };
+  const Case problem{{.seq_q = 300, .dtype = DType::fp8, .mask = Mask::causal}, edit};
+  const Output out = trial_of(problem).run(kernel().name);
+  for (std::int64_t row = 0; row < 300; ++row) {
+    for (const std::int64_t col : {0, 2, 63}) {
+      ASSERT_EQ(std::isnan(out.o[{.row = row, .col = col}]), row == 3 || row >= 150) << "row " << row;
+    }
+  }
+}
+
+// With few queries V is transposed in shared memory, and with many in the workspace.
+TEST_P(Fp8Kernel, ManyQueriesForEachKey) {
+  for (const std::int64_t dim : {48, 144}) {
+    const Case problem{{.heads = 32, .kv_heads = 1, .seq_q = 128, .seq_k = 37, .dim = dim, .dtype = DType::fp8}};
+    EXPECT_GT(machine().backend().workspace_bytes(trial_of(problem).problem(), kernel().name), 0U);
+    expect_right(problem);
   }
 }
 

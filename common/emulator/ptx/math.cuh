@@ -23,6 +23,11 @@ inline float fast_log2(float x) { return std::log2(std::abs(x) < 0x1p-126F ? 0.0
 
 inline int max3(int a, int b, int c) { return max(a, max(b, c)); }
 
+inline float max_or_nan(float a, float b, Where where = Where::current()) {
+  require_sm(80, {"max_or_nan", where});
+  return std::isnan(a) || std::isnan(b) ? kNaN : std::max(a, b);
+}
+
 inline int bits_of(float x) { return std::bit_cast<int>(x); }
 inline float float_from_bits(int bits) { return std::bit_cast<float>(bits); }
 
@@ -45,6 +50,20 @@ inline Packed<E4M3> pack_fp8(float a, float b, float c, float d, Where where = W
   return {narrow<E4M3>(a) | narrow<E4M3>(b) << 8 | narrow<E4M3>(c) << 16 | narrow<E4M3>(d) << 24};
 }
 
+inline Packed<Half> pack_relu(float first, float second, Where where = Where::current()) {
+  require_sm(80, {"pack_relu", where});
+  return pack<Half>(first <= 0 ? 0 : first, second <= 0 ? 0 : second);
+}
+
+inline Packed<E4M3> half_to_fp8(Packed<Half> first, Packed<Half> second, Where where = Where::current()) {
+  return pack_fp8(unpack(first)[0], unpack(first)[1], unpack(second)[0], unpack(second)[1], where);
+}
+
+inline uint32_t pack_bytes(float a, float b, float c, float d) {
+  const auto byte = [](float x) { return x > 0 ? static_cast<uint32_t>(std::nearbyint(std::min(x, 255.0F))) : 0; };
+  return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
+}
+
 inline Packed<Half> fp8_to_half(E4M3 first, E4M3 second, Where where = Where::current()) {
   require_sm(89, {"fp8_to_half", where});
   return pack<Half>(widen(first), widen(second));
@@ -61,6 +80,6 @@ inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t choice) {
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::bits_of, emulation::fast_exp2, emulation::fast_log2, emulation::float_from_bits,
-    emulation::fp8_to_half, emulation::max3, emulation::pack, emulation::pack_fp8, emulation::permute_bytes,
-    emulation::unpack;
+    emulation::fp8_to_half, emulation::half_to_fp8, emulation::max3, emulation::max_or_nan, emulation::pack,
+    emulation::pack_bytes, emulation::pack_fp8, emulation::pack_relu, emulation::permute_bytes, emulation::unpack;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -22,6 +22,7 @@ template <class T, class Tiles, class Softmax>
 class Consumer {
   using Scores = typename Tiles::Scores;
   using Output = typename Softmax::Output;
+  using Mask = WarpMask<kWarpRows, true, kIsFp8<T>>;
   static constexpr bool kSeparateSum = Softmax::kSeparateSum;
   static constexpr bool kCanOverflow = Softmax::kCanOverflow;
 
@@ -89,11 +90,11 @@ class Consumer {
 
   /// A row's first key is in tile `last_start` at the latest.
   __device__ void attend(Output& o, Softmax& softmax, TileRange key_tiles, int last_start) {
-    const auto& [q_ring, k_ring, v_ring, raw_v_ring, job_ring, ranges] = rings_;
+    const auto& [q_ring, k_ring, v_ring, raw_v_ring, job_ring, ranges, long_sums] = rings_;
     const auto q_tile = q_ring[q_count_];
     const int offset = place() * kWarpgroupRows;
     Scores s;
-    LongSum<Tiles, Output> long_sum;  // only FP8 uses it
+    LongSum<Tiles, Output> long_sum(long_sums, thread_index() - kWarpgroupThreads);  // only FP8 uses it
 
     k_ring.wait(n_);
     start_q_times_kt(s, q_tile, offset, k_ring[n_]);
@@ -102,7 +103,7 @@ class Consumer {
     k_ring.release(n_);
     if (key_tiles.needs_mask(key_tiles.start)) mask().apply(s, key_tiles.start * Tiles::kKeys);
     softmax.start(s);
-    auto p = to_operand<T>(s);
+    auto p = softmax.template operand<T>(s);
     v_ring.wait(n_);
 
     Range usual{last_start + 1, looks_first_ ? 0 : key_tiles.unmasked.end};
@@ -115,7 +116,8 @@ class Consumer {
 
       stamp(Phase::q_times_kt, tile);
       start_q_times_kt(s, q_tile, offset, k_ring[n_]);  // S = Q Kᵀ, [64 × kKeys]
-      const bool emptied = kIsFp8<T> && long_sum.collect(o, tile);
+      const bool emptied = kIsFp8<T> && long_sum.is_due(tile);
+      if constexpr (kIsFp8<T>) long_sum.collect(o, emptied);
       start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], emptied);  // O += P V, for the previous tile
       ping_pong_.pass_turn();
       wait_for<1>(s);
@@ -135,7 +137,7 @@ class Consumer {
 
       wait_for<0>(o);
       v_ring.release(n_ - 1);
-      softmax.collect(o);
+      if constexpr (kIsFp8<T>) long_sum.collect_row_sums(o);
       if (softmax.must_move()) {  // with a deferred maximum, this is rare
         if constexpr (kCanOverflow) {
           if (!looks_first_ && tile >= usual.start && softmax.overflowed()) {
@@ -143,11 +145,12 @@ class Consumer {
             usual.end = 0;
           }
         }
-        softmax.rescale(s, o, long_sum);
+        kIsFp8<T> ? softmax.rescale(s, long_sum) : softmax.rescale(s, o);
       }
-      p = to_operand<T>(s);
+      p = softmax.template operand<T>(s);
     }
 
+    if constexpr (kIsFp8<T>) long_sum.collect(o, /*due=*/false);
     start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_]);
     wait_for<0>(o);
     v_ring.release(n_);
@@ -155,8 +158,8 @@ class Consumer {
     if constexpr (kIsFp8<T>) long_sum.give_back(o);
   }
 
-  [[nodiscard]] __device__ WarpMask<kWarpRows, true> mask() const {
-    return WarpMask<kWarpRows, true>(rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows));
+  [[nodiscard]] __device__ Mask mask() const {
+    return Mask(rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows));
   }
 
   __device__ void set_mask() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fp8/transpose_first.cuh"
 #include "kernel.cuh"
 #include "ptx/launch.cuh"
 
@@ -24,6 +25,13 @@ inline View<const void> rows_of(View<const void> v_transposed, int first_row, in
 template <class T, class Tiles, class Softmax>
 void launch_with(const Call& call) {
   const Prepared* const prepared = call.prepared;
+  if constexpr (kIsFp8<T>) {
+    if (prepared == nullptr && call.workspace != nullptr && transposed_bytes(call.problem) > 0) {
+      const Prepared transposed = transpose_first(call);
+      return launch_with<T, Tiles, Softmax>(
+          {call.problem, call.device, call.stream, nullptr, call.dry_run, &transposed});
+    }
+  }
   for (int col = 0; col < call.problem.v.shape.dim; col += Tiles::kValueDim) {  // once, but for wide FP8 heads
     Problem problem = call.problem;
     problem.v = columns_of(problem.v, col, Tiles::kValueDim);

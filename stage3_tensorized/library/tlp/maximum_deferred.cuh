@@ -28,7 +28,8 @@ class DeferredMaximum {
   __device__ void start(Scores& s) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      exponent_[r] = Exponent::of(scale_, fmaxf(kNoMaximum, s.row_max(r)), kPeak<T>);
+      const float mine = s.lane_max(r), maximum = fmaxf(kNoMaximum, max_across<kQuad>(mine));
+      exponent_[r] = Exponent::of(scale_, maximum, peak(scale_ * (maximum - mine) > kSteep));
       s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
     }
   }
@@ -49,7 +50,8 @@ class DeferredMaximum {
       s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
       largest_[r] = s.lane_bound(r);
     }
-    outgrown_ = any_lane(fmaxf(largest_[0], largest_[1]) > kLargestP);
+    outgrown_ =
+        any_lane((fmaxf(largest_[0], largest_[1]) > kLargestP) | is_low(0, largest_[0]) | is_low(1, largest_[1]));
   }
 
   [[nodiscard]] __device__ bool overflowed() const {
@@ -66,7 +68,10 @@ class DeferredMaximum {
   __device__ Factors move(int r) {
     const float largest = max_across<kQuad>(largest_[r]);
     const float old_shift = exponent_[r].shift;
-    exponent_[r].shift += fmaxf(fast_log2(largest) - kPeak<T>, 0);
+    const float wanted = fast_log2(largest) - peak(largest > largest_[r] * two_to_the(kSteep));
+    const float step = fmaxf(wanted, is_low(r, largest) ? depth_[r] - kFurthestDown : 0);
+    exponent_[r].shift += step;
+    if constexpr (kIsFp8<T>) depth_[r] = fmaxf(depth_[r] - step, 0);
     const float factor = fast_exp2(old_shift - exponent_[r].shift);
     return {largest > two_to_the(kCeiling - 2) ? 0 : factor, factor};
   }
@@ -74,12 +79,21 @@ class DeferredMaximum {
   [[nodiscard]] __device__ float offset(int r) const { return exponent_[r].offset(scale_); }
 
  private:
+  /// FP8 ends just above 2^kPeak. So where it can, a row leaves some room for higher scores.
+  __device__ static int peak(bool steep) { return kIsFp8<T> && !any_lane(steep) ? kPeak<T> - 1 : kPeak<T>; }
+
+  /// Whether the shift should follow this P down.
+  [[nodiscard]] __device__ bool is_low(int r, float largest) const {
+    return kIsFp8<T> && (largest < 2) & (depth_[r] < kFurthestDown);
+  }
+
   __device__ static float two_to_the(int power) { return float_from_bits((127 + power) << 23); }
 
   float scale_;
   Exponent exponent_[kLaneRows] = {{scale_, 0}, {scale_, 0}};
   float largest_[kLaneRows] = {};  // of this lane's P in the latest tile
-  bool outgrown_ = false;          // some P of the warp is too large for T
+  float depth_[kLaneRows] = {};    // how far the shift has gone down
+  bool outgrown_ = false;          // some P of the warp is too large for T, or too small
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

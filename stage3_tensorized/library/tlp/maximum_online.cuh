@@ -20,10 +20,11 @@ class OnlineMaximum {
     Exponent exponents[kLaneRows];
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float maximum = fmaxf(maximum_[r], s.row_max(r));
+      const float maximum = fmaxf(lowest(r), s.row_max(r));
       const auto [scale, shift] = exponents[r] = Exponent::of(scale_, maximum, kPeak<T>);
       shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak<T>) - shift);  // the old shift, rounded as it was
       maximum_[r] = maximum;
+      if constexpr (kIsFp8<T>) highest_[r] = fmaxf(highest_[r], maximum);
     }
     // Only huge scores need a scale of their own. At dim 64, the loop is faster if it has the usual case apart.
     if (Tiles::kHeadDim > 64 || any_lane(exponents[0].scale != scale_ || exponents[1].scale != scale_)) {
@@ -43,8 +44,15 @@ class OnlineMaximum {
   }
 
  private:
+  /// The maximum never falls, except in FP8.
+  [[nodiscard]] __device__ float lowest(int r) const {
+    return kIsFp8<T> ? fmaxf(highest_[r] - furthest_down_, kNoMaximum) : maximum_[r];
+  }
+
   float scale_;
+  float furthest_down_ = kFurthestDown / scale_;
   float maximum_[kLaneRows] = {kNoMaximum, kNoMaximum};
+  float highest_[kLaneRows] = {kNoMaximum, kNoMaximum};
   float shrink_[kLaneRows] = {};
 };
 

@@ -45,7 +45,7 @@ __device__ void load_transposed(typename Tiles::VRing ring, uint32_t n, const Te
 template <class T, class Tiles>
 __device__ void produce(const Parameters<T>& in) {
   constexpr int kHeadDim = Tiles::kHeadDim, kKeys = Tiles::kKeys;
-  const auto [q_ring, k_ring, v_ring, raw_v_ring, job_ring, ranges] = typename Tiles::Rings{};
+  const auto [q_ring, k_ring, v_ring, raw_v_ring, job_ring, ranges, long_sums] = typename Tiles::Rings{};
   uint32_t q_count = 0, n = 0;
   [[maybe_unused]] uint32_t to_clean = 0;
   [[maybe_unused]] int planned = kIsFp8<T> ? post_job<Tiles>(in, 0, 0) : 0;  // in FP8 no warp is free to be the planner

@@ -12,7 +12,14 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 /// m is this far below a row's maximum, which puts its largest P at 2^kPeak. FP8 reaches only from 2^−9 to 448, and
 /// needs the room below for the small terms.
 template <class T>
-constexpr int kPeak = kIsFp8<T> ? 7 : 0;
+constexpr int kPeak = kIsFp8<T> ? 8 : 0;
+
+/// That room is still too small beside an attention sink: one key far above the others, which together still count.
+/// So in FP8, m also follows a tile's maximum down, until it is this far below the row's. O then grows by that factor.
+constexpr int kFurthestDown = 48;
+
+/// A tile of a row is steep if one lane's largest P is 2^kSteep times another's. Its small P need all of that room.
+constexpr int kSteep = 5;
 
 /// What moves a row to its new shift.
 struct Factors {
@@ -43,20 +50,26 @@ class Softmax {
     sum_.add(s);
   }
 
-  /// Once O has landed.
-  __device__ void collect(Output& o) { sum_.collect(o); }
-
   [[nodiscard]] __device__ bool must_move() const { return maximum_.must_move(); }
 
-  /// If so, this brings O, the sums and P to one shift. `long_sum` is a part of O that FP8 keeps aside.
-  __device__ void rescale(Scores& p, Output& o, auto& long_sum) {
+  /// If so, this brings O, the sums and P to one shift. In FP8, `o` is the long sum.
+  __device__ void rescale(Scores& p, auto& o) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       const Factors factors = maximum_.move(r);
       o.scale_row(r, factors.earlier);
-      long_sum.scale_row(r, factors.earlier);
       p.scale_row(r, factors.latest);
       sum_.scale(r, factors);
+    }
+  }
+
+  /// Rounds P to T.
+  template <class T>
+  __device__ auto operand(const Scores& p) const {
+    if constexpr (requires { maximum_.operand(p); }) {
+      return maximum_.operand(p);
+    } else {
+      return to_operand<T>(p);
     }
   }
 

@@ -25,7 +25,6 @@ struct NoSum {
 
   __device__ void add(const auto& /*p*/) {}
   __device__ void next_tile() {}
-  __device__ void collect(Output& /*o*/) {}
   __device__ void scale(int /*r*/, Factors /*factors*/) {}
   [[nodiscard]] __device__ float total(const Output& /*o*/, int /*r*/) const { return 1; }
 };

@@ -20,25 +20,10 @@ class TensorSum {
   template <int kKeys>
   __device__ void add(const Accumulator<kWarpRows, kKeys>& /*p*/) {}
 
-  /// An FP8 wgmma would drop the small terms of a growing sum, so there each tile's sum moves to an ordinary float.
-  __device__ void collect(Output& o) {
-    if constexpr (kIsFp8<T>) {
-      for (int r = 0; r < kLaneRows; ++r) {
-        collected_[r] += o(r, kSum);
-        o(r, kSum) = 0;
-      }
-    }
-  }
+  __device__ void scale(int /*r*/, Factors /*factors*/) {}
 
-  __device__ void scale(int r, Factors factors) {
-    if constexpr (kIsFp8<T>) collected_[r] *= factors.earlier;
-  }
-
-  [[nodiscard]] __device__ float total(const Output& o, int r) const { return collected_[r] + o(r, kSum); }
-
- private:
-  static constexpr int kSum = Output::kLaneCols - 1;  // all eight columns get the same sum
-  float collected_[kLaneRows] = {};
+  /// All eight columns have the same sum.
+  [[nodiscard]] __device__ float total(const Output& o, int r) const { return o(r, Output::kLaneCols - 1); }
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

@@ -21,8 +21,6 @@ class VectorSum {
     for (int r = 0; r < kLaneRows; ++r) latest_[r] = p.lane_sum(r);
   }
 
-  __device__ void collect(Output& /*o*/) {}
-
   __device__ void scale(int r, Factors factors) {
     earlier_[r] *= factors.earlier;
     latest_[r] *= factors.latest;

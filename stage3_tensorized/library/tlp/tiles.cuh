@@ -47,6 +47,9 @@ struct WarpgroupTiles {
   /// The columns of V and O in one launch. In FP8 a thread holds O twice, so wide heads take two launches.
   static constexpr int kValueDim = kIsFp8<T> && kHeadDim > 128 ? 128 : kHeadDim;
 
+  /// That second O leaves too few registers, so some of its fragments lie in shared memory.
+  static constexpr int kSharedFragments = !kIsFp8<T> ? 0 : kConsumers == 3 ? 4 : kValueDim == 128 ? 2 : 0;
+
   // The producer needs few registers, and the consumers share the rest of what the block was given, in steps of 8.
   static constexpr int kLaunchRegisters = 65'536 / kThreads / 8 * 8;
   static constexpr int kProducerRegisters = kConsumers == 2 ? 40 : 32;
@@ -68,7 +71,8 @@ struct WarpgroupTiles {
   using Jobs = JobRing<Job, kConsumers, 4>;
 
   static constexpr int kTileBytes = QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + RawVRing::kTileBytes +
-                                    Jobs::kTileBytes + kRows * sizeof(Range);
+                                    Jobs::kTileBytes + kRows * sizeof(Range) +
+                                    kSharedFragments * kConsumers * kWarpgroupThreads * sizeof(FragmentC);
   static constexpr int kSharedBytes = kTileBytes + QRing::kBarrierBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
                                       RawVRing::kBarrierBytes + Jobs::kBarrierBytes;
 
@@ -79,6 +83,7 @@ struct WarpgroupTiles {
     RawVRing raw_v{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
     Jobs jobs{{raw_v.tiles + raw_v.kTileBytes, raw_v.barriers + raw_v.kBarrierBytes}};
     Shared<Range> ranges{jobs.tiles + jobs.kTileBytes};  // the keys that each row sees
+    Shared<FragmentC> long_sums{(ranges + kRows).address};
   };
 };
 

@@ -24,7 +24,7 @@ __device__ HeadScales scales_of(const Parameters<T>& in, int head) {
     const float q = descale(in.descales.q, head), k = descale(in.descales.k, kv_head);
     scales.scores.c = fminf(fmaxf(fabsf(scales.scores.c * q * k), Scale::kSmallest), Scale::kLargest);
     scales.scores.negate_q ^= any_lane((q < 0) != (k < 0));  // all lanes agree, and the vote tells the compiler so
-    scales.output = descale(in.descales.v, kv_head);
+    scales.output = descale(in.descales.v, kv_head) + 0 * q + 0 * k;  // NaN unless both are finite
   }
   return scales;
 }

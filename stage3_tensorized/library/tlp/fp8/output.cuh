@@ -11,6 +11,9 @@ template <int kCols>
 __device__ void store_fp8_output(const Parameters<E4M3>& in, const Job& job, int first_row,
                                  const Accumulator<kWarpRows, kCols>& o, RowTotals<kWarpRows> totals, float descale) {
   const Head<E4M3> head = in.args.head(job.head, job.at);
+  for (int r = 0; r < kLaneRows; ++r) {
+    if (isnan(totals.offset[r])) totals.sum[r] = kNotANumber;
+  }
   for (int r = 0; r < kLaneRows && in.lse_offsets != nullptr; ++r) {
     totals.offset[r] +=
         load(in.lse_offsets + int64_t{job.head} * head.o.rows + min(first_row + o.row(r), head.o.rows - 1));

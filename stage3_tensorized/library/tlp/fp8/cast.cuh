@@ -1,0 +1,137 @@
+// P with no exp2. The idea is ExpCast, from VC-Attention (arXiv 2609.15810), after Mitchell and Schraudolph.
+//
+// The byte of a positive e4m3 is 8 · (exponent + 7) + mantissa. That is nearly a straight line in the logarithm:
+//
+//     y = 8 · log₂ P + 56 = 8 · (c·s − m) + 56
+//
+// So one multiply-add turns a score into y, and rounding y to an unsigned byte gives P.
+#pragma once
+
+#include "../softmax.cuh"
+#include "ptx/tally.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+
+/// A row's line stays where it is while the scores fit a byte. When they do not, it moves to the tile's maximum.
+template <class T, class Tiles>
+class Cast {
+  static constexpr float kOctave = 8;         // a factor of 2 in P
+  static constexpr float kOne = 56 - 0.375F;  // The line's P is 0 to 6% above 2^x. Lowered, it is right on average.
+  static constexpr float kLargest = 126.25F;  // rounds to 448. The next byte is NaN.
+  static constexpr float kHigh = kOne + kOctave * kPeak<T>;  // y for the maximum of a steep tile,
+  static constexpr float kLow = kOne + kOctave * 5;          // and of any other, which leaves room for higher scores
+  static constexpr float kHighestLift = kHigh + kOctave * kFurthestDown;
+
+ public:
+  using Scores = typename Tiles::Scores;
+  static constexpr bool kCanOverflow = false;
+
+  __device__ explicit Cast(float c) : c_(c), slope_(fminf(kOctave * c, Scale::kLargest)) {}
+
+  /// s ← y
+  __device__ void start(Scores& s) { look(s, true); }
+  __device__ void exponentiate(Scores& s) { look(s, false); }
+
+  [[nodiscard]] __device__ bool must_move() const {
+    tally_rescale(moved_);
+    return moved_;
+  }
+
+  __device__ Factors move(int r) { return {factor_[r], 1}; }
+
+  /// A byte leaves the line below P = 2^−6. Beside a sink such P count. There the line makes the bits of an fp16, which
+  /// has room for them, and that is rounded to e4m3. It takes three times the instructions.
+  [[nodiscard]] __device__ auto operand(const Scores& y) const {
+    if (!has_sink_) return to_operand<T>(y, [](auto... four) { return Packed<T>{pack_bytes(four...)}; });
+    return to_operand<T>(y, [](float a, float b, float c, float d) {
+      return half_to_fp8({pack_relu(a, b).bits * 16}, {pack_relu(c, d).bits * 16});
+    });
+  }
+
+  /// It is NaN if a score was, which the bytes do not show.
+  [[nodiscard]] __device__ float offset(int r) const {
+    return fmaf(c_ * kLn2, highest_[r], (kOne - lift_[r]) * (kLn2 / kOctave));
+  }
+
+ private:
+  __device__ void look(Scores& s, bool must_follow) {
+    float mine[kLaneRows] = {s.lane_max_if_positive(0), s.lane_max_if_positive(1)};
+    float intercept[kLaneRows] = {intercept_of(0), intercept_of(1)};
+    float slope = slope_;
+    has_sink_ = false;
+    const bool negative = (bits_of(mine[0]) | bits_of(mine[1])) < 0;
+    // With no short circuit, which would split the warp.
+    moved_ = must_follow | any_lane(negative | is_huge(intercept) | !fits(0, mine[0]) | !fits(1, mine[1]));
+    if (moved_) {
+      if (any_lane(negative)) {
+        for (int r = 0; r < kLaneRows; ++r) mine[r] = max_or_nan(mine[r], s.tree_max(r));
+      }
+      follow(mine);
+      for (int r = 0; r < kLaneRows; ++r) intercept[r] = intercept_of(r);
+
+      if (any_lane(is_huge(intercept))) {
+        for (int r = 0; r < kLaneRows; ++r) {
+          for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= highest_[r];
+          intercept[r] = lift_[r];
+        }
+      }
+
+      // As an fp16, P has the bits 128 (y + 64). The smallest fp16 are the multiples of 2^−24, so rounding
+      // (y + 64) · 2^−21 gives the bits 8 (y + 64). operand() multiplies them by 16.
+      if (has_sink_) {
+        slope *= 0x1p-21F;
+        for (float& x : intercept) x = (x + 64) * 0x1p-21F;
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < kLaneRows; ++r) {
+      for (int c = 0; c < s.kLaneCols; ++c) s(r, c) = fmaf(slope, s(r, c), intercept[r]);
+    }
+  }
+
+  [[nodiscard]] __device__ float intercept_of(int r) const { return fmaf(-slope_, highest_[r], lift_[r]); }
+
+  /// Such an intercept has lost the line's detail in its rounding. The row's highest score is then subtracted first.
+  __device__ static bool is_huge(const float (&intercept)[kLaneRows]) {
+    return fmaxf(fabsf(intercept[0]), fabsf(intercept[1])) > 0x1p21F;
+  }
+
+  /// Whether a lane's largest P is between 1 and 448. It may be smaller if the line can go no higher.
+  [[nodiscard]] __device__ bool fits(int r, float maximum) const {
+    const float y = fmaf(slope_, maximum, intercept_of(r));
+    return (y <= kLargest) & ((y >= kOne) | (lift_[r] == kHighestLift));
+  }
+
+  /// Moves each row's line to this tile's maximum, up or down. `mine` has the lane's maxima.
+  __device__ void follow(const float (&mine)[kLaneRows]) {
+    bool steep = false, sink = false;
+#pragma unroll
+    for (int r = 0; r < kLaneRows; ++r) {
+      float maximum = mine[r];
+      for (int lanes = 1; lanes < kQuad; lanes *= 2) maximum = max_or_nan(maximum, shuffle_xor(maximum, lanes));
+      const float highest = max_or_nan(highest_[r], maximum);
+      const float below = slope_ * (highest - maximum), spread = slope_ * (maximum - mine[r]);
+      steep |= spread > kSteep * kOctave;
+      // A sink is at or near the top of its row. The other lanes' keys are too small for a byte, but not for fp16.
+      sink |= (below < 2.5F * kOctave) & (spread > 10 * kOctave) & (spread < 19 * kOctave);
+      factor_[r] = fmaf(slope_, highest_[r] - highest, -lift_[r]);
+      highest_[r] = highest;
+      lift_[r] = below;
+    }
+    has_sink_ = any_lane(sink);
+    const float peak = any_lane(steep) ? kHigh : kLow;
+    for (int r = 0; r < kLaneRows; ++r) {
+      lift_[r] = fminf(lift_[r] + peak, kHighestLift);
+      factor_[r] = fast_exp2((factor_[r] + lift_[r]) / kOctave);
+    }
+  }
+
+  // y = slope · (s − highest) + lift
+  float c_, slope_;
+  float highest_[kLaneRows] = {kNoMaximum, kNoMaximum};  // of the maxima that the line has followed
+  float lift_[kLaneRows] = {kHighestLift, kHighestLift};
+  float factor_[kLaneRows] = {};
+  bool moved_ = false, has_sink_ = false;
+};
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
