@@ -7,6 +7,7 @@
 #include <flashladder/attention.h>
 
 #include "api/backend.h"
+#include "api/validate.h"
 
 namespace flashladder {
 
@@ -14,13 +15,17 @@ std::size_t workspace_bytes(const Problem& problem, std::string_view kernel) {
   return gpu_backend().workspace_bytes(problem, kernel);
 }
 
-void attention(const Problem& problem, const Launch& launch) { gpu_backend().attention(problem, launch); }
+void attention(const Problem& problem, const Launch& launch) {
+  refuse_ambiguous_mask(problem);
+  gpu_backend().attention(problem, launch);
+}
 
 std::size_t backward_workspace_bytes(const BackwardProblem& problem, std::string_view kernel) {
   return gpu_backend().backward_workspace_bytes(problem, kernel);
 }
 
 void attention_backward(const BackwardProblem& problem, const Launch& launch) {
+  refuse_ambiguous_mask(problem.forward);
   gpu_backend().attention_backward(problem, launch);
 }
 

@@ -33,7 +33,7 @@ struct SeenKeys {
 
   /// Bit i is for key `first_key` + i, at least up to the next multiple of kKeysInWord.
   [[nodiscard]] __device__ uint32_t operator()(int batch, int first_key) const {
-    if (!mask.has_key_ranges()) return bits_in(mask.keys_of_all_rows().some, first_key);
+    if (!mask.has_row_ranges()) return bits_in(mask.of_batch(batch).band().keys_of(Range{0, seq_q}).some, first_key);
     const int word = first_key / kKeysInWord;
     return word < words ? load(found + int64_t{batch} * words + word) >> first_key % kKeysInWord : 0;
   }
@@ -44,7 +44,7 @@ template <int kWarps>
 __global__ void search_keys_kernel(const SeenKeys keys) {
   const int block = static_cast<int>(blockIdx.x), first_key = block % keys.words * kKeysInWord;
   const KeyMask mask = keys.mask.of_batch(block / keys.words);
-  const Range first = mask.rows_in_band_of(first_key);
+  const Range first = mask.band().rows_of(first_key);
   const Range rows = Range{first.start, first.end + kKeysInWord - 1} & Range{0, keys.seq_q};
 
   uint32_t seen = 0;
@@ -65,7 +65,7 @@ __global__ void search_keys_kernel(const SeenKeys keys) {
 template <int kWarps = 8>
 void launch_key_search(const Call& call, const SeenKeys& keys) {
   const int64_t blocks = call.problem.k.shape.batch * keys.words;
-  if (!keys.mask.has_key_ranges() || blocks == 0) return;
+  if (!keys.mask.has_row_ranges() || blocks == 0) return;
   launch(call, search_keys_kernel<kWarps>, {blocks, kWarps * kWarpSize, kWarps * sizeof(uint32_t)}, keys);
 }
 

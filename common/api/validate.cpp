@@ -153,6 +153,20 @@ Problem validated(Problem problem) {
   return problem;
 }
 
+bool end_would_be_ambiguous(const Problem& problem) {
+  const std::int64_t seq_q = problem.q.shape.seq;
+  if (problem.seq_lens != nullptr || seq_q == 0 || seq_q >= problem.k.shape.seq) return false;
+  return problem.window.left >= 0 || (seq_q > 1 && (problem.mask == Mask::causal || problem.window.right >= 0));
+}
+
+void refuse_ambiguous_mask(const Problem& problem) {
+  if (problem.key_range.end.data == nullptr || !end_would_be_ambiguous(problem)) return;
+  refuse("with fewer queries than keys, a causal mask or a window could count from the end of key_range or from the ",
+         "last key; for a partly filled cache, pass its lengths as seq_lens in place of that end; to count from the "
+         "last key, ",
+         "add a seq_lens of ", problem.k.shape.seq);
+}
+
 void check_pointers(const Problem& problem) {
   check_pointer("q", problem.q);
   check_pointer("k", problem.k);
@@ -165,6 +179,7 @@ void check_pointers(const Problem& problem) {
   for (const std::int32_t* indices : {problem.key_range.start.data, problem.key_range.end.data}) {
     if (reinterpret_cast<std::uintptr_t>(indices) % 4 != 0) refuse("a key range is not aligned to 4 bytes");
   }
+  if (reinterpret_cast<std::uintptr_t>(problem.seq_lens) % 4 != 0) refuse("seq_lens is not aligned to 4 bytes");
   if (problem.dropout.p == 0) return;
   if (problem.dropout.seed == nullptr) refuse("dropout needs a seed");
   if (reinterpret_cast<std::uintptr_t>(problem.dropout.seed) % 8 != 0)

@@ -19,6 +19,13 @@ inline DType product_type(const Problem& problem) { return problem.fp8 ? DType::
 /// The stride of an axis of size 1 is never used, so any value is accepted there and becomes 0.
 Problem validated(Problem problem);
 
+/// For the public calls. A causal mask and a window count from seq_k, and a caller who marks the filled part of a cache
+/// with a key range's end expects them to count from there.
+void refuse_ambiguous_mask(const Problem& problem);
+
+/// Whether an end of the keys before seq_k would leave it unclear where the mask and the window count from.
+bool end_would_be_ambiguous(const Problem& problem);
+
 /// Checks the data pointers of a validated problem.
 void check_pointers(const Problem& problem);
 

@@ -55,8 +55,9 @@ Tensor drawn_from(const std::vector<std::uint16_t>& quantiles, const Shape& shap
 
 /// How many keys one query sees.
 std::int64_t visible_keys(const Workload& w, std::int64_t batch, std::int64_t query) {
-  const std::int64_t diagonal = query + w.seq_k - w.seq_q, at = batch * w.seq_q + query;
-  std::int64_t start = 0, end = w.seq_k;
+  std::int64_t start = 0,
+               end = w.seq_lens.empty() ? w.seq_k : std::clamp<std::int64_t>(w.seq_lens.at(batch), 0, w.seq_k);
+  const std::int64_t diagonal = query + end - w.seq_q, at = batch * w.seq_q + query;
   if (w.mask != Mask::none) end = std::min(end, (w.mask == Mask::causal ? diagonal : query) + 1);
   if (w.window.left >= 0) start = std::max(start, diagonal - std::min(w.window.left, w.seq_k));
   if (w.window.right >= 0) end = std::min(end, diagonal + std::min(w.window.right, w.seq_q) + 1);
@@ -88,7 +89,8 @@ Problem Workload::problem() const {
           .mask = mask,
           .window = window,
           .key_range = {indices(key_start), indices(key_end)},
-          .dropout = {dropout_p, dropout_p == 0 ? nullptr : &kDropoutSeed}};
+          .dropout = {dropout_p, dropout_p == 0 ? nullptr : &kDropoutSeed},
+          .seq_lens = seq_lens.empty() ? nullptr : seq_lens.data()};
 }
 
 BackwardProblem Workload::backward_problem() const {
@@ -146,7 +148,8 @@ Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v) {
           .key_start = w.key_start,
           .key_end = w.key_end,
           .dropout_p = w.dropout_p,
-          .dropout_seed = kDropoutSeed};
+          .dropout_seed = kDropoutSeed,
+          .seq_lens = w.seq_lens};
 }
 
 Workload workload_of(const Inputs& inputs) {
@@ -163,7 +166,8 @@ Workload workload_of(const Inputs& inputs) {
           .window = inputs.window,
           .key_start = inputs.key_start,
           .key_end = inputs.key_end,
-          .dropout_p = inputs.dropout_p};
+          .dropout_p = inputs.dropout_p,
+          .seq_lens = inputs.seq_lens};
 }
 
 // A look-up of 16 random bits is many times faster than std::normal_distribution, whose values also differ by library.

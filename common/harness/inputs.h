@@ -29,14 +29,15 @@ struct Workload {
   Window window = {};
   std::vector<std::int32_t> key_start = {}, key_end = {};  ///< each is [batch, seq_q], or empty for no limit
   float dropout_p = 0;
+  std::vector<std::int32_t> seq_lens = {};  ///< [batch], or empty if all keys are filled
 
-  [[nodiscard]] bool has_key_ranges() const { return !key_start.empty() || !key_end.empty(); }
+  [[nodiscard]] bool has_key_ranges() const { return !key_start.empty() || !key_end.empty() || !seq_lens.empty(); }
 
   [[nodiscard]] Shape q_shape() const { return {batch, heads, seq_q, dim}; }
   [[nodiscard]] Shape k_shape() const { return {batch, kv_heads, seq_k, dim}; }
 
   /// Enough to validate it or to ask a backend about it, but not to run it: the tensors are contiguous with null data,
-  /// and the key ranges and the dropout seed point to host memory.
+  /// and the key ranges, seq_lens and the dropout seed point to host memory.
   [[nodiscard]] Problem problem() const;
   [[nodiscard]] BackwardProblem backward_problem() const;
 

@@ -23,6 +23,7 @@ Trial::Trial(const Machine& machine, Inputs inputs, const Placement& placement)
   };
   place(key_start_, std::span(inputs_.key_start));
   place(key_end_, std::span(inputs_.key_end));
+  place(seq_lens_, std::span(inputs_.seq_lens));
   if (inputs_.dropout_p != 0) place(dropout_seed_, std::span(&inputs_.dropout_seed, 1));
 }
 
@@ -41,7 +42,8 @@ Problem Trial::problem() const {
           .descales = {q_.descales(), k_.descales(), v_.descales()},
           .window = inputs_.window,
           .key_range = {indices(key_start_), indices(key_end_)},
-          .dropout = {inputs_.dropout_p, seed}};
+          .dropout = {inputs_.dropout_p, seed},
+          .seq_lens = indices(seq_lens_).data};
 }
 
 const reference::Answer& Trial::answer(double budget) {

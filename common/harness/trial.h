@@ -42,7 +42,7 @@ class Trial {
   const Machine& machine_;
   Inputs inputs_;
   PlacedTensor q_, k_, v_, o_;
-  std::optional<GuardedBuffer> lse_, key_start_, key_end_, dropout_seed_;
+  std::optional<GuardedBuffer> lse_, key_start_, key_end_, seq_lens_, dropout_seed_;
   std::optional<reference::Answer> answer_;
 };
 

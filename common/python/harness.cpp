@@ -93,8 +93,8 @@ files::Inputs read_file(nb::handle problem) {
   if (const auto layout = field<std::string>(problem, "layout"); !layout.empty())
     options.layout = layout == "bshd" ? files::Layout::bshd : files::Layout::bhsd;
   files::Inputs read = files::read_inputs(path, options);
-  if (!read.key_start.empty() || !read.key_end.empty())
-    refuse(path.string(), " has key ranges, which only ladder takes");
+  if (!read.key_start.empty() || !read.key_end.empty() || !read.seq_lens.empty())
+    refuse(path.string(), " has key ranges or seq_lens, which only ladder takes");
   if (read.q.bits.empty() || read.k.bits.empty()) refuse(path.string(), " has no queries or no keys");
   return read;
 }

@@ -88,26 +88,31 @@ KeyIndices indices_of(std::string_view name, const std::optional<Array>& indices
   return {static_cast<const std::int32_t*>(indices->data()), stride(2, q.batch), stride(1, q.seq)};
 }
 
-/// What exported() in _operator.py gives: mask, scale, the three descales, window, key_range, dropout_p, seed and fp8.
+/// What exported() in _operator.py gives: mask, scale, the three descales, window, key_range, dropout_p, seed, fp8 and
+/// seq_lens.
 using Options = std::tuple<int, std::optional<float>, std::optional<Array>, std::optional<Array>, std::optional<Array>,
                            std::int64_t, std::int64_t, std::optional<Array>, std::optional<Array>, float,
-                           std::optional<Array>, bool>;
+                           std::optional<Array>, bool, std::optional<Array>>;
 
 Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& o, float* lse, const Options& options) {
-  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8] = options;
+  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8, seq_lens] =
+      options;
   const View<const void> queries = view_of<const void>(q);
-  return {.q = queries,
-          .k = view_of<const void>(k),
-          .v = view_of<const void>(v),
-          .o = view_of<void>(o),
-          .lse = lse,
-          .scale = scale,
-          .mask = static_cast<Mask>(mask),
-          .descales = {floats_of(q_descale), floats_of(k_descale), floats_of(v_descale)},
-          .window = {left, right},
-          .key_range = {indices_of("start", start, queries.shape), indices_of("end", end, queries.shape)},
-          .dropout = {dropout_p, seed ? static_cast<const std::uint64_t*>(seed->data()) : nullptr},
-          .fp8 = fp8};
+  const Problem problem{.q = queries,
+                        .k = view_of<const void>(k),
+                        .v = view_of<const void>(v),
+                        .o = view_of<void>(o),
+                        .lse = lse,
+                        .scale = scale,
+                        .mask = static_cast<Mask>(mask),
+                        .descales = {floats_of(q_descale), floats_of(k_descale), floats_of(v_descale)},
+                        .window = {left, right},
+                        .key_range = {indices_of("start", start, queries.shape), indices_of("end", end, queries.shape)},
+                        .dropout = {dropout_p, seed ? static_cast<const std::uint64_t*>(seed->data()) : nullptr},
+                        .fp8 = fp8,
+                        .seq_lens = seq_lens ? static_cast<const std::int32_t*>(seq_lens->data()) : nullptr};
+  refuse_ambiguous_mask(problem);
+  return problem;
 }
 
 /// Asks PyTorch for the workspace, if the kernel needs one. The memory is ours for as long as the result lives.

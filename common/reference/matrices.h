@@ -15,7 +15,7 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 /// `count` rows of one head, from `first` on.
 Matrix load(const Tensor& tensor, const Index& first, std::int64_t count);
 
-/// A whole head of K or V, with zeros below the lowest key_start and from the highest key_end on.
+/// A whole head of K or V, with zeros below the lowest key_start and from the highest key_end or the filled length on.
 Matrix load_keys(const Inputs& in, const Tensor& tensor, const Index& first);
 
 /// Turns one row of scaled scores into exp(score − row maximum), 0 where masked, and notes what it saw in `row`.

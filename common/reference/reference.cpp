@@ -17,10 +17,15 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::int64_t kRowsPerTask = 64;  // bounds a thread's memory, and lets one long head use every core
 constexpr std::int64_t kFewestRows = 16;   // of each head, whatever the budget
 
+std::int64_t filled_keys(const Inputs& in, std::int64_t batch) {
+  return in.seq_lens.empty() ? in.k.shape.seq : std::clamp<std::int64_t>(in.seq_lens[batch], 0, in.k.shape.seq);
+}
+
 /// Whether a query may look at key j.
 bool sees(const Inputs& in, const Index& query, std::int64_t j) {
   const std::int64_t queries_after = in.q.shape.seq - 1 - query.row;
-  const std::int64_t keys_after = in.k.shape.seq - 1 - j;
+  const std::int64_t keys_after = filled_keys(in, query.batch) - 1 - j;
+  if (keys_after < 0) return false;
   if (in.mask == Mask::causal && keys_after < queries_after) return false;
   if (in.mask == Mask::causal_top_left && j > query.row) return false;
   if (in.window.left >= 0 && keys_after - queries_after > in.window.left) return false;
@@ -110,6 +115,7 @@ Matrix load_keys(const Inputs& in, const Tensor& tensor, const Index& first) {
   const auto clamped = [&](std::int64_t key) { return std::clamp<std::int64_t>(key, 0, rows.rows()); };
   if (!in.key_start.empty()) rows.topRows(clamped(std::ranges::min(of_batch(in.key_start)))).setZero();
   if (!in.key_end.empty()) rows.bottomRows(rows.rows() - clamped(std::ranges::max(of_batch(in.key_end)))).setZero();
+  rows.bottomRows(rows.rows() - filled_keys(in, first.batch)).setZero();
   return rows;
 }
 

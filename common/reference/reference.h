@@ -19,6 +19,7 @@ struct Inputs {
   std::vector<std::int32_t> key_start = {}, key_end = {};  ///< each is [batch, seq_q], or empty for no limit
   float dropout_p = 0;
   std::uint64_t dropout_seed = 0;
+  std::vector<std::int32_t> seq_lens = {};  ///< [batch], or empty if all keys are filled
 };
 
 /// The answer for one query row.

@@ -16,6 +16,8 @@ struct alignas(8) RowStatistics {
   float lse_log2;  // LSE · log2(e)
   float delta;     // D = Σ P ∘ dP, which is dO · O
 
+  [[nodiscard]] __device__ bool sees_no_key() const { return lse_log2 == -kInfinity; }
+
   /// P, already normalised. It is meaningless, and may be infinite, where the row does not see the key.
   [[nodiscard]] __device__ float probability(float score, float c) const {
     return fast_exp2(fmaf(score, c, -lse_log2));
@@ -80,6 +82,7 @@ struct BackwardArguments : Arguments<T> {
   const float* d_lse;
   RowStatistics* statistics;
   RowSearch search;
+  bool may_have_empty_rows = this->mask.may_have_empty_rows();
   float factor;      // the scale, by which dQ and dK are multiplied once, at the end
   float c;           // scale · log2(e). No maximum is taken here, so it may be negative.
   int kv_heads;      // per batch entry

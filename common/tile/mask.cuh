@@ -82,9 +82,10 @@ class WarpMask {
 template <int kKeys, int kRows>
 __device__ void mask_transposed(Accumulator<kKeys, kRows>& p, const KeyMask& rule, int first_key, int first_row) {
   first_key = uniform(first_key);  // a shuffle, or the compiler would keep every key's rows in registers
+  const Band band = rule.band();
 #pragma unroll
-  for (int r = 0; r < p.kLaneRows; ++r) keep_columns(p, r, rule.rows_in_band_of(first_key + p.row(r)), first_row, 0);
-  if (!rule.has_key_ranges()) return;
+  for (int r = 0; r < p.kLaneRows; ++r) keep_columns(p, r, band.rows_of(first_key + p.row(r)), first_row, 0);
+  if (!rule.has_row_ranges()) return;
 
 #pragma unroll
   for (int first_col = 0; first_col < kRows; first_col += kWarpSize) {

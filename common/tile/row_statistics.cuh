@@ -58,6 +58,7 @@ __device__ void write_statistics(const BackwardArguments<T>& args) {
   const float lse = row < head.q.rows ? load(head.lse + row) : 0;
   RowStatistics statistics{lse_log2_from(lse), row_delta<kStatisticsLanes>(head, row)};
   statistics.lse_log2 += correction_of<kStatisticsLanes>(head, row, args.c, statistics.lse_log2);
+  if (statistics.sees_no_key()) statistics.delta = 0;
   if (thread_index() % kStatisticsLanes == 0) store(head.statistics + row, statistics);
 }
 
@@ -71,6 +72,20 @@ void launch_statistics(const Call& call, const BackwardArguments<T>& args) {
   const Grid grid{args.row_tiles(kStatisticsRows), kStatisticsThreads};
   launch_unless_empty(call, statistics_kernel<T>, grid, args);
   launch_row_search(call, args.search);
+}
+
+/// A row that sees no key may hold NaN in Q and dO, and 0 · NaN is not 0. So `threads` threads, of which this is
+/// `thread`, set such rows of the two tiles to zero.
+template <int kRows, int kCols, class Tile>
+__device__ void clear_empty_rows(Tile q, Tile d_o, int thread, int threads, auto is_empty) {
+#pragma unroll 1
+  for (int row = thread; row < kRows; row += threads) {
+#pragma unroll 1
+    for (int col = is_empty(row) ? 0 : kCols; col < kCols; col += kChunkElements) {
+      store(q(row, col), Chunk<Half>{});
+      store(d_o(row, col), Chunk<Half>{});
+    }
+  }
 }
 
 /// For a kernel that reads them from global memory, where a tile may reach beyond the padding.

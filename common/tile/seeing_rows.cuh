@@ -34,14 +34,16 @@ struct RowSearch {
 
   /// For the tile that starts at `first_key`.
   [[nodiscard]] __device__ SeeingRows operator()(int batch, int first_key) const {
-    if (!mask.has_key_ranges()) return in_band(first_key);
+    if (!mask.has_row_ranges()) return in_band(batch, first_key);
     return load(found + int64_t{batch} * ceil_div(seq_k, tile_keys) + first_key / tile_keys);
   }
 
-  [[nodiscard]] __device__ SeeingRows in_band(int first_key) const {
-    const Range keys{first_key, min(first_key + tile_keys, seq_k)}, first = mask.rows_in_band_of(first_key);
-    const Range some = Range{first.start, mask.rows_in_band_of(keys.end - 1).end} & Range{0, seq_q};
-    return {{some, some & first & mask.rows_in_band_of(first_key + tile_keys - 1)}, keys};
+  [[nodiscard]] __device__ SeeingRows in_band(int batch, int first_key) const {
+    const Band band = mask.of_batch(batch).band();
+    const Range keys{first_key, min(first_key + tile_keys, band.keys)}, first = band.rows_of(first_key);
+    if (keys.empty()) return {};
+    const Range some = Range{first.start, band.rows_of(keys.end - 1).end} & Range{0, seq_q};
+    return {{some, some & first & band.rows_of(first_key + tile_keys - 1)}, keys};
   }
 };
 
@@ -51,7 +53,7 @@ __global__ void search_rows_kernel(const RowSearch search) {
   const int block = static_cast<int>(blockIdx.x), tiles = ceil_div(search.seq_k, search.tile_keys);
   const KeyMask mask = search.mask.of_batch(block / tiles);
   const Range tile{block % tiles * search.tile_keys, (block % tiles + 1) * search.tile_keys};
-  const Range rows = search.in_band(tile.start).rows.some;
+  const Range rows = search.in_band(block / tiles, tile.start).rows.some;
 
   SeeingRows mine{};
   for (int row = rows.start + thread_index(); row < rows.end; row += kWarps * kWarpSize) {
@@ -76,7 +78,7 @@ __global__ void search_rows_kernel(const RowSearch search) {
 template <int kWarps = 8>
 void launch_row_search(const Call& call, const RowSearch& search) {
   const int64_t blocks = call.problem.k.shape.batch * ceil_div(search.seq_k, search.tile_keys);
-  if (!search.mask.has_key_ranges() || blocks == 0) return;
+  if (!search.mask.has_row_ranges() || blocks == 0) return;
   launch(call, search_rows_kernel<kWarps>, {blocks, kWarps * kWarpSize, kWarps * sizeof(SeeingRows)}, search);
 }
 

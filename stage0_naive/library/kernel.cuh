@@ -83,7 +83,7 @@ template <class T>
 __global__ void output_kernel(const Parameters<T> in) {
   const auto [tile, head, row, p] = WarpRow(in);
   if (row >= p.rows) return;
-  const Range keys = head.mask.key_range_of(row);                // outside it V may hold NaN, and 0 · NaN is not 0
+  const Range keys = head.mask.usable_keys_of(row);              // outside it V may hold NaN, and 0 · NaN is not 0
   const Matrix<const T> v = head.v.only_rows(keys, keys.start);  // from here on, key 0 is the range's first
   const float* const weights = p(row, keys.start);
 

@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "api/backend.h"
+#include "api/validate.h"
 #include "expect_error.h"
 #include "harness/inputs.h"
 
@@ -79,6 +80,24 @@ TEST_F(Api, RefusesToQuantiseWithoutHopperOrAWorkspace) {
   expect_error([&] { (void)backend().choose_backward({problem(fp8)}, "eight"); }, "not fp8");
   card.sm = 89;
   expect_refusal(fp8, "in FP8 needs a Hopper GPU", {"eight"});
+}
+
+TEST_F(Api, AnEndOfTheKeysBesideTheDiagonalNeedsSeqLens) {
+  const std::int32_t end = 3;
+  const auto refuses = [&](std::int64_t seq_q, Mask mask, Window window, const std::int32_t* seq_lens = nullptr) {
+    Problem p = harness::Workload{.seq_q = seq_q, .seq_k = 7, .mask = mask, .window = window}.problem();
+    p.key_range.end.data = &end;
+    p.seq_lens = seq_lens;
+    try {
+      refuse_ambiguous_mask(p);
+      return false;
+    } catch (const Error& error) {
+      return std::string_view(error.what()).find("seq_lens") != std::string_view::npos;
+    }
+  };
+  EXPECT_TRUE(refuses(2, Mask::causal, {}) && refuses(1, Mask::none, {4, 0}) && refuses(2, Mask::none, {-1, 1}));
+  EXPECT_FALSE(refuses(1, Mask::causal, {}) || refuses(7, Mask::causal, {4, 0}) || refuses(2, Mask::none, {}));
+  EXPECT_FALSE(refuses(2, Mask::causal_top_left, {}) || refuses(2, Mask::causal, {4, 0}, &end));
 }
 
 TEST_F(Api, FillsInTheScaleAndStrides) {

@@ -1,9 +1,10 @@
-// Windows, key ranges and dropout, forward and backward.
+// Windows, key ranges, seq_lens and dropout, forward and backward.
 #include <array>
 #include <random>
 
 #include "base/refuse.h"
 #include "expect_error.h"
+#include "harness/check_gradients.h"
 #include "kernels/backward_fixture.h"
 #include "kernels/key_ranges.h"
 #include "reference/dropout.h"
@@ -41,6 +42,16 @@ TEST_P(ExactKernel, RandomKeyRanges) {
     if (!takes({64, dtype})) dtype = DType::fp16;
     expect_right(masked_case(
         masked_workload(seed, dtype, kernel().max_dim), [=](Inputs& in) { set_random_mask(in, seed); },
+        sentence("(seed ", seed, ')')));
+  }
+}
+
+TEST_P(ExactKernel, RandomSeqLens) {
+  for (int seed = 0; seed < (on_gpu() ? 60 : 12); ++seed) {
+    DType dtype = kernel().dtypes.at(seed / 3 % kernel().dtypes.size());
+    if (!takes({64, dtype})) dtype = DType::fp16;
+    expect_right(masked_case(
+        masked_workload(7 * seed, dtype, kernel().max_dim), [=](Inputs& in) { set_random_seq_lens(in, seed); },
         sentence("(seed ", seed, ')')));
   }
 }
@@ -115,6 +126,35 @@ TEST_P(Backward, RandomKeyRanges) {
     const DType dtype = seed % 4 < 2 && has(DType::bf16) ? DType::bf16 : DType::fp16;
     expect_right(
         {.workload = masked_workload(seed, dtype, 128), .edit = [=](Inputs& in) { set_random_mask(in, seed); }});
+  }
+}
+
+TEST_P(Backward, RandomSeqLens) {
+  for (int seed = 0; seed < (on_gpu() ? 60 : 12); ++seed) {
+    SCOPED_TRACE(sentence("seed ", seed));
+    expect_right({.workload = masked_workload(7 * seed, DType::fp16, 128),
+                  .edit = [=](Inputs& in) { set_random_seq_lens(in, seed); }});
+  }
+}
+
+// The first rows see nothing, because the cache is shorter than the queries. With key ranges, every third row does not.
+TEST_P(BackwardSmoke, RowsThatSeeNoKeyMayHoldNan) {
+  for (const std::int64_t dim : {40, 128}) {
+    for (const bool with_ranges : {false, true}) {
+      Inputs inputs = normal_inputs({1, 2, 1, 290, 260, dim, DType::fp16, Mask::causal});
+      Tensor d_o = normal_d_o(inputs);
+      inputs.seq_lens = {220};
+      for (int row = 0; with_ranges && row < 290; ++row) inputs.key_end.push_back(row % 3 == 0 ? 0 : 260);
+      for (Tensor* tensor : {&inputs.q, &d_o}) {
+        spoil(*tensor, [=](const Index& at) { return at.row < 70 || (with_ranges && at.row % 3 == 0); });
+      }
+      Trial forward(machine(), inputs);
+      const BackwardOutput output = BackwardTrial(machine(), forward, d_o).run(GetParam(), false);
+      for (Tensor* tensor : {&inputs.q, &d_o})
+        tensor->transform([](const Index&, float x) { return std::isnan(x) ? 0 : x; });
+      const Verdict verdict = check_gradients(output, inputs, d_o);
+      EXPECT_TRUE(verdict.outcome == Outcome::passed) << "dim " << dim << ": " << verdict.reason;
+    }
   }
 }
 

@@ -11,6 +11,14 @@
 
 namespace flashladder::test {
 
+/// Puts NaN in the rows for which may_hold_anything(the row's index) is true.
+inline void spoil(Tensor& tensor, const std::function<bool(const Index&)>& may_hold_anything) {
+  for (std::int64_t first = 0; first < std::ssize(tensor.bits); first += tensor.shape.dim) {
+    if (!may_hold_anything(tensor.index_of(first))) continue;
+    std::fill_n(&tensor.bits[first], tensor.shape.dim, tensor.dtype == DType::fp8 ? 0x7F : 0x7FFF);
+  }
+}
+
 /// Sets each row's range to range_of(batch, row), and puts NaN in the keys and values that may hold anything.
 inline void set_key_ranges(Inputs& in,
                            const std::function<std::array<std::int64_t, 2>(std::int64_t, std::int64_t)>& range_of) {
@@ -21,13 +29,10 @@ inline void set_key_ranges(Inputs& in,
     in.key_end.push_back(static_cast<std::int32_t>(end));
   }
   for (Tensor* tensor : {&in.k, &in.v}) {
-    for (std::int64_t first = 0; first < std::ssize(tensor->bits); first += tensor->shape.dim) {
-      const Index at = tensor->index_of(first);
+    spoil(*tensor, [&](const Index& at) {
       const auto of_batch = [&](const auto& all) { return std::span(all).subspan(at.batch * rows, rows); };
-      if (at.row >= std::ranges::min(of_batch(in.key_start)) && at.row < std::ranges::max(of_batch(in.key_end)))
-        continue;
-      std::fill_n(&tensor->bits[first], tensor->shape.dim, tensor->dtype == DType::fp8 ? 0x7F : 0x7FFF);
-    }
+      return at.row < std::ranges::min(of_batch(in.key_start)) || at.row >= std::ranges::max(of_batch(in.key_end));
+    });
   }
 }
 
@@ -60,6 +65,17 @@ inline void set_random_mask(Inputs& in, std::uint64_t seed) {
     }
     return range;
   });
+}
+
+/// Caches of any length, even none or more than there is room for. Two seeds in three also get set_random_mask().
+inline void set_random_seq_lens(Inputs& in, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  if (seed % 3 != 0) set_random_mask(in, seed % 3 == 1 ? seed * kKindsOfMask : seed / 3);
+  for (std::int64_t batch = 0; batch < in.q.shape.batch; ++batch) {
+    in.seq_lens.push_back(static_cast<std::int32_t>(random() % (in.k.shape.seq + 20)) - 10);
+  }
+  for (Tensor* tensor : {&in.k, &in.v})
+    spoil(*tensor, [&](const Index& at) { return at.row >= in.seq_lens[at.batch]; });
 }
 
 }  // namespace flashladder::test

@@ -21,7 +21,8 @@ def save_layers(path: str, prefixes: list[str], numbers: dict[str, int], queries
             for name, rows in {"q": queries, "k": 8, "v": 8}.items():
                 archive.writestr(f"{prefix}{name}.npy", npy_bytes((rows, 8), bytes(2)))
         for name, number in numbers.items():
-            archive.writestr(f"{name}.npy", npy_bytes((), struct.pack("<i", number), "<i4"))
+            shape = (1,) if name.endswith("seq_lens") else ()
+            archive.writestr(f"{name}.npy", npy_bytes(shape, struct.pack("<i", number), "<i4"))
 
 
 def load_output(path: str, name: str) -> list[float]:
@@ -73,6 +74,9 @@ class AnyBackend(ProgramTest):
         for prefixes, numbers, flags in (
             (["l0."], {"l0.key_end": 3}, ""),
             (["l0."], {"key_end": 3}, "--causal"),
+            (["l0."], {"l0.seq_lens": 3}, ""),
+            (["l0."], {"seq_lens": 5}, "--window 2,0"),
+            (["l0."], {"seq_lens": 6, "key_end": 4}, "--window 4,0"),
             (["l0.", "l1."], {"l0.key_end": 5, "l0.mask": 1, "l1.key_end": 3}, "--tensors l1.q,l1.k,l1.v"),
         ):
             save_layers("in.npz", prefixes, numbers)
@@ -85,7 +89,8 @@ class AnyBackend(ProgramTest):
             ({"cache.key_end": 3}, 1, "", "has 'cache.key_end', which may change the result"),
             ({"key_end": -1}, 1, "", "key_end holds -1; save 8 for no limit"),
             ({"key_end": 3}, 1, "--window 1,0", "key_end stops at 3 of 8 keys"),
-            ({"key_end": 3}, 2, "--causal", "key_end stops at 3 of 8 keys"),
+            ({"key_end": 3}, 2, "--causal", "save its lengths as seq_lens"),
+            ({"seq_lens": 9}, 1, "", "seq_lens holds 9, but k has room for 0 to 8 keys"),
         ):
             save_layers("in.npz", ["l0."], numbers, queries)
             for command in ("apply --output out.npz", "ladder"):

@@ -43,7 +43,8 @@ def test_a_window_is_aligned_bottom_right(device, window, sees):
 @pytest.mark.parametrize("kernel", ["stage0", "stage1", "stage2", "stage3"])
 def test_causal_window_and_range_intersect_in_both_passes(device, kernel):
     start, end = random_range(device, 2, 40)
-    ours = partial(attention, causal=True, window=(30, 5), key_range=(start, end), kernel=kernel)
+    full = torch.tensor([72, 72], device=device)
+    ours = partial(attention, causal=True, window=(30, 5), key_range=(start, end), seq_lens=full, kernel=kernel)
     theirs = partial(exact, attn_mask=between(start, end) & (KEY <= DIAGONAL) & (KEY >= DIAGONAL - 30))
     inputs = qkv(device)
     assert_close(ours(*inputs), theirs(*inputs))
@@ -96,7 +97,7 @@ def test_decodes_from_a_cache_with_nan_in_its_unused_part(device):
 @pytest.mark.parametrize("trace", ["compile", "make_fx", "jit"])
 def test_traces_take_new_ranges(device, trace):
     def layer(q, k, v, start, end):
-        return attention(q, k, v, window=(50, -1), key_range=(start.long(), end))
+        return attention(q, k, v, window=(50, -1), key_range=(start.long(), end), seq_lens=end[:, 0] + 20)
 
     torch.compiler.reset()
     inputs, example = qkv(device), random_range(device, 2, 40)
@@ -170,8 +171,8 @@ def test_a_cuda_graph_replays_with_new_ranges(cuda):
 def test_one_cuda_graph_serves_a_growing_cache(cuda):
     q, k, v = normal(cuda, (2, 8, 1, 64), (2, 2, 4096, 64), (2, 2, 4096, 64))
     k_cache, v_cache = torch.full_like(k, torch.nan), torch.full_like(v, torch.nan)
-    end = torch.zeros(2, 1, dtype=torch.int64, device=cuda)
-    graph, o = captured(lambda: attention(q, k_cache, v_cache, key_range=(None, end)))
+    end = torch.zeros(2, dtype=torch.int32, device=cuda)
+    graph, o = captured(lambda: attention(q, k_cache, v_cache, causal=True, seq_lens=end))
     for lengths in ((1, 2), (63, 1000), (64, 1001), (2500, 4096)):
         for i, n in enumerate(lengths):
             k_cache[i, :, :n], v_cache[i, :, :n], end[i] = k[i, :, :n], v[i, :, :n], n
@@ -184,7 +185,9 @@ def test_no_call_waits_for_the_gpu(cuda):
     end = torch.tensor([[50], [60]], device=cuda)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        attention(q.requires_grad_(), k, v, window=(9, 9), key_range=(3, end), dropout_p=0.1).sum().backward()
+        attention(
+            q.requires_grad_(), k, v, window=(9, 9), key_range=(3, end), seq_lens=end[:, 0], dropout_p=0.1
+        ).sum().backward()
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert q.grad.isfinite().all() and q.grad.any()

@@ -9,7 +9,7 @@
 
 #include <unistd.h>
 
-#include "base/dtypes.h"
+#include "api/validate.h"
 #include "base/refuse.h"
 #include "harness/cli/on_demand.h"
 #include "harness/cli/table.h"
@@ -127,13 +127,12 @@ void quantize_with_note(const Machine& machine, Inputs& inputs, std::vector<std:
 /// --causal and --window count from the last of all keys. In a partly filled cache, the user may mean the last filled
 /// one.
 void refuse_if_ambiguous(const Workload& w) {
-  const bool hides_later_keys = w.seq_q > 1 && (w.mask == Mask::causal || w.window.right >= 0);
-  if (w.seq_q == 0 || w.seq_q >= w.seq_k || (!hides_later_keys && w.window.left < 0)) return;
+  if (!end_would_be_ambiguous(w.problem())) return;
   for (auto ends = w.key_end.begin(); ends != w.key_end.end(); ends += w.seq_q) {
     const std::int32_t filled = *std::max_element(ends, ends + w.seq_q);
     if (filled == w.seq_k) continue;
     refuse("key_end stops at ", filled, " of ", w.seq_k, " keys, so --causal and --window could count from either; ",
-           "leave them out, and give each query its own key_start and key_end");
+           "for a partly filled cache, save its lengths as seq_lens in place of key_end");
   }
 }
 
@@ -147,6 +146,7 @@ Request request_from_file(const Options& options, const Machine& machine, std::v
   notes = std::move(read.notes);
   workload.key_start = std::move(read.key_start);
   workload.key_end = std::move(read.key_end);
+  workload.seq_lens = std::move(read.seq_lens);
   refuse_if_ambiguous(workload);
   Request request{.inputs = inputs_of(workload, std::move(read.q), std::move(read.k), std::move(read.v)),
                   .rungs = accepted_rungs(options, machine, workload),  // key ranges can change the choice

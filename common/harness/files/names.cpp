@@ -133,7 +133,7 @@ void refuse_settings(std::vector<std::string> unused, const Patterns& patterns, 
   for (const std::string& name : left_out) flag += ',' + excerpt(name);
   for (const std::string& name : unused) flag += ',' + excerpt('-' + name);
   refuse("has ", listed(unused), ", which may change the result and would not be used; say the same with --causal, ",
-         "--window, --scale, or tensors named key_start and key_end, and add ", flag);
+         "--window, --scale, or tensors named seq_lens, key_start and key_end, and add ", flag);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Which of a file's tensors are q, k, v and the key ranges.
+// Which of a file's tensors are q, k, v, the key ranges and seq_lens.
 #pragma once
 
 #include <array>
@@ -12,11 +12,11 @@
 namespace flashladder::files {
 
 constexpr std::array<const char*, 3> kQkvNames = {"q", "k", "v"};
-constexpr std::array<const char*, 2> kRangeNames = {"key_start", "key_end"};
+constexpr std::array<const char*, 3> kRangeNames = {"key_start", "key_end", "seq_lens"};
 
 struct Chosen {
   std::array<Entry, 3> qkv;
-  std::array<std::optional<Entry>, 2> range;
+  std::array<std::optional<Entry>, 3> range;
   std::vector<std::string> notes;  ///< names that had to be guessed, and what the file holds that is not used
 };
 

@@ -17,11 +17,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t kSeqLens = 2;  // its place in kRangeNames
+
 using Arrays = std::array<StoredArray, 3>;  // q, k and v
 
 struct OpenedArrays {
   Arrays qkv;
-  std::array<std::optional<StoredArray>, 2> range;
+  std::array<std::optional<StoredArray>, 3> range;
   Layout layout;
   std::vector<std::string> notes;
 };
@@ -83,7 +85,8 @@ OpenedArrays open_arrays(const fs::path& path, const ReadOptions& options) {
   const Shape q = shape_of(opened.qkv[0], opened.layout);
   for (std::size_t i = 0; i < opened.range.size(); ++i) {
     const std::optional<Entry>& entry = chosen.range[i];
-    if (entry) naming(kRangeNames[i], [&] { check_key_indices(opened.range[i].emplace(entry->open()), q); });
+    const auto check = i == kSeqLens ? check_seq_lens : check_key_indices;
+    if (entry) naming(kRangeNames[i], [&] { check(opened.range[i].emplace(entry->open()), q); });
   }
   return opened;
 }
@@ -94,13 +97,16 @@ DType type_to_read(const Arrays& arrays, std::optional<DType> requested) {
   return requested.value_or(stored_as(Element::bfloat16) != 0 ? DType::bf16 : DType::fp16);
 }
 
-/// The unused part of a cache: in each batch entry, the keys below the lowest start and from the highest end on.
+/// The unused part of a cache: in each batch entry, the keys below the lowest start and from the highest end or the
+/// filled length on.
 IsUnused unused_keys(const Inputs& inputs, const Shape& q) {
   std::vector<std::pair<std::int64_t, std::int64_t>> used;
   for (std::int64_t batch = 0; batch < q.batch; ++batch) {
     const auto of_batch = [&](const auto& keys) { return std::span(keys).subspan(batch * q.seq, q.seq); };
     used.emplace_back(inputs.key_start.empty() ? 0 : std::ranges::min(of_batch(inputs.key_start)),
                       inputs.key_end.empty() ? kMaxLength : std::ranges::max(of_batch(inputs.key_end)));
+    if (!inputs.seq_lens.empty())
+      used.back().second = std::min<std::int64_t>(used.back().second, inputs.seq_lens[batch]);
   }
   return [used](std::int64_t batch, std::int64_t key) { return key < used[batch].first || key >= used[batch].second; };
 }
@@ -131,8 +137,11 @@ Inputs read_elements(const OpenedArrays& opened, const ReadOptions& options) {
     const std::optional<StoredArray>& array = opened.range[i];
     if (array) *ranges[i] = naming(kRangeNames[i], [&] { return load_key_indices(*array, q, k.seq, i == 1); });
   }
+  if (const std::optional<StoredArray>& array = opened.range[kSeqLens]) {
+    inputs.seq_lens = naming(kRangeNames[kSeqLens], [&] { return load_seq_lens(*array, k.seq); });
+  }
 
-  const bool has_ranges = !inputs.key_start.empty() || !inputs.key_end.empty();
+  const bool has_ranges = !inputs.key_start.empty() || !inputs.key_end.empty() || !inputs.seq_lens.empty();
   const IsUnused is_unused = has_ranges ? unused_keys(inputs, q) : IsUnused{};
   const DType dtype = type_to_read(opened.qkv, options.dtype);
   const std::array tensors{&inputs.q, &inputs.k, &inputs.v};

@@ -167,6 +167,11 @@ Loaded load(const StoredArray& array, Layout layout, DType dtype, const IsUnused
   return {std::move(tensor), loss.worst()};
 }
 
+static std::int64_t integer_at(const StoredArray& array, const std::string& bytes, std::int64_t index) {
+  return array.element == Element::int64 ? read_element<std::int64_t>(bytes, index, array.big_endian)
+                                         : read_element<std::int32_t>(bytes, index, array.big_endian);
+}
+
 void check_key_indices(const StoredArray& array, const Shape& q) {
   if (!is_integer(array.element)) refuse_element(element_name(array.element));
   const Extents& given = array.extents;
@@ -189,13 +194,28 @@ std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape
   for (std::int64_t at = 0; at < std::ssize(keys); ++at) {
     const std::int64_t batch = at / q.seq % extents[0], query = at % q.seq % extents[1];
     const std::int64_t index = array.fortran_order ? query * extents[0] + batch : batch * extents[1] + query;
-    const std::int64_t key = array.element == Element::int64
-                                 ? read_element<std::int64_t>(bytes, index, array.big_endian)
-                                 : read_element<std::int32_t>(bytes, index, array.big_endian);
+    const std::int64_t key = integer_at(array, bytes, index);
     if (is_end && key < 0) refuse("holds ", key, "; save ", seq_k, " for no limit, or 0 for no keys");
     keys[at] = static_cast<std::int32_t>(std::clamp<std::int64_t>(key, 0, seq_k));
   }
   return keys;
+}
+
+void check_seq_lens(const StoredArray& array, const Shape& q) {
+  if (!is_integer(array.element)) refuse_element(element_name(array.element));
+  if (array.extents != Extents{q.batch})
+    refuse("is [", joined(array.extents), "], but must be [batch] = [", q.batch, "]");
+}
+
+std::vector<std::int32_t> load_seq_lens(const StoredArray& array, std::int64_t seq_k) {
+  const std::string bytes = array.bytes();
+  std::vector<std::int32_t> lengths;
+  for (std::int64_t batch = 0; batch < array.extents[0]; ++batch) {
+    const std::int64_t length = integer_at(array, bytes, batch);
+    if (length < 0 || length > seq_k) refuse("holds ", length, ", but k has room for 0 to ", seq_k, " keys");
+    lengths.push_back(static_cast<std::int32_t>(length));
+  }
+  return lengths;
 }
 
 StoredArray store(const void* data, Element element, const Shape& shape, Arrangement arrangement) {

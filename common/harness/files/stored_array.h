@@ -70,6 +70,10 @@ void check_key_indices(const StoredArray& array, const Shape& q);
 /// [batch, seq_q], clamped to 0 to `seq_k`. Refuses a negative end, because in a window −1 means no limit.
 std::vector<std::int32_t> load_key_indices(const StoredArray& array, const Shape& q, std::int64_t seq_k, bool is_end);
 
+/// The same two for seq_lens, which has one value from 0 to `seq_k` for each batch entry.
+void check_seq_lens(const StoredArray& array, const Shape& q);
+std::vector<std::int32_t> load_seq_lens(const StoredArray& array, std::int64_t seq_k);
+
 /// The reverse of load(), for contiguous elements of the given shape, which must outlive the result.
 StoredArray store(const void* data, Element element, const Shape& shape, Arrangement arrangement);
 

@@ -37,6 +37,7 @@ struct Inputs {
   /// if all three are stored so, and otherwise bf16.
   Tensor q, k, v;
   std::vector<std::int32_t> key_start, key_end;  ///< each is [batch, seq_q], or empty if the file has none
+  std::vector<std::int32_t> seq_lens;            ///< [batch], likewise
   Arrangement arrangement;
   std::vector<std::string> notes;  ///< for the user: what was rounded, and what was ignored
 };

@@ -98,6 +98,9 @@ struct Problem {
   Dropout dropout = {};
   bool fp8 =
       false;  ///< quantises 16-bit q, k and v into the workspace and multiplies in FP8, on Hopper; o keeps q's type
+  /// If set, how many keys of each batch entry are filled: contiguous [batch] in GPU memory, clamped to 0 to seq_k.
+  /// It takes the place of seq_k in the mask and the window. The other keys and values may hold anything, even NaN.
+  const std::int32_t* seq_lens = nullptr;
 };
 
 /// The gradients of a loss with respect to q, k and v, given its gradient with respect to o. For fp16 and bf16, with

@@ -28,6 +28,7 @@ def attention(
     causal: bool = ...,
     window: tuple[int, int] | None = ...,
     key_range: KeyRange | None = ...,
+    seq_lens: Tensor | None = ...,
     dropout_p: float = ...,
     scale: float | None = ...,
     fp8: bool = ...,
@@ -44,6 +45,7 @@ def attention(
     causal: bool = ...,
     window: tuple[int, int] | None = ...,
     key_range: KeyRange | None = ...,
+    seq_lens: Tensor | None = ...,
     dropout_p: float = ...,
     scale: float | None = ...,
     fp8: bool = ...,
@@ -59,6 +61,7 @@ def attention(
     causal: bool = False,
     window: tuple[int, int] | None = None,
     key_range: KeyRange | None = None,
+    seq_lens: Tensor | None = None,
     dropout_p: float = 0.0,
     scale: float | None = None,
     fp8: bool = False,
@@ -74,6 +77,7 @@ def attention(
       `window=(left, right)`    keys d − left to d + right, both included; −1 means no limit on that side
       `key_range=(start, end)`  keys from start up to, but not including, end; each is an integer tensor on q's device
                                 that broadcasts to [batch, seq_q], a number, or None for no limit
+    `seq_lens` is an integer tensor, [batch], with the number of filled keys in each cache. It takes the place of seq_k.
     `dropout_p` is the probability that an attention weight is set to 0. The mask follows torch.manual_seed.
     `scale` defaults to 1/√dim.
     With `fp8`, the call quantises q, k and v and multiplies in FP8, on Hopper. O keeps q's type.
@@ -91,7 +95,9 @@ def attention(
             "add the missing ones, or use scaled_dot_product_attention"
         )
     mask = BOTTOM_RIGHT if causal else NO_MASK
-    o, lse = attend(q, k, v, mask, scale, kernel, dropout_p, fp8, key_range, window, descale, bool(return_lse))
+    o, lse = attend(
+        q, k, v, mask, scale, kernel, dropout_p, fp8, key_range, seq_lens, window, descale, bool(return_lse)
+    )
     return (o, lse) if return_lse and lse is not None else o
 
 
@@ -131,6 +137,7 @@ def attend(
     dropout_p: float,
     fp8: bool,
     key_range: KeyRange | None = None,
+    seq_lens: Tensor | None = None,
     window: tuple[int, int] | None = None,
     descale: Descales | None = None,
     with_lse: bool = False,
@@ -159,12 +166,25 @@ def attend(
     descales = (None, None, None) if descale is None else _descales(q, k, v, descale)
     window = (-1, -1) if window is None else _window(window)
     indices = (None, None) if key_range is None else _key_range(q, key_range)
+    if seq_lens is not None:
+        seq_lens = _seq_lens(q, seq_lens)
     dropout = (0.0, None) if dropout_p == 0 else (_as_number("dropout_p", dropout_p), _new_seed(q))
     backward = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
     if backward:
         _backward.require_support(q, fp8)
     transformed = torch._C._are_functorch_transforms_active()  # which can hide that a tensor requires a gradient
-    options = (mask, scale, kernel, with_lse or backward or transformed, *descales, *window, *indices, *dropout, fp8)
+    options = (
+        mask,
+        scale,
+        kernel,
+        with_lse or backward or transformed,
+        *descales,
+        *window,
+        *indices,
+        *dropout,
+        fp8,
+        seq_lens,
+    )
     if transformed:
         from . import _transforms  # which imports the compiler, and that takes seconds
 
@@ -213,8 +233,6 @@ def _key_indices(name: str, q: Tensor, indices: KeyIndices) -> Tensor | None:
         if name == "end" and indices < 0:
             raise Error(f"the end of key_range is {indices}, which would hide every key; for no limit, pass None")
         return torch.full((), max(0, min(indices, INT32_MAX)), dtype=torch.int32, device=q.device)
-    if indices.device != q.device:
-        raise Error(f"q is on {q.device}, and the {name} of key_range on {indices.device}")
     if (axes := indices.ndim) > 2:
         raise Error(f"the {name} of key_range is {list(indices.shape)}, but must broadcast to [batch, seq_q]")
     if axes == 1 and indices.shape[0] > 1 and indices.shape[0] == q.shape[0]:
@@ -222,10 +240,24 @@ def _key_indices(name: str, q: Tensor, indices: KeyIndices) -> Tensor | None:
             f"the {name} of key_range has one axis, which is as long as the batch; give it the shape [batch, 1] for "
             "one value for each batch entry, or [1, seq_q] for one value for each query"
         )
+    return _as_int32(f"the {name} of key_range", q, indices)
+
+
+def _seq_lens(q: Tensor, seq_lens: Tensor) -> Tensor:
+    if not isinstance(seq_lens, Tensor):
+        raise Error(f"seq_lens must be a tensor of integers, not {type(seq_lens).__name__}")
+    if seq_lens.ndim != 1 or seq_lens.shape[0] != q.shape[0]:
+        raise Error(f"seq_lens is {list(seq_lens.shape)}, but must be [batch], which is [{q.shape[0]}]")
+    return _as_int32("seq_lens", q, seq_lens)
+
+
+def _as_int32(name: str, q: Tensor, indices: Tensor) -> Tensor:
+    if indices.device != q.device:
+        raise Error(f"q is on {q.device}, and {name} on {indices.device}")
     if indices.dtype == torch.int32:
         return indices
     if indices.dtype not in (torch.int64, torch.int16, torch.int8, torch.uint8):
-        raise Error(f"the {name} of key_range must be integers, such as torch.int32, not {indices.dtype}")
+        raise Error(f"{name} must be integers, such as torch.int32, not {indices.dtype}")
     return indices.long().clamp(0, INT32_MAX).int()
 
 

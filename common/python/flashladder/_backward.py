@@ -73,13 +73,13 @@ def remember(ctx: Context, inputs: tuple[Argument, ...], output: tuple[Tensor, T
     """Only O and LSE are kept beside the inputs. The backward pass makes the dropout mask again from the seed."""
     q, k, v, *rest = inputs
     options = Options(*rest)
-    ctx.save_for_backward(q, k, v, *output, options.start, options.end, options.seed)
-    ctx.options = options._replace(with_lse=True, start=None, end=None, seed=None)
+    ctx.save_for_backward(q, k, v, *output, options.start, options.end, options.seed, options.seq_lens)
+    ctx.options = options._replace(with_lse=True, start=None, end=None, seed=None, seq_lens=None)
 
 
 def differentiate(run: Callable[..., Gradients], ctx: Context, d_o: Tensor, d_lse: Tensor) -> tuple[Tensor | None, ...]:
-    q, k, v, o, lse, start, end, seed = ctx.saved_tensors
-    options = ctx.options._replace(start=start, end=end, seed=seed)
+    q, k, v, o, lse, start, end, seed, seq_lens = ctx.saved_tensors
+    options = ctx.options._replace(start=start, end=end, seed=seed, seq_lens=seq_lens)
     if lse.ndim == 1:  # the call was recorded when nothing needed gradients, so it made no LSE
         o, lse = _operator.operator(q, k, v, *options)
         d_lse = torch.zeros_like(lse)

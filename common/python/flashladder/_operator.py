@@ -34,13 +34,14 @@ class Options(NamedTuple):
     dropout_p: float = 0.0
     seed: Tensor | None = None  # one int64
     fp8: bool = False
+    seq_lens: Tensor | None = None  # int32 [batch]
 
 
 OPTIONS_SCHEMA = (
     "SymInt mask, float? scale, str kernel, bool with_lse=False, "
     "Tensor? q_descale=None, Tensor? k_descale=None, Tensor? v_descale=None, "
     "SymInt left=-1, SymInt right=-1, Tensor? start=None, Tensor? end=None, float dropout_p=0., Tensor? seed=None, "
-    "bool fp8=False"
+    "bool fp8=False, Tensor? seq_lens=None"
 )
 
 
@@ -70,7 +71,9 @@ def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, T
 
 def exported(options: Options) -> tuple[object, ...]:
     """The options as native.cpp takes them."""
-    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8 = options
+    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8, seq_lens = (
+        options
+    )
     return (
         mask,
         scale,
@@ -85,6 +88,7 @@ def exported(options: Options) -> tuple[object, ...]:
         dropout_p,
         None if seed is None else to_dlpack(seed),
         fp8,
+        None if seq_lens is None else to_dlpack((seq_lens.clone() if seq_lens.is_neg() else seq_lens).contiguous()),
     )
 
 

@@ -23,7 +23,7 @@ __global__ void score_gradients_kernel(const BackwardParameters<T> in) {
   if (row >= p.rows) return;
   const BackwardHead<T> head = in.args.backward_head(tile.head);
   const float delta = row_delta<kQuad>(head, row);
-  const Range keys = head.mask.key_range_of(row);  // outside it P is 0, and stays 0
+  const Range keys = head.mask.keys_of(row);  // outside it P is 0, and stays 0
 
   for (int first_key = 0; first_key < p.cols; first_key += kKeysAtOnce) {
     const int key = first_key + quad_index();
@@ -55,6 +55,7 @@ __global__ void key_gradient_kernel(const BackwardParameters<T> in) {
       const Matrix<const T> x = kWhich == Gradient::dv ? head.d_o : head.q;
       const Matrix<float> p{in.forward.workspace + int64_t{index} * x.rows * result.rows, result.rows};
       for (int row = quad_index(); x.contains(row, col); row += kWarpSize / kQuad) {
+        if (in.args.may_have_empty_rows && head.mask.keys_of(row).empty()) continue;  // its Q and dO may hold NaN
         add_scaled(sum, load(p(row, key)), load_floats<kChunkElements>(x(row, col)));
       }
     }

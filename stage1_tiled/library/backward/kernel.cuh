@@ -65,8 +65,8 @@ __global__ void __launch_bounds__(kThreads, 2) dq_kernel(const BackwardArguments
       const Range keys = head.mask.keys_of(row);
       for (int c = 0; c < Tiles::kThreadKeys; ++c) {
         const bool seen = keys.contains(key_tiles.origin + first_key + key_of(c));
-        const float p = seen ? statistics.probability(s.at[r][c], args.c) : 0;
-        ds.at[r][c] = statistics.score_gradient(p, dp.at[r][c]);
+        const float gradient = statistics.score_gradient(statistics.probability(s.at[r][c], args.c), dp.at[r][c]);
+        ds.at[r][c] = seen ? gradient : 0;
       }
     }
     share<Tiles>(ds_tile, ds);
@@ -96,6 +96,12 @@ __global__ void __launch_bounds__(kThreads) dk_dv_kernel(const BackwardArguments
       copy(q_tile, head.q, first_row);
       copy(do_tile, head.d_o, first_row);
       sync_block();  // K, V, Q and dO are whole
+      if (args.may_have_empty_rows && row_tiles.needs_mask(tile)) {
+        clear_empty_rows<Tiles::kStep, Tiles::kHeadDim>(q_tile, do_tile, thread_index(), kThreads, [&](int row) {
+          return statistics_of(head, first_row + row).sees_no_key();
+        });
+        sync_block();  // all threads read those rows
+      }
 
       const auto s = q_times_kt<Tiles>(k_tile, q_tile);    // Sᵀ = K Qᵀ
       const auto dp = q_times_kt<Tiles>(v_tile, do_tile);  // dPᵀ = V dOᵀ

@@ -45,6 +45,7 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
       const auto [q_tile, do_tile, statistics] = shared.rows(tile);
       const Place corner{pair_key, Tiles::ds_col(tile)};  // of this pair's part of dSᵀ, where Pᵀ passes through
       prefetch_rows<Tiles::kThreads>(shared.rows(tile + 1), head, first_row + Tiles::kRows);
+      if (args.may_have_empty_rows && row_tiles.needs_mask(tile)) clean<Tiles::kThreads>(shared.rows(tile));
 
       if (is_dv_warp) {
         auto s = q_times_kt<Tiles::kPairKeys>(shared.k, pair_key, q_tile);  // Sᵀ = K Qᵀ, [kPairKeys × kRows]

@@ -69,4 +69,12 @@ __device__ void prefetch_rows(RowBuffer<T, kRows, kHeadDim> buffer, const Backwa
   if (row < kRows) cp_async(buffer.statistics + row, head.statistics + first_row + row, first_row + row < head.q.rows);
 }
 
+template <int kThreads, class T, int kRows, int kHeadDim>
+__device__ void clean(RowBuffer<T, kRows, kHeadDim> buffer) {
+  const int thread = shuffle(thread_index(), lane_index());  // or the compiler would keep its addresses in registers
+  clear_empty_rows<kRows, kHeadDim>(buffer.q, buffer.d_o, thread, kThreads,
+                                    [&](int row) { return load(buffer.statistics + row).sees_no_key(); });
+  sync_block();  // all warps read those rows
+}
+
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -52,7 +52,7 @@ void launch_with(const BackwardCall& call) {
 
   const tlp::Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys),
                                problem.mask != Mask::none, call.device.multiprocessors,
-                               args.mask.has_key_ranges() || problem.window != Window{} ? counter : nullptr);
+                               args.mask.has_row_ranges() || problem.window != Window{} ? counter : nullptr);
   schedule.reset(call);
   const auto map = [&](const View<const void>& tensor, int rows) {
     return is_empty(tensor.shape) ? TensorMap{} : make_tensor_map(tensor, rows);

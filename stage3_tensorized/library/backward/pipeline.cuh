@@ -57,22 +57,48 @@ __device__ void for_each_job(auto work) {
   }
 }
 
+/// Bit i says whether row 32 i + lane of a step sees no key. The head is counted across the batch.
+template <class Tiles, class T>
+__device__ uint32_t empty_rows(const BackwardArguments<T>& args, int head, int tile) {
+  uint32_t empty = 0;
+  const RowStatistics* const statistics = args.statistics + int64_t{head} * padded_rows(args.q.rows);
+  for (int i = 0; i < Tiles::kRows / kWarpSize; ++i) {
+    const int row = tile * Tiles::kRows + i * kWarpSize + lane_index();
+    if (row < args.q.rows && load(statistics + row).sees_no_key()) empty |= 1U << i;
+  }
+  return empty;
+}
+
 /// The producer: K and V once for each job, and Q and dO for each step.
 template <class Tiles, class T>
 __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
   constexpr int kHeadDim = Tiles::kHeadDim;
   const typename Tiles::Rings rings{};
   uint32_t keys = 0, n = 0;
+  int cleaned = 0;
   for_each_job<Tiles>([&](const Job& job) {
     bool first = true;
     job.for_each_step([&](int head, int tile) {
+      const bool may_be_empty = in.args.may_have_empty_rows && job.row_tiles.needs_mask(tile);
+      const uint32_t empty = may_be_empty ? empty_rows<Tiles>(in.args, job.batch * in.args.heads + head, tile) : 0;
+      const bool must_clean = any_lane(empty != 0);
       rings.rows.wait_for_room(n);
       sync_warp();  // no lane may still be waiting when the slot is released again
       if (elect_one()) {
-        const MBarrier landed = rings.rows.expect(n, Tiles::Rows::kBytes);
+        const MBarrier landed = must_clean ? rings.to_clean : rings.rows.full(n);
+        mbarrier_arrive_expecting(landed, Tiles::Rows::kBytes);
         tlp::start_loading<kHeadDim>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
         tlp::start_loading<kHeadDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows,
                                      landed);
+      }
+      if (must_clean) {
+        mbarrier_wait(rings.to_clean, cleaned++ % 2);
+        clear_empty_rows<Tiles::kRows, kHeadDim>(rings.rows[n].whole_q(), rings.rows[n].whole_d_o(), lane_index(),
+                                                 kWarpSize,
+                                                 [&](int row) { return (empty >> row / kWarpSize & 1) != 0; });
+        fence_async_proxy();  // wgmma will read the zeros
+        sync_warp();
+        mbarrier_arrive_if(rings.rows.full(n), elect_one());
       }
       n = Tiles::after(n);
       if (!first) return;
@@ -111,7 +137,7 @@ __device__ void write_notes(const BackwardArguments<T>& args) {
       if (me == 0) store(notes.step, Step{first_strip, ceil_div(rows_left, kWarpRows), needs_mask});
       for (int i = 0; i < kLaneRows; ++i) {
         // A row that sees no key has −inf, and its masked scores would then give −inf + inf.
-        const float lse_log2 = mine[i].lse_log2 == -kInfinity ? 0 : mine[i].lse_log2;
+        const float lse_log2 = mine[i].sees_no_key() ? 0 : mine[i].lse_log2;
         const int row = me + i * kWriters;
         store(notes.lse_log2 + row, lse_log2 - kLiftLog2Of<T>);
         store(notes.delta + row, mine[i].delta / kLiftOf<T>);
@@ -138,6 +164,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     rings.k.init(1, kConsumerWarps);
     rings.v.init(1, kConsumerWarps);
     rings.rows.init(kNoteWriters, kConsumerWarps, 1);
+    mbarrier_init(rings.to_clean, 1);
     rings.ds.init(kConsumerWarps, kConsumerWarps);
   }
   fence_async_proxy();  // TMA will signal these barriers

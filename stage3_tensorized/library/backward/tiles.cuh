@@ -112,7 +112,8 @@ struct BackwardTiles {
                                     kConsumers * kWarpgroupWarps * kOutboxBytes + Jobs::kTileBytes;
   static constexpr int kNoteBytes = RowRing::kSlots * RowNotes<kRows>::kBytes;
   static constexpr int kSharedBytes = kTileBytes + kNoteBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
-                                      RowRing::kBarrierBytes + DsRing::kBarrierBytes + Jobs::kBarrierBytes;
+                                      RowRing::kBarrierBytes + DsRing::kBarrierBytes + Jobs::kBarrierBytes +
+                                      sizeof(uint64_t);
 
   static_assert(kSharedBytes <= shared_bytes_of(90));
 
@@ -125,6 +126,9 @@ struct BackwardTiles {
     RowRing rows{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
     DsRing ds{rows.tiles + rows.kTileBytes, rows.barriers + rows.kBarrierBytes};
     Jobs jobs{{outbox(kConsumers * kWarpgroupWarps), ds.barriers + ds.kBarrierBytes}};
+
+    /// TMA reports here, and not to `rows`, if the producer must first clean what lands.
+    MBarrier to_clean{ds.barriers + ds.kBarrierBytes + Jobs::kBarrierBytes};
 
     [[nodiscard]] __device__ uint32_t outbox(int warp) const { return ds.tiles + ds.kTileBytes + warp * kOutboxBytes; }
 
