@@ -11,7 +11,7 @@ from support import jit_trace
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from flashladder import Error, _operator
+from flashladder import Error, _backward, _operator
 
 transformers = pytest.importorskip("transformers")
 
@@ -400,14 +400,21 @@ def test_only_our_names_stop_being_flash_attention():
             assert module.is_flash_attention_requested(requested_attention_implementation=name) == is_flash
 
 
-SAMPLE = dict.fromkeys(["qwen2_vl", "gemma3", "deepseek_v3", "modernbert", "bart", "clip", "whisper"], "matches")
-SAMPLE |= dict.fromkeys(["deepseek_v32", "t5", "swin", "sam"], "refused")
+SAMPLE = dict.fromkeys(["qwen2_vl", "modernbert", "bart", "clip", "whisper"], "matches")
+SAMPLE |= dict.fromkeys(["deepseek_v32", "t5", "swin", "sam", "beit", "gemma4_text"], "refused")
+SAMPLE |= dict.fromkeys(["gemma3", "deepseek_v3"], survey.FORWARD_ONLY)  # their heads are wider than 128
 
 
 @pytest.mark.parametrize("architecture", SAMPLE)
 def test_a_sample_of_the_survey(cpu, architecture):
     verdict, reason = survey.judge(architecture, cpu)
     assert verdict == SAMPLE[architecture], reason
+
+
+def test_the_survey_notices_a_wrong_gradient(cpu, monkeypatch):
+    right = _backward.launch
+    monkeypatch.setattr(_backward, "launch", lambda *arguments: [1.05 * t for t in right(*arguments)])
+    assert survey.judge("bert", cpu)[0] == survey.WRONG
 
 
 def test_the_survey_notices_a_lost_mask(cpu, monkeypatch):

@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from contextlib import suppress
+from copy import deepcopy
 
 import torch
 import transformers
@@ -32,6 +33,20 @@ LIMITS = {
 # For the settings that an architecture leaves at None.
 DEFAULTS = {"vocab_size": VOCABULARY, "vocabulary_map": {}, "attn_layer_indices": [1], "num_key_value_heads": 1}
 DEFAULTS |= {"num_experts": 4, "n_routed_experts": 4, "n_shared_experts": 1, "num_experts_per_tok": 2, "head_dim": 32}
+# What is off by default and changes attention. Published models turn these on, as BEiT does its bias.
+OPTIONS = {"use_relative_position_bias", "use_relative_position_embeddings", "relative_attention", "alibi"}
+OPTIONS |= {"use_sliding_window", "use_bidirectional_attention"}
+
+
+def options_of(config):
+    """Settings that turn on every option, in the model and its towers. Empty if there are none."""
+    options = {name: True for name, value in vars(config).items() if name in OPTIONS and not value}
+    if "use_sliding_window" in options:
+        options |= {"sliding_window": 4, "max_window_layers": 1, "layer_types": None}
+    for name in config.sub_configs:
+        if (sub := getattr(config, name, None)) is not None and (inner := options_of(sub)):
+            options[name] = sub.to_dict() | inner
+    return options
 
 
 def shrink(config):
@@ -63,6 +78,9 @@ def shrink(config):
         kept = sorted({*range(min(LAYERS, depth)), *map(kinds.index, kinds)})
         changes |= {name: min(value, len(kept)) for name, value in named(DEPTH).items()}
         changes |= {name: [value[layer] for layer in kept] for name, value in lists.items()}
+        if spec := settings.get("_heterogeneity_spec"):  # what differs in some layers, such as the width of a head
+            by_layer = spec.per_layer_overrides
+            spec.per_layer_overrides = {i: by_layer[layer] for i, layer in enumerate(kept) if layer in by_layer}
 
     if "image_size" in numbers and "depths" not in settings:
         changes["image_size"] = 4 * numbers.get("patch_size", 16)
@@ -70,11 +88,11 @@ def shrink(config):
     return config
 
 
-def build(architecture, implementation, device):
+def build(architecture, options, implementation, device):
     """In float32. The same architecture always gets the same weights."""
 
     def construct():
-        config = shrink(transformers.AutoConfig.for_model(architecture))
+        config = shrink(transformers.AutoConfig.for_model(architecture, **deepcopy(options)))
         return transformers.AutoModel.from_config(config, attn_implementation=implementation, dtype=torch.float32)
 
     with torch.device("meta"):
