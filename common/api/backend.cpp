@@ -67,9 +67,10 @@ const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, s
                                std::size_t workspace = SIZE_MAX) {
   const Kernel* kernel = &backend.find(name);
   const Device& device = backend.device();
-  for (const std::string_view candidate : backend.find(name).first_of) {
-    if (!takes(backend.find(candidate), product_type(problem))) continue;
-    kernel = &backend.find(candidate);
+  for (const std::string_view candidate : kernel->first_of) {
+    const Kernel& next = backend.find(candidate);
+    if (!takes(next, product_type(problem))) continue;
+    kernel = &next;
     if (refuses_problem(*kernel, problem, device)) continue;
     if (!kernel->splits_keys || (splitting_pays(problem, device) && workspace_of(*kernel, problem) <= workspace)) break;
   }
@@ -136,21 +137,30 @@ std::optional<std::string> Backend::unavailable(const Kernel& kernel) const {
   }
 }
 
+ForwardPlan Backend::plan(const Problem& problem, std::string_view name, std::size_t room) const {
+  const Problem valid = validated(problem);
+  const Kernel& kernel = choose_for_valid(*this, valid, name, room);
+  return {valid, kernel, workspace_of(kernel, valid)};
+}
+
 const Kernel& Backend::choose(const Problem& problem, std::string_view name) const {
   return choose_for_valid(*this, validated(problem), name);
 }
 
 std::size_t Backend::workspace_bytes(const Problem& problem, std::string_view name) const {
-  const Problem valid = validated(problem);
-  return workspace_of(choose_for_valid(*this, valid, name), valid);
+  return plan(problem, name).workspace_bytes;
 }
 
 void Backend::attention(const Problem& problem, const Launch& launch) const {
-  const Problem valid = validated(problem);
-  const Kernel& kernel = choose_for_valid(*this, valid, launch.kernel, given_bytes(launch));
+  run(plan(problem, launch.kernel, given_bytes(launch)), launch);
+}
+
+void Backend::run(const ForwardPlan& plan, const Launch& launch) const {
+  const Problem& valid = plan.problem;
+  const Kernel& kernel = plan.kernel;
   if (is_empty(valid.q.shape)) return;
   check_pointers(valid);
-  std::size_t needed = workspace_of(kernel, valid);
+  std::size_t needed = plan.workspace_bytes;
   if (kernel.takes_counter && !valid.fp8 && given_bytes(launch) < needed) needed = 0;
   check_workspace(launch, needed, "workspace_bytes()");
   launch_forward(*this, kernel, {valid, device(), launch.stream, needed == 0 ? nullptr : launch.workspace});

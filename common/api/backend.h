@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -55,6 +56,13 @@ struct Tuning {
   std::string_view tiles;  // for a person to read
 };
 
+/// A forward problem that has passed every check but those of its pointers, and the kernel that will run it.
+struct ForwardPlan {
+  Problem problem;
+  const Kernel& kernel;
+  std::size_t workspace_bytes;
+};
+
 /// Every member that takes a problem throws Error, naming the cause, if the problem is malformed or is refused.
 struct Backend {
   std::span<const Kernel> kernels;
@@ -77,6 +85,10 @@ struct Backend {
   [[nodiscard]] std::size_t workspace_bytes(const Problem& problem, std::string_view name) const;
 
   void attention(const Problem& problem, const Launch& launch) const;
+
+  /// attention() in two halves, for a caller that gets the workspace in between. `room` is the most that it can get.
+  [[nodiscard]] ForwardPlan plan(const Problem& problem, std::string_view name, std::size_t room = SIZE_MAX) const;
+  void run(const ForwardPlan& plan, const Launch& launch) const;
 
   /// Like attention(), it allocates nothing and does not synchronise.
   void quantize(const Quantization& job) const;

@@ -55,7 +55,11 @@ const Backend& backend_for(const Array& tensor) {
   }
 #if FLASHLADDER_GPU
   // The caller has made this the current device. But a new thread has no context yet, and the driver's calls need one.
-  if (gpu) cuda_check(cudaSetDevice(tensor.device_id()), "could not use the tensors' GPU");
+  thread_local int has_context_on = -1;
+  if (gpu && tensor.device_id() != has_context_on) {
+    cuda_check(cudaSetDevice(tensor.device_id()), "could not use the tensors' GPU");
+    has_context_on = tensor.device_id();
+  }
 #endif
   return *backend;
 }
@@ -127,10 +131,10 @@ Launch launch_of(std::string_view kernel, std::uintptr_t stream, const Array& wo
 void forward(const Array& q, const Array& k, const Array& v, const Array& o, const std::optional<Array>& lse,
              const Options& options, std::string_view kernel, std::uintptr_t stream, const nb::callable& allocate) {
   const Backend& backend = backend_for(q);
-  const Problem problem = problem_of(q, k, v, o, floats_of(lse), options);
-  const Array workspace = new_workspace(allocate, backend.workspace_bytes(problem, kernel));
+  const ForwardPlan plan = backend.plan(problem_of(q, k, v, o, floats_of(lse), options), kernel);
+  const Array workspace = new_workspace(allocate, plan.workspace_bytes);
   const nb::gil_scoped_release unlocked;
-  backend.attention(problem, launch_of(kernel, stream, workspace));
+  backend.run(plan, launch_of(kernel, stream, workspace));
 }
 
 void backward(const std::array<Array, 10>& tensors, const Options& options, bool deterministic, std::string_view kernel,

@@ -41,7 +41,7 @@ def launch(
             _operator.exported(options),
             torch.are_deterministic_algorithms_enabled(),
             options.kernel,
-            current_stream(q),
+            current_stream(q) or 0,
             lambda size: _operator.new_workspace(q, size),
         )
     return dq, dk, dv

@@ -46,14 +46,14 @@ OPTIONS_SCHEMA = (
 
 
 def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, Tensor | None]:
-    if _is_on_another_gpu(q):
+    if (stream := current_stream(q)) is None:
         with torch.cuda.device(q.device):
             return launch(q, k, v, options)
 
     # PyTorch's allocator reuses memory in the order of the stream, so copies and the workspace may be freed on return.
     o = new_output(q)
     lse = _new_lse(q) if options.with_lse else None
-    if q.dtype == FP8:
+    if q.dtype is FP8:
         q, k, v = q.view(torch.uint8), k.view(torch.uint8), v.view(torch.uint8)
     _native.forward(
         to_dlpack(addressable(q)),
@@ -63,7 +63,7 @@ def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, T
         None if lse is None else to_dlpack(lse),
         exported(options),
         options.kernel,
-        current_stream(q),
+        stream,
         lambda size: new_workspace(q, size),
     )
     return o, lse
@@ -93,33 +93,32 @@ def exported(options: Options) -> tuple[object, ...]:
 
 
 def launch_quantizer(tensor: Tensor) -> tuple[Tensor, Tensor]:
-    if _is_on_another_gpu(tensor):
+    if (stream := current_stream(tensor)) is None:
         with torch.cuda.device(tensor.device):
             return launch_quantizer(tensor)
     result, descale = _new_quantized(tensor)
     source, as_bytes, descales = map(to_dlpack, (addressable(tensor), result.view(torch.uint8), descale))
-    _native.quantize(source, as_bytes, descales, current_stream(tensor), lambda size: new_workspace(tensor, size))
+    _native.quantize(source, as_bytes, descales, stream, lambda size: new_workspace(tensor, size))
     return result, descale
 
 
 def is_traced(tensor: Tensor) -> bool:
-    return bool(
+    return (
         torch.compiler.is_compiling()
         or type(tensor) is not Tensor
         or tensor.is_meta
-        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors and the like
-        or torch._C._get_tracing_state()  # torch.jit.trace
+        or torch._C._len_torch_dispatch_stack() > 0  # make_fx, fake tensors and the like
+        or torch._C._is_tracing()  # torch.jit.trace
         or torch._C._are_functorch_transforms_active()  # torch.vmap and the rest of torch.func
     )
 
 
-def _is_on_another_gpu(tensor: Tensor) -> bool:
-    return tensor.is_cuda and tensor.get_device() != torch._C._cuda_getDevice()
-
-
-def current_stream(tensor: Tensor) -> int:
-    """torch.cuda.current_stream() builds an object each time."""
-    return torch._C._cuda_getCurrentRawStream(tensor.get_device()) if tensor.is_cuda else 0
+def current_stream(tensor: Tensor) -> int | None:
+    """None if the tensor's GPU is not the current one. torch.cuda.current_stream() would build an object each time."""
+    if not tensor.is_cuda:
+        return 0
+    device = tensor.get_device()
+    return torch._C._cuda_getCurrentRawStream(device) if device == torch._C._cuda_getDevice() else None
 
 
 def addressable(tensor: Tensor) -> Tensor:
@@ -127,15 +126,20 @@ def addressable(tensor: Tensor) -> Tensor:
 
     A negative view, such as the imaginary part of a conjugate, is copied too: its sign is not in its memory.
     """
-    batch, head, row, column = tensor.stride()
-    if column == 1 and ((batch | head | row) * tensor.itemsize | tensor.data_ptr()) % 16 == 0 and not tensor.is_neg():
-        return tensor
+    if tensor.data_ptr() % 16 == 0 and not tensor.is_neg():
+        if (
+            tensor.is_contiguous()
+        ):  # which is quicker to ask. The library refuses a dim whose rows would not be aligned.
+            return tensor
+        batch, head, row, column = tensor.stride()
+        if column == 1 and (batch | head | row) * tensor.itemsize % 16 == 0:
+            return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def new_output(q: Tensor) -> Tensor:
     """Laid out like q, so that a model that transposed q can transpose the result back without a copy."""
-    o = torch.empty_like(q, dtype=torch.bfloat16) if q.dtype == FP8 else torch.empty_like(q)
+    o = torch.empty_like(q, dtype=torch.bfloat16) if q.dtype is FP8 else torch.empty_like(q)
     return o if o.stride()[3] == 1 else o.new_empty(q.shape)
 
 
