@@ -1,5 +1,5 @@
 # Validation and the choice of kernel, which both backends share.
-add_library(flashladder_api STATIC backend.cpp quantize.cpp validate.cpp)
+add_library(flashladder_api STATIC backend.cpp overlap.cpp quantize.cpp validate.cpp)
 flashladder_compile_as_one(flashladder_api)
 target_compile_features(flashladder_api PUBLIC cxx_std_20)
 target_include_directories(flashladder_api PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/common/include>

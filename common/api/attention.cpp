@@ -7,6 +7,7 @@
 #include <flashladder/attention.h>
 
 #include "api/backend.h"
+#include "api/overlap.h"
 #include "api/validate.h"
 
 namespace flashladder {
@@ -17,6 +18,7 @@ std::size_t workspace_bytes(const Problem& problem, std::string_view kernel) {
 
 void attention(const Problem& problem, const Launch& launch) {
   refuse_ambiguous_mask(problem);
+  refuse_overlap(validated(problem), launch);
   gpu_backend().attention(problem, launch);
 }
 
@@ -26,6 +28,7 @@ std::size_t backward_workspace_bytes(const BackwardProblem& problem, std::string
 
 void attention_backward(const BackwardProblem& problem, const Launch& launch) {
   refuse_ambiguous_mask(problem.forward);
+  refuse_overlap(validated_backward(problem), launch);
   gpu_backend().attention_backward(problem, launch);
 }
 

@@ -3,11 +3,13 @@
 #include <cmath>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include <flashladder/attention.h>
 #include <gtest/gtest.h>
 
 #include "api/backend.h"
+#include "api/overlap.h"
 #include "api/validate.h"
 #include "expect_error.h"
 #include "harness/inputs.h"
@@ -98,6 +100,30 @@ TEST_F(Api, AnEndOfTheKeysBesideTheDiagonalNeedsSeqLens) {
   EXPECT_TRUE(refuses(2, Mask::causal, {}) && refuses(1, Mask::none, {4, 0}) && refuses(2, Mask::none, {-1, 1}));
   EXPECT_FALSE(refuses(1, Mask::causal, {}) || refuses(7, Mask::causal, {4, 0}) || refuses(2, Mask::none, {}));
   EXPECT_FALSE(refuses(2, Mask::causal_top_left, {}) || refuses(2, Mask::causal, {4, 0}, &end));
+}
+
+TEST_F(Api, OutputsMayInterleaveWithInputsButNotOverlapThem) {
+  std::vector<std::uint16_t> buffer(4096);
+  Problem p = harness::Workload{.heads = 2, .seq_q = 4, .dim = 8}.problem();
+  p.q.data = p.k.data = p.v.data = buffer.data();
+  p.o.data = &buffer[64];
+  refuse_overlap(validated(p), {});
+  expect_error([&] { refuse_overlap(validated(p), {.workspace = &buffer[120], .workspace_bytes = 16}); },
+               "o overlaps the workspace");
+  p.o.data = &buffer[56];
+  expect_error([&] { refuse_overlap(validated(p), {}); }, "o overlaps q");
+
+  p.q.strides = p.k.strides = p.v.strides = p.o.strides = Strides{.heads = 8, .seq = 32};  // [seq, 2, heads, dim]
+  p.o.data = &buffer[16];
+  refuse_overlap(validated(p), {});
+  p.o.data = &buffer[8];
+  expect_error([&] { refuse_overlap(validated(p), {}); }, "o overlaps q");
+
+  const auto at = [&](int element) { return View<void>{&buffer[element], DType::fp16, p.q.shape}; };
+  BackwardProblem backward{p, {&buffer[1024], DType::fp16, p.q.shape}, at(2048), at(2560), at(3072)};
+  refuse_overlap(validated_backward(backward), {});
+  backward.dq = at(1024);
+  expect_error([&] { refuse_overlap(validated_backward(backward), {}); }, "dq overlaps d_o");
 }
 
 TEST_F(Api, FillsInTheScaleAndStrides) {
