@@ -7,7 +7,7 @@ import torch
 from support import assert_close, assert_gradients, captured, normal
 from torch.utils.checkpoint import checkpoint
 
-from flashladder import Error, attention, scaled_dot_product_attention
+from flashladder import Error, _dropout, attention, scaled_dot_product_attention
 
 P = 0.25
 dropped = partial(attention, dropout_p=P)
@@ -92,6 +92,17 @@ def twice_by_vmap(q, k, v):
     return torch.vmap(dropped, (0, None, None), randomness="different")(torch.stack([q, q]), k, v)
 
 
+needs_2_10 = pytest.mark.skipif(torch.__version__ < "2.10", reason="an older PyTorch is refused")
+
+
+def test_an_old_compiler_that_saves_memory_is_refused(device, monkeypatch):
+    torch.compiler.reset()
+    monkeypatch.setattr(_dropout, "KEEPS_WHAT_IS_MARKED", False)
+    with torch._functorch.config.patch(activation_memory_budget=0.9), pytest.raises(RuntimeError, match="or newer"):
+        torch.compile(twice, fullgraph=True)(*inputs(device))
+
+
+@needs_2_10
 @pytest.mark.parametrize(
     ("function", "setting"),
     [
@@ -113,6 +124,7 @@ def test_a_compiler_that_saves_memory_keeps_the_seed(device, function, setting):
         assert_gradients(compiled, partial(with_mask, both != 0), tensors)
 
 
+@needs_2_10
 def test_a_memory_budget_of_zero_cannot_hold_dropout_in_one_graph(device):
     torch.compiler.reset()
     with torch._functorch.config.patch(activation_memory_budget=0), pytest.raises(RuntimeError, match="budget of 0"):

@@ -264,7 +264,7 @@ def _as_int32(name: str, q: Tensor, indices: Tensor) -> Tensor:
 def _descales(q: Tensor, k: Tensor, v: Tensor, descale: Descales) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
     if q.dtype != FP8:
         raise Error(f"descale is for float8_e4m3fn, and q is {q.dtype}; fp8=True needs no descale")
-    if not isinstance(descale, tuple | list) or len(descale) != 3:
+    if not isinstance(descale, (tuple, list)) or len(descale) != 3:
         raise Error("descale must be a tuple of three, for q, k and v")
     return _for_each_head("q", q, descale[0]), _for_each_head("k", k, descale[1]), _for_each_head("v", v, descale[2])
 

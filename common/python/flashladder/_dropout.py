@@ -6,12 +6,16 @@ from torch._functorch import config
 
 from ._native import Error
 
+KEEPS_WHAT_IS_MARKED = torch.__version__ >= "2.10"  # an older compiler may recompute it under a memory budget
+
 
 def draw(device: torch.device) -> Tensor:
     return torch.randint(2**63 - 1, (1,), device=device)
 
 
 def draw_in_graph(device: torch.device) -> Tensor:
+    if config.activation_memory_budget < 1 and not KEEPS_WHAT_IS_MARKED and torch.is_grad_enabled():
+        raise Error("dropout under an activation_memory_budget below 1 needs PyTorch 2.10 or newer")
     if config.activation_memory_budget == 0 and torch.is_grad_enabled():
         raise Error("an activation_memory_budget of 0 cannot keep the seed of dropout; use a budget such as 0.01")
     seed: Tensor = torch.ops.flashladder.new_seed(device)
