@@ -13,7 +13,7 @@ from ._operator import Argument
 def attend(*arguments: Argument) -> tuple[Tensor, Tensor]:
     transforms = {level.key() for level in get_interpreter_stack() or ()}
     if TransformType.Functionalize not in transforms:
-        o, lse = _Attention.apply(*arguments)  # type: ignore[no-untyped-call]
+        o, lse = _Attention.apply(*arguments)  # type: ignore[no-untyped-call, unused-ignore]
     elif TransformType.Grad not in transforms:  # PyTorch cannot functionalize a Function
         o, lse = _operator.operator(*arguments)
     else:
