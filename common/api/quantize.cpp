@@ -1,6 +1,7 @@
 #include "api/quantize.h"
 
 #include "base/dtypes.h"
+#include "base/transposed.h"
 
 namespace flashladder::quantizer {
 namespace {
@@ -12,9 +13,9 @@ View<const void> as_input(const View<void>& view) { return {view.data, view.dtyp
 Workspace::Workspace(const Problem& problem, void* memory) : memory_(static_cast<std::byte*>(memory)) {
   const Shape &q = problem.q.shape, &k = problem.k.shape;
   take(kCounterBytes);
-  targets_.q = take_target(q, q);
-  targets_.k = take_target(k, k);
-  targets_.v = take_target(k, {k.batch, k.heads, k.dim, k.seq});
+  targets_.q = take_target(q, fp8_view(nullptr, q));
+  targets_.k = take_target(k, fp8_view(nullptr, k));
+  targets_.v = take_target(k, transposed_view(nullptr, k));
   // These two always get their room, because workspace_bytes() may be asked before any pointer is set.
   targets_.seen_keys = static_cast<std::uint32_t*>(take(k.batch * round_up(k.seq, kKeysInWord) / 8));
   void* const lse_offsets = take(q.batch * q.heads * q.seq * sizeof(float));
@@ -39,10 +40,10 @@ void* Workspace::take(std::size_t bytes) {
   return start;
 }
 
-Target Workspace::take_target(const Shape& from, const Shape& to) {
-  const std::int64_t heads = to.batch * to.heads;
-  return {fp8_view(take(heads * to.seq * round_up(to.dim, 16)), to), static_cast<float*>(take(heads * sizeof(float))),
-          take(summary_bytes(from))};
+Target Workspace::take_target(const Shape& from, View<void> to) {
+  const std::int64_t heads = from.batch * from.heads;
+  to.data = take(heads * to.shape.seq * to.shape.dim);
+  return {to, static_cast<float*>(take(heads * sizeof(float))), take(summary_bytes(from))};
 }
 
 }  // namespace flashladder::quantizer

@@ -84,7 +84,7 @@ class Workspace {
 
  private:
   void* take(std::size_t bytes);
-  Target take_target(const Shape& from, const Shape& to);
+  Target take_target(const Shape& from, View<void> to);
 
   std::byte* memory_;
   std::size_t bytes_ = 0;
