@@ -82,8 +82,9 @@ TEST_F(Quantizer, ServesAttentionFromAPoisonedWorkspace) {
     Trial trial(machine(), normal_inputs(workload));
     const Output output = trial.observe([&](Problem problem) {
       problem.fp8 = true;
-      const GuardedBuffer workspace(machine(), backend.workspace_bytes(problem, "stage3"));
-      backend.attention(problem, {.workspace = workspace.data(), .workspace_bytes = workspace.size()});
+      const GuardedBuffer workspace(machine(), backend.workspace_bytes(problem, "stage3/tlp"));
+      backend.attention(problem,
+                        {.kernel = "stage3/tlp", .workspace = workspace.data(), .workspace_bytes = workspace.size()});
       machine().wait();
       EXPECT_TRUE(workspace.guards_intact());
     });
