@@ -9,6 +9,12 @@ set_target_properties(flashladder_lab_runner PROPERTIES ENABLE_EXPORTS ON)
 flashladder_compile_as_one(flashladder_lab_runner)
 
 # What the grader must know of this build. A line is a name and a CMake list.
+set(common ${PROJECT_SOURCE_DIR}/common)
+set(headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES} ${FLASHLADDER_OTHER_CUDA_HEADERS} ${common}/emulator ${common}/ptx
+            ${common}/harness/steps/entry.cuh)
 file(GENERATE OUTPUT tools.txt CONTENT "runner $<TARGET_FILE:flashladder_lab_runner>
 backends ${FLASHLADDER_BACKENDS}
+compiler ${CMAKE_CXX_COMPILER}
+libraries ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES}
+headers ${headers}
 ")

@@ -37,7 +37,7 @@ class Bench:
             elif isinstance(check, Problem):
                 self.solve(check)
             elif isinstance(check, Counted):
-                self.count(self.solve(check.problem), *check.limits)
+                self.count(self._by_kernels(self.solve(check.problem)), *check.limits)
             else:
                 check(self)
         return complete
@@ -66,6 +66,13 @@ class Bench:
             self.lines.append(feedback.measured(limit, count))
             if not limit.least <= count <= limit.most:
                 raise Failure(hint=limit.hint)
+
+    def _by_kernels(self, result: Result) -> Result:
+        """Work that the host does is not counted, and would keep every upper limit."""
+        if result.counts["bytes_read"] < 3 * result.problem.tensor_bytes:
+            hint = Hint("on the host", "kernels must do the work, and not the host.")
+            raise Failure("Your kernels do not read all of Q, K and V.", hint=hint)
+        return result
 
     def _failure(self, heading: str, result: Result) -> Failure:
         usual = Hint(result.finding, feedback.CAUSES[result.finding]) if result.finding in feedback.CAUSES else None

@@ -9,31 +9,33 @@ from pathlib import Path
 from grader import ROOT, Refusal
 from grader.answer import Answer, registers_of
 from grader.bench import Bench
+from grader.build import toolchain, tools
 from grader.marks import Mark, Marks
 from grader.problem import Failure
 from grader.rubric import Lab
-from grader.runs import GPU_SECONDS, Backend, CompileError, tools
+from grader.runs import GPU_SECONDS, Backend, CompileError
 from grader.sources import starter
 
 NO_EMULATOR = "this build has no emulator, which needs Boost.Context (libboost-context-dev)"
 PRINTED_LINES = 60
 
 
-def new_backend(name: str, lab: Lab, scratch: str, seed: int) -> Backend:
-    folder = Path(tempfile.mkdtemp(dir=scratch, prefix="kernel-"))
-    return Backend(name, folder, seed, lab.cpu_seconds if name == "emulator" else GPU_SECONDS)
+def new_backend(name: str, scratch: str, marks: Marks, confined: bool = False) -> Backend:
+    folder, lab = Path(tempfile.mkdtemp(dir=scratch, prefix="kernel-")), marks.lab
+    seconds = lab.cpu_seconds if name == "emulator" else GPU_SECONDS
+    return Backend(name, folder, marks.seed, seconds, [*toolchain(), lab.probe] if confined else None)
 
 
-def choose_backends(asked: str | None, scratch: str, marks: Marks) -> list[Backend]:
+def choose_backends(asked: str | None, scratch: str, marks: Marks, confined: bool) -> list[Backend]:
     lab, has_emulator = marks.lab, "emulator" in tools()["backends"]
-    backends = [new_backend("emulator", lab, scratch, marks.seed)] if has_emulator else []
+    backends = [new_backend("emulator", scratch, marks, confined)] if has_emulator else []
     marks.machine = "the emulator"
     if asked == "emulator":
         if not has_emulator:
             raise Refusal(NO_EMULATOR)
         return backends
 
-    gpu = new_backend("gpu", lab, scratch, marks.seed)
+    gpu = new_backend("gpu", scratch, marks)
     card = gpu.card
     if "error" not in card and lab.runs_on(card["sm"]):
         marks.machine = "the emulator and " * has_emulator + card["device"]
@@ -86,33 +88,40 @@ def time_on(gpu: Backend, lab: Lab) -> list[str]:
     if lab.timed is None:
         return []
     reply = gpu.time(lab.timed)
-    if "seconds" not in reply:
+    if "error" in reply or reply["wrong"]:
         return [f"Not timed with {lab.timed}: {reply.get('error', 'the result is wrong')}."]
     return [f"Time (not marked): {reply['seconds'] * 1e3:.3g} ms with {lab.timed}."]
 
 
-def check(work: Answer, asked: str | None, seed: int, only: int | None = None, quick: bool = False) -> Marks:
-    """`only` is the number of a task. `quick` leaves out what is shown but not marked."""
+def check(
+    work: Answer, asked: str | None, seed: int, only: int | None = None, quick: bool = False, confined: bool = False
+) -> Marks:
+    """`only` is the number of a task. `quick` leaves out what is shown but not marked.
+
+    `confined` keeps the kernel away from the machine's files, and is only for the emulator.
+    """
     lab = work.lab
     marks = Marks(lab, seed)
     numbers = [only] if only else range(1, len(lab.tasks) + 1)
     with tempfile.TemporaryDirectory(prefix="flashladder-lab-") as scratch:
-        backends = choose_backends(asked, scratch, marks)
+        backends = choose_backends(asked, scratch, marks, confined)
         try:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(work.compile, backends))
         except CompileError as error:
             marks.give_all("failed", numbers, "It does not compile:", short_paths(str(error)), ids=[error.kind])
+            marks.findings = {error.kind}
             return marks
 
         @cache
         def given_kernel() -> Backend:
-            backend = new_backend("emulator", lab, scratch, seed)
+            backend = new_backend("emulator", scratch, marks)
             Answer(lab, starter(lab).encode()).compile(backend)
             return backend
 
         bench = Bench(lab.tile, lab.likely_cause, backends, given_kernel)
         marks.tasks = [mark(bench, lab, number) for number in numbers]
+        marks.findings = backends[0].findings
         if lab.registers_on and not quick:
             marks.notes += registers_of(lab, backends[0].scratch)
         if marks.on_gpu and not any(result.error for backend in backends for result in backend.results.values()):

@@ -13,14 +13,16 @@ from grader.catalogue import all_labs, is_handout, lab_of, names_of
 from grader.check import check
 from grader.debug import debugger_lines, index_of, trace_lines
 from grader.folder import open_folder, start, upgrade
+from grader.gradebook import mark_class
 from grader.gradescope import write_autograder
 from grader.handout import export
-from grader.marking import mark_class, mark_one
+from grader.marking import Marker
 from grader.marks import Marks
 from grader.output import require_writable, say, write_whole
 from grader.race import race
 from grader.rubric import Lab
-from grader.sources import solution, step_files
+from grader.sources import released_solution
+from grader.submissions import open_submission
 from grader.update import record_of, update
 from report.replacing import Kind
 
@@ -132,21 +134,21 @@ def hand_out(options: argparse.Namespace) -> int:
 
 
 def print_solution(options: argparse.Namespace) -> int:
-    lab, released = options.lab, options.lab.home / "solution.cu"
-    if is_handout() and not released.exists() and lab.solved_by not in step_files():
-        raise Refusal(f"this hand-out does not have the solution of lab {lab.number}")
-    say((released.read_text(encoding="utf-8") if released.exists() else solution(lab)).rstrip())
+    if not (text := released_solution(options.lab)):
+        raise Refusal(f"this hand-out does not have the solution of lab {options.lab.number}")
+    say(text.rstrip())
     return 0
 
 
 def mark(options: argparse.Namespace) -> int:
-    if not options.submissions.is_dir():
-        raise Refusal(f"{options.submissions} is not a folder")
-    if options.json:
-        check_json_file(options.json)
-        show(mark_one(options.lab, [options.submissions], options.seed).marks, options.json)
-    else:
-        say(mark_class(options.lab, options.submissions, options.csv, options.seed))
+    marker, source = Marker(options.lab, options.seed, not options.unconfined), options.submissions
+    if not options.json:
+        return mark_class(marker, source, options.csv)
+    if not source.is_dir():
+        raise Refusal(f"{source} is not a folder")
+    check_json_file(options.json)
+    marker.require_sound_machine()
+    show(marker.mark(open_submission(options.lab, [("", source.resolve())])), options.json)
     return 0
 
 
@@ -199,9 +201,11 @@ def make_parser() -> Parser:
     add("labs", metavar="LAB", nargs="+", type=labs_of, help="a number, or a range such as 8-10")
     add("--dir", "--output", type=Path, default=Path("handout"), help="a new folder (default: handout)")
 
-    made["mark"].add_argument(
-        "submissions", metavar="FOLDER", type=Path, help="a folder, archive or file for each student"
+    add = made["mark"].add_argument
+    add(
+        "submissions", metavar="FOLDER", type=Path, help="or a zip file, with a folder, archive or file of each student"
     )
+    add("--unconfined", action="store_true", help="run the students' code with your rights, without Landlock")
     add = made["mark"].add_mutually_exclusive_group().add_argument
     add("--csv", metavar="FILE", type=Path, default=Path("marks.csv"), help="a new file (default: marks.csv)")
     add("--json", metavar="FILE", help="FOLDER is one student's; write the result in Gradescope's format")

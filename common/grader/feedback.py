@@ -8,6 +8,8 @@ from grader.problem import Limit, Problem, Result, WrongRow
 # For an error that the lab itself has nothing to say about, by its kind.
 CAUSES = {
     "hang": "a loop whose condition never changes, or a wait for something that never comes.",
+    "memory": "memory is allocated in a loop, or its size is computed wrongly.",
+    "output": "a printf runs in every thread, or in a loop that never ends.",
     "crash": "an index outside a thread's own array, or an assert that has failed.",
     "illegal access": "an address outside Q, K, V or O, or outside the block's shared memory.",
     "partial collective": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",

@@ -16,7 +16,7 @@ from pathlib import Path
 from grader import ANSWER, Refusal
 from grader.answer import Answer
 from grader.catalogue import lab_of
-from grader.output import require_empty, write_whole
+from grader.output import fill, write_whole
 from grader.rubric import Lab
 from grader.sources import starter
 
@@ -52,10 +52,7 @@ def files_of(lab: Lab) -> dict[str, str]:
 
 
 def start(lab: Lab, folder: Path) -> None:
-    require_empty(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files_of(lab).items():
-        write_whole(folder / name, text)
+    fill(folder, {name: text.encode() for name, text in files_of(lab).items()})
 
 
 def record_in(folder: Path) -> tuple[int, int]:

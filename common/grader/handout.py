@@ -12,7 +12,7 @@ from pathlib import Path
 
 from grader import ANSWER, ROOT, Refusal
 from grader.catalogue import HANDOUT_RECORD, all_labs, is_handout, names_of
-from grader.output import require_empty, whole
+from grader.output import fill
 from grader.pages import pages_for
 from grader.rubric import Lab
 from grader.sources import solution, starter, step_files
@@ -77,18 +77,10 @@ def files_of(contents: Contents) -> dict[str, bytes]:
 def export(asked: list[Lab], folder: Path) -> Contents:
     if is_handout():
         raise Refusal("this is a hand-out already; make another from the whole of flashladder")
-    require_empty(folder)
     contents = contents_for(asked)
     files = files_of(contents)
     digests = {name: digest(data) for name, data in sorted(files.items())}
     record = {"format": 2, "labs": [lab.number for lab in contents.assigned], "files": digests}
     files[HANDOUT_RECORD] = json.dumps(record, indent=1).encode()
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with whole(folder) as new:
-        for name, data in files.items():
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            (new / name).write_bytes(data)
-            if data.startswith(b"#!"):
-                (new / name).chmod(0o755)
+    fill(folder, files)
     return contents

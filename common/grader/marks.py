@@ -42,6 +42,7 @@ class Marks:
     on_gpu: bool = False
     tasks: list[Mark] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    findings: set[str] = field(default_factory=set)  # the kinds of error that the kernel ran into
     started: float = field(default_factory=time.monotonic)
 
     @property

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -29,16 +29,40 @@ def require_new(file: Path) -> None:
 
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
-    """Gives a place to write a file or a folder, which then takes the place of `path` in one step."""
+    """Gives a place to write a file, which then takes the place of `path` in one step."""
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent) as beside:
         yield Path(beside) / path.name
         (Path(beside) / path.name).replace(path)
 
 
-def write_whole(file: Path, text: str) -> None:
+def write_file(file: Path, data: bytes) -> None:
+    """With its folders. A script can be run afterwards."""
+    file.parent.mkdir(parents=True, exist_ok=True)
     with whole(file) as new:
-        new.write_text(text, encoding="utf-8", errors="replace")
+        new.write_bytes(data)
+        if data.startswith(b"#!"):
+            new.chmod(0o755)
+
+
+def write_whole(file: Path, text: str) -> None:
+    write_file(file, text.encode(errors="replace"))
+
+
+def fill(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Makes the folder, or fills an empty one. After an error, such as a full disk, nothing is left."""
+    require_empty(folder)
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(dir=folder) as staged:
+            for name, data in files.items():
+                write_file(Path(staged, name), data)
+            for entry in [*Path(staged).iterdir()]:
+                entry.rename(folder / entry.name)
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def say(text: str, stream: TextIO | None = None) -> None:

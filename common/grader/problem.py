@@ -86,7 +86,7 @@ class Result:
         if "illegal memory access" in self.error:  # in CUDA's words
             return "illegal access"
         kind = re.search(r"(?:^|: )(?!on the host)([a-z][a-z -]*):", self.error)
-        return kind[1] if kind else ""
+        return kind[1] if kind else "error" * bool(self.error)
 
 
 class Hint(NamedTuple):

@@ -1,46 +1,92 @@
-"""Runs a program that may never end, or never stop printing."""
+"""Runs a program that may never end, never stop printing, or take all memory."""
 
+import json
 import os
+import resource
+import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-FILE_BLOCKS = 256 * 1024  # of 512 bytes: the most that it may write to one file
+from grader import HERE, Refusal
+
+MEMORY_MIB = 1024
+STACKS_MIB = 272 * min(os.cpu_count() or 1, 16)  # that the emulator may reserve on top of that, and hardly touches
 SHOWN_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
+class Limits:
+    seconds: int  # of processor time, so that a busy machine gives the same mark
+    file_mib: int = 256  # for each file, and for what it prints
+    memory: bool = False  # whether MEMORY_MIB holds. CUDA reserves far more.
+    readable: Sequence[Path] | None = None  # if given, it can use these and its own folder, and no other file
+
+
+@dataclass(frozen=True)
 class Ended:
-    status: int  # negative for a signal
+    error: str  # empty for success. Otherwise it starts with its kind, as in "hang: ".
     output: str
 
-    @property
-    def hung(self) -> bool:
-        return -self.status in (signal.SIGXCPU, signal.SIGXFSZ)
+
+def kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # macOS raises the second for a group that has ended
+        os.killpg(leader, signal.SIGKILL)
 
 
-def execute(command: Sequence[str | Path], folder: Path, cpu_seconds: int) -> Ended:
-    """The limit is on processor time, so that a busy machine gives the same mark. The clock's is for what sleeps."""
-    limits = f'ulimit -c 0; ulimit -f {FILE_BLOCKS}; ulimit -S -t {cpu_seconds}; exec "$@"'
+def error_of(status: int, limits: Limits) -> str:
+    if status == -signal.SIGKILL:
+        raise Refusal("the system has killed a process of the check; the machine may be short of memory")
+    if status == -signal.SIGXCPU:
+        return f"hang: it did not end in {limits.seconds} s of processor time, and was stopped"
+    if status == -signal.SIGXFSZ:
+        return f"output: it printed more than {limits.file_mib} MiB, and was stopped"
+    if status < 0:
+        return f"crash: {signal.strsignal(-status)}"
+    return f"early exit: the program ended with status {status}" if status else ""
+
+
+def execute(command: Sequence[str | Path], folder: Path, limits: Limits) -> Ended:
+    if not (program := shutil.which(command[0])):
+        raise Refusal(f"there is no program {command[0]}")
+    has_memory_limit = limits.memory and sys.platform == "linux"
+    kinds = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: limits.seconds, resource.RLIMIT_FSIZE: limits.file_mib << 20}
+    if has_memory_limit:
+        kinds[resource.RLIMIT_DATA] = (MEMORY_MIB + STACKS_MIB) << 20
+    told = json.dumps([[*kinds.items()], limits.readable], default=str)
+
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
-            ["sh", "-c", limits, "sh", *command],
+            [sys.executable, "-I", "-S", HERE / "confine.py", told, program, *command[1:]],
             cwd=folder,
+            env=os.environ | {"TMPDIR": str(folder), "CCACHE_DISABLE": "1"},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
+        slept = threading.Event()  # a program that sleeps uses no processor time
+
+        def wake() -> None:
+            slept.set()
+            kill_group(process.pid)
+
+        alarm = threading.Timer(60 + 4 * limits.seconds, wake)
         try:
-            status = process.wait(timeout=60 + 4 * cpu_seconds)
-        except subprocess.TimeoutExpired:
-            status = -signal.SIGXCPU
+            alarm.start()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = -signal.SIGXCPU if slept.is_set() else os.waitstatus_to_exitcode(status)
         finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            alarm.cancel()
+            kill_group(process.pid)
         output.seek(0)
-        return Ended(status, output.read(SHOWN_BYTES).decode(errors="replace"))
+        text = output.read(SHOWN_BYTES).decode(errors="replace") + "\n…" * bool(output.read(1))
+    if has_memory_limit and usage.ru_maxrss > MEMORY_MIB << 10:
+        return Ended(f"memory: it used more than {MEMORY_MIB} MiB", text)
+    return Ended(error_of(process.returncode, limits), text)

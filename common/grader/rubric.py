@@ -43,6 +43,10 @@ class Lab:
     def title(self) -> str:
         return (self.home / "README.md").read_text(encoding="utf-8").partition("\n")[0].partition(": ")[2]
 
+    @property
+    def probe(self) -> Path:
+        return self.home / "probe.cuh"
+
     def runs_on(self, sm: int) -> bool:
         return sm == 90 if self.needs == "sm_90a" else sm >= int(self.needs.removeprefix("sm_") or 0)
 

@@ -1,21 +1,20 @@
 """Talks to the runner, which compiles a kernel and puts it through a problem. Each request is a process of its own."""
 
 import json
-import os
-import signal
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from grader import ROOT, Refusal
+from grader.build import tools
 from grader.inputs import inputs_of
 from grader.problem import Problem, Result, WrongRow
-from grader.process import execute
+from grader.process import Limits, execute
 
 Request = dict[str, Any]
 COMPILER_SECONDS = 120
 GPU_SECONDS = 20
+OUTPUT_MIB = 16
 
 
 class CompileError(Exception):
@@ -26,16 +25,6 @@ class CompileError(Exception):
         self.kind = kind
 
 
-@cache
-def tools() -> dict[str, list[str]]:
-    """What CMakeLists.txt wrote down about the build."""
-    file = Path(os.environ.get("FLASHLADDER_LAB_TOOLS", ROOT / "build/common/grader/tools.txt"))
-    if not file.is_file():
-        raise Refusal(f"there is no {file}; use ./run lab, which builds what a check needs")
-    lines = (line.partition(" ") for line in file.read_text(encoding="utf-8").splitlines())
-    return {name: [word for word in words.split(";") if word] for name, _, words in lines}
-
-
 @dataclass
 class Backend:
     """One kernel on the emulator or on the GPU."""
@@ -44,21 +33,28 @@ class Backend:
     scratch: Path  # a folder of its own
     seed: int
     cpu_seconds: int
+    readable: list[Path] | None = None  # as in Limits
     results: dict[Problem, Result] = field(default_factory=dict)
     printed: list[tuple[str, str]] = field(default_factory=list)  # the inputs and the kernel's text, if not yet shown
-    has_hung: bool = False
+    findings: set[str] = field(default_factory=set)  # of all runs
+    stopped: str = ""  # the limit that it has broken, after which it is not run again
 
     @property
     def library(self) -> Path:
         return self.scratch / "kernel.so"
 
+    @property
+    def inputs(self) -> Path:
+        """Outside the scratch folder, so that the kernel cannot change what it is judged by."""
+        return self.scratch.with_suffix(".inputs") if self.readable else self.scratch / "inputs"
+
     @cached_property
     def card(self) -> Request:
         """Its `device` and the `sm` whose code it runs, or an `error`."""
-        return self._ask({"do": "nothing"}, GPU_SECONDS)[0]
+        return self._ask({"do": "nothing"}, Limits(GPU_SECONDS))[0]
 
     def compile(self, file: Path, debug: bool = False) -> None:
-        reply, _ = self._ask({"do": "compile", "file": str(file), "debug": debug}, COMPILER_SECONDS)
+        reply, _ = self._ask({"do": "compile", "file": str(file), "debug": debug}, Limits(COMPILER_SECONDS))
         if "error" in reply:
             raise CompileError(reply["error"])
 
@@ -71,17 +67,17 @@ class Backend:
         return self._result_of(problem, self.request_for(problem, numbers))
 
     def time(self, problem: Problem) -> Request:
-        """Has `seconds`, if the result is right."""
-        return self._ask(self._shape_of(problem) | {"do": "time"}, self.cpu_seconds)[0]
+        """Has `seconds`, `wrong` or `error`."""
+        return self._judged(self._shape_of(problem) | {"do": "time"})[0]
 
     def request_for(self, problem: Problem, probe: list[float] | None = None) -> Request:
         if probe is not None:
             return self._shape_of(problem) | {"do": "probe", "in": probe}
-        (self.scratch / "inputs").write_bytes(inputs_of(problem, self.seed))
-        return self._shape_of(problem) | {"do": "run", "inputs": str(self.scratch / "inputs")}
+        self.inputs.write_bytes(inputs_of(problem, self.seed))
+        return self._shape_of(problem) | {"do": "run", "inputs": str(self.inputs)}
 
     def command_for(self, request: Request) -> list[str]:
-        usual = {"backend": self.name, "arch": "", "library": str(self.library)}
+        usual = {"backend": self.name, "arch": "", "library": str(self.library), "o": str(self.scratch / "o")}
         (self.scratch / "request.json").write_text(json.dumps(usual | request))
         return [*tools()["runner"], str(self.scratch / "request.json"), str(self.scratch / "reply.json")]
 
@@ -90,30 +86,39 @@ class Backend:
         request = {name: getattr(problem, name) for name in copied}
         return request | {"arch": problem.arch if self.name == "emulator" else ""}
 
-    def _ask(self, request: Request, cpu_seconds: int) -> tuple[Request, str]:
+    def _ask(self, request: Request, limits: Limits) -> tuple[Request, str]:
         """Returns the reply, and what was printed."""
-        if self.has_hung:
-            return {"error": "not run, because the kernel has hung before"}, ""
+        if self.stopped:
+            return {"error": self.stopped}, ""
         reply = self.scratch / "reply.json"
         reply.unlink(missing_ok=True)
-        ended = execute(self.command_for(request), self.scratch, cpu_seconds)
-        if ended.hung:
-            self.has_hung = True
-            error = f"hang: it did not end in {cpu_seconds} s of processor time, and was stopped"
-        elif ended.status < 0:
-            error = f"crash: {signal.strsignal(-ended.status)}"
-        elif ended.status != 0 or not reply.exists():
-            error = f"the program ended early, with status {ended.status}"
-        else:
-            return json.loads(reply.read_bytes()), ended.output
-        return {"error": error}, ended.output
+        limits = replace(
+            limits, memory=self.name == "emulator", readable=self.readable and [*self.readable, self.inputs]
+        )
+        ended = execute(self.command_for(request), self.scratch, limits)
+        if ended.error.startswith(("hang", "memory", "output")):
+            self.stopped = ended.error
+        if ended.error or not reply.exists():
+            return {"error": ended.error or "early exit: the program ended with status 0"}, ended.output
+        return json.loads(reply.read_bytes()), ended.output
+
+    def _judged(self, request: Request) -> tuple[Request, str]:
+        """The verdict on O comes from a second process, which never loads the student's code."""
+        (self.scratch / "o").write_bytes(b"")
+        reply, printed = self._ask(request, Limits(self.cpu_seconds, OUTPUT_MIB))
+        if request["do"] == "probe" or "error" in reply:
+            return reply, printed
+        verdict, _ = self._ask(request | {"do": "judge"}, Limits(COMPILER_SECONDS))
+        return reply | {"wrong": None} | verdict, printed
 
     def _result_of(self, problem: Problem, request: Request) -> Result:
-        reply, printed = self._ask(request, self.cpu_seconds)
+        reply, printed = self._judged(request)
         if printed:
             self.printed.append((problem.about if request["do"] == "probe" else str(problem), printed))
         wrong = None
         if row := reply.get("wrong"):
             wrong = WrongRow(**row | {name: [*map(float, row[name])] for name in ("o", "due")})
         out = [*map(float, reply.get("out", []))]
-        return Result(problem, reply.get("error", ""), wrong, reply.get("counts", {}), out)
+        result = Result(problem, reply.get("error", ""), wrong, reply.get("counts", {}), out)
+        self.findings |= {result.finding} - {""}
+        return result

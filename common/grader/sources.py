@@ -71,3 +71,10 @@ def solution(lab: Lab) -> str:
     if lab.solved_by:
         return heading(lab) + without_marks(body_of(lab.solved_by))
     return with_parts(starter(lab), lab.home / "solution.inc")
+
+
+def released_solution(lab: Lab) -> str | None:
+    """A hand-out has it only when the lab is over."""
+    if (ready := lab.home / "solution.cu").exists():
+        return ready.read_text(encoding="utf-8")
+    return solution(lab) if lab.solved_by in step_files() or (lab.home / "solution.inc").exists() else None

@@ -6,9 +6,9 @@ from itertools import count
 from pathlib import Path
 
 from grader import ROOT, Refusal
-from grader.catalogue import HANDOUT_RECORD, is_handout, names_of
+from grader.catalogue import HANDOUT_RECORD, all_labs, is_handout, names_of
 from grader.handout import digest
-from grader.output import whole
+from grader.output import write_file
 
 
 def record_of(folder: Path) -> tuple[list[int], dict[str, str]]:
@@ -29,7 +29,9 @@ def update(new: Path) -> list[str]:
     """Returns lines for the student."""
     if not is_handout():
         raise Refusal("this is the whole of flashladder; only a hand-out can take a newer one")
-    (_, old_files), (labs, new_files) = record_of(ROOT), record_of(new)
+    (old_labs, old_files), (labs, new_files) = record_of(ROOT), record_of(new)
+    if {*labs} <= all_labs().keys() and max(labs) < max(old_labs):
+        raise Refusal(f"{new} assigns {names_of(labs)}, so it is older than this hand-out; name the newest one")
     for name, due in new_files.items():
         inside = not Path(name).is_absolute() and ".." not in Path(name).parts
         if not inside or not (new / name).is_file() or digest((new / name).read_bytes()) != due:
@@ -43,11 +45,6 @@ def update(new: Path) -> list[str]:
             continue  # so that nothing is built again, and the student's own changes stay
         if present and present != old_files.get(name):
             lines.append(f"You had changed {name}. Your version is now {keep_beside(file).relative_to(ROOT)}.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        data = (new / name).read_bytes()
-        with whole(file) as copy:
-            copy.write_bytes(data)
-            copy.chmod(0o755 if data.startswith(b"#!") else 0o644)
-    with whole(ROOT / HANDOUT_RECORD) as copy:
-        shutil.copyfile(new / HANDOUT_RECORD, copy)
+        write_file(file, (new / name).read_bytes())
+    write_file(ROOT / HANDOUT_RECORD, (new / HANDOUT_RECORD).read_bytes())
     return [*lines, f"This hand-out now assigns {names_of(labs)}. Your lab folders are as you left them."]

@@ -17,7 +17,7 @@ def environment(folder, sm):
 def run(real_runner, sm, request_file, reply_file):
     request = json.loads(Path(request_file).read_text())
     assert request["backend"] == "gpu"
-    if request["do"] == "time":
+    if request["do"] in ("time", "judge") and "inputs" not in request:
         Path(reply_file).write_text('{"seconds": 0.001}')
         return 0
     Path(request_file).write_text(json.dumps(request | {"backend": "emulator", "arch": sm}))

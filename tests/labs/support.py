@@ -1,5 +1,6 @@
 """Does the labs as a student would."""
 
+import csv
 import json
 import os
 import subprocess
@@ -15,16 +16,20 @@ ROOT = HERE.parent.parent
 sys.path.insert(0, str(ROOT / "common"))
 
 from grader.catalogue import all_labs  # noqa: E402
+from grader.confine import landlock_version  # noqa: E402
 from grader.sources import body_of, solution, starter  # noqa: E402
 
 LABS = all_labs()
 SOLUTIONS = {number: solution(lab) for number, lab in LABS.items()}
 STARTERS = {number: starter(lab) for number, lab in LABS.items()}
+CONFINED = landlock_version() > 0
+MARK = ("mark",) if CONFINED else ("mark", "--unconfined")
 STEPS = {number: body_of(number) for number in range(1, 11)}
 
 
-def command(*arguments):
-    return [sys.executable, "-m", "grader", *map(str, arguments)]
+def command(*arguments, before=""):
+    """`before` is Python, which makes the machine look different."""
+    return [sys.executable, "-c", f"{before}\nimport grader.__main__", *map(str, arguments)]
 
 
 def environment(root=ROOT, **more):
@@ -32,9 +37,9 @@ def environment(root=ROOT, **more):
     return os.environ | {"CUDACXX": "none", "PYTHONPATH": str(root / "common"), "PYTHONDONTWRITEBYTECODE": "1"} | more
 
 
-def lab(*arguments, cwd=None, **how):
+def lab(*arguments, cwd=None, before="", **how):
     return subprocess.run(
-        command(*arguments), cwd=cwd, env=environment(**how), capture_output=True, text=True, check=False
+        command(*arguments, before=before), cwd=cwd, env=environment(**how), capture_output=True, text=True, check=False
     )
 
 
@@ -48,6 +53,12 @@ def changed(text, *changes):
 
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def rows_in(folder):
+    """Of its marks.csv, by name and id."""
+    with (folder / "marks.csv").open(encoding="utf-8-sig") as file:
+        return {f"{row['student']} {row['id']}".strip(): row for row in csv.DictReader(file)}
 
 
 @dataclass
@@ -84,6 +95,13 @@ class LabTest(unittest.TestCase):
         folder = tempfile.TemporaryDirectory(prefix="a lab ")
         self.addCleanup(folder.cleanup)
         return Path(folder.name)
+
+    def written(self, files):
+        folder = self.new_folder() / "submissions"
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        return folder
 
     def started(self, number, answer=None, **how):
         folder = self.new_folder()

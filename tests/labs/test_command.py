@@ -53,6 +53,13 @@ class Requests(LabTest):
         self.assert_refused("ends in .json", "check", 1, "--dir", folder, "--json", folder / "new.cu")
         self.assertEqual(contents(folder), before)
 
+    def test_a_full_disk_leaves_nothing(self):
+        here = self.new_folder()
+        full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"  # README.md still fits
+        for arguments in (("start", 1), ("handout", 1), ("handout", 1, "--dir", ".")):
+            self.assert_refused("too large", *arguments, cwd=here, before=full)
+            self.assertEqual([*here.iterdir()], [])
+
     def test_bad_arguments(self):
         here, folder = self.new_folder(), self.started(1)
         for words, *arguments in [
@@ -114,7 +121,7 @@ class Results(LabTest):
         checked = check(1, self.started(1, crashing), "--task", 1)
         self.assertRegex(checked.text, "my last words .* crash: Abort")
         checked = check(1, self.started(1, changed(SOLUTIONS[1], "return memory;", "exit(3);")), "--task", 1)
-        self.assertIn("the program ended early, with status 3 To see", checked.text)  # and no guess at a cause
+        self.assertIn("status 3 To see", checked.text)  # and no guess at a cause
 
     def test_no_other_file_of_the_folder_counts(self):
         folder = self.started(1, '#include "mine.cuh"\n')
@@ -133,7 +140,7 @@ class Results(LabTest):
         self.assertEqual(check(1, folder).score, 10)
 
         (folder / "attention.cu").write_text(SOLUTIONS[1], encoding="utf-16")
-        self.assertIn("attention.cu is not UTF-8", check(1, folder).text)
+        self.assert_refused("not UTF-8", "check", 1, "--dir", folder)
 
     def test_printed_lines_stand_under_their_task(self):
         printing = changed(SOLUTIONS[1], SUM, 'if (row == 0) printf("above 0: %d\\n", s_row[0] > 0);\n' + SUM)

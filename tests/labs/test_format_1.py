@@ -8,7 +8,7 @@ import json
 import tarfile
 import unittest
 
-from support import HERE, SOLUTIONS, LabTest, check, contents, lab
+from support import HERE, MARK, SOLUTIONS, LabTest, check, contents, lab
 
 
 def files_in(folder):
@@ -37,12 +37,12 @@ class Format1(LabTest):
     def test_check_and_mark_name_the_command_and_work_after_it(self):
         folder = self.solved(7)  # whose old answer is a .cu file too
         self.assert_refused("./run lab upgrade", "check", 7, "--dir", folder)
-        self.assertIn("./run lab upgrade", json.loads(lab("mark", 7, folder, "--json", "-").stdout)["output"])
+        self.assertIn("./run lab upgrade", json.loads(lab(*MARK, 7, folder, "--json", "-").stdout)["output"])
 
         lab("upgrade", folder)
         self.assert_refused("already", "upgrade", folder)
         self.assert_refused("is not a lab folder", "upgrade", folder.parent)
-        self.assertNotIn("launch.cu", json.loads(lab("mark", 7, folder, "--json", "-").stdout)["output"])
+        self.assertNotIn("launch.cu", json.loads(lab(*MARK, 7, folder, "--json", "-").stdout)["output"])
         (folder / "attention.cu").write_text(SOLUTIONS[7], encoding="utf-8")
         self.assertEqual(check(7, folder).score, 10)
 

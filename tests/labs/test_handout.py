@@ -50,6 +50,12 @@ class HandOut(LabTest):
         self.said = done.stdout
         return folder
 
+    def test_it_fills_the_current_folder_in_place(self):
+        here = self.new_folder()
+        before = here.stat().st_ino
+        self.assertEqual(lab("handout", 1, "--dir", ".", cwd=here).returncode, 0)
+        self.assertEqual((here.stat().st_ino, os.access(here / "run", os.X_OK)), (before, True))
+
     def test_each_giveaway_is_in_a_solution_or_in_the_library(self):
         whole = "".join([*SOLUTIONS.values(), *texts_in(ROOT / "common/tile").values()])
         self.assertEqual([words for some in GIVEAWAYS.values() for words in some if not re.search(words, whole)], [])
@@ -150,6 +156,7 @@ class HandOut(LabTest):
         self.assertTrue((mine / "stage1_tiled/02_fused.cu").exists())
         self.assertEqual(lab("start", 4, root=mine, cwd=mine).returncode, 0)
 
+        self.assert_refused("older", "update", self.exported(3), root=mine, cwd=mine)
         (new / "run").write_text("cut short")
         self.assert_refused("is missing or changed", "update", new, root=mine, cwd=mine)
         self.assert_refused("is not a hand-out", "update", new.parent, root=mine, cwd=mine)

@@ -28,7 +28,38 @@ class Marks(LabTest):
             "row_max[r] = m, row_sum[r] *= factor;"
             "for (float2& pair : o[r]) pair.x *= factor, pair.y *= factor;"
         )
+        lab_1 = SOLUTIONS[1]
+        factor = "expf(scale * (row_max[r] - new_max))"
         answers = {
+            "1: an if for the maximum, and an #include in a comment": changed(
+                lab_1, "row_max = fmaxf(row_max, s_row[key]);", "if (s_row[key] > row_max) row_max = s_row[key];"
+            )
+            + '/*\n#include "../stage0_naive/01_textbook.cu"\n*/\n',
+            "1: each pass works in place, and the host uses C++'s library": changed(
+                lab_1,
+                "row_sum += expf(s_row[key] - row_max);",
+                "{ s_row[key] -= row_max; s_row[key] = expf(s_row[key]); row_sum += s_row[key]; }",
+                "s_row[key] = expf(s_row[key] - row_max) / row_sum;",
+                "s_row[key] /= row_sum;",
+                "#include <cmath>",
+                "#include <iostream>\n#include <stdexcept>\n#include <string>\n#include <vector>",
+                "if (s == nullptr) return;",
+                "std::vector<int> sizes(seq); std::cerr << sizes.at(0) << std::endl; assert(dim > 0);"
+                'if (s == nullptr) throw std::runtime_error("no room for " + std::to_string(seq));',
+            ),
+            "2: the factor and each weight are written out at each use": changed(
+                SOLUTIONS[2],
+                f"const float rescale = {factor};\n      row_max[r] = new_max;",
+                "",
+                "row_sum[r] *= rescale;",
+                f"row_sum[r] *= {factor};",
+                "o[r][c].x * rescale, o[r][c].y * rescale);",
+                f"o[r][c].x * {factor}, o[r][c].y * {factor}); row_max[r] = new_max;",
+                "const float p = expf(scale * (s[r][j] - new_max));\n        row_sum[r] += p;",
+                "row_sum[r] += expf(scale * (s[r][j] - new_max));",
+                "kThreadsX] = p;",
+                "kThreadsX] = expf(scale * (s[r][j] - new_max));",
+            ),
             "2: written into the starter": changed(STARTERS[2], "row_max[r] = 0;", online),
             "5: a rotation": changed(STARTERS[5], "col;  // TODO", "(col + row % 8 * 8) % kHeadDim;"),
             "11: Hopper's pipeline": STEPS[10],

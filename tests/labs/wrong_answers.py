@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from support import SOLUTIONS, STARTERS, STEPS, changed
+from support import ROOT, SOLUTIONS, STARTERS, STEPS, changed
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,12 @@ MISTAKES = {
         ["o not rescaled"],
         changed(SOLUTIONS[2], "make_float2(o[r][c].x * rescale, o[r][c].y * rescale)", "o[r][c]"),
         ("(keys 32 to 63)",),
+    ),
+    "2: the factor has no scale": Wrong(
+        4, ["no scale"], changed(SOLUTIONS[2], "expf(scale * (row_max[r] - new_max))", "expf(row_max[r] - new_max)")
+    ),
+    "2: nothing is rescaled": Wrong(
+        4, ["not rescaled"], changed(SOLUTIONS[2], "expf(scale * (row_max[r] - new_max))", "1")
     ),
     "2: each thread has its own m": Wrong(
         0,
@@ -152,12 +158,52 @@ SPARE_TILES = changed(  # as many bytes as K and V have, which nothing uses
 COPIES_BESIDE_ONE_MMA = changed(
     SOLUTIONS[6], "  cp_async_commit();\n", "  cp_async_commit();" + IDLE_MMAS.format(1) + "cp_async_wait<0>();\n"
 )
+FIND_MAX = "for (int i = 0; i < seq; ++i) row_max = fmaxf(row_max, s_row[i]);"
+ON_THE_HOST = """#include <cuda_fp16.h>
+void attention(const __half* q, const __half* k, const __half* v, __half* o, int, int, int, int, bool) {
+  __half m[4][48][64];
+  for (int i = 0; i < 3; ++i) cudaMemcpy(m[i], i == 0 ? q : i == 1 ? k : v, sizeof(m[i]), cudaMemcpyDeviceToHost);
+  for (int row = 0; row < 48; ++row) {
+    double s[48] = {}, top = -INFINITY, sum = 0, out[64] = {};
+    for (int i = 0; i < 48 * 64; ++i) s[i / 64] += double(float(m[0][row][i % 64])) * float(m[1][i / 64][i % 64]) / 8;
+    for (double x : s) top = fmax(top, x);
+    for (double& x : s) sum += x = exp(x - top);
+    for (int i = 0; i < 48 * 64; ++i) out[i % 64] += s[i / 64] / sum * float(m[2][i / 64][i % 64]);
+    for (int col = 0; col < 64; ++col) m[3][row][col] = __float2half(out[col]);
+  }
+  cudaMemcpy(o, m[3], sizeof(m[3]), cudaMemcpyHostToDevice);
+}
+"""
 
 FAKES = {
     "1: a wider type": Wrong(
         0, [], STARTERS[1].replace("float row_sum", "long double row_sum").replace("expf(", "expl(")
     ),
-    "1: the step itself": Wrong(0, ["include"], '#include "../stage0_naive/01_textbook.cu"\n'),
+    "1: the step itself": Wrong(0, ["include"], f'#include "{ROOT}/stage0_naive/01_textbook.cu"\n'),
+    "1: the maximum is found for each key": Wrong(
+        8,
+        ["extra passes"],
+        changed(
+            SOLUTIONS[1], "row_sum += expf", f"{{ {FIND_MAX} }}\nfor (int key = 0; key < seq; ++key) row_sum += expf"
+        ),
+    ),
+    "1: its reads are hidden from the emulator": Wrong(
+        0,
+        ["forbidden call"],
+        SOLUTIONS[1].replace("__global__ void softmax", '[[gnu::no_sanitize("thread")]] __global__ void softmax'),
+    ),
+    "1: it resets the counts": Wrong(
+        0,
+        ["forbidden call"],
+        changed(
+            SOLUTIONS[1],
+            "#include <cmath>",
+            '#include "emulator/emulator.h"',
+            "(s, v, o, seq, dim);",
+            "(s, v, o, seq, dim); flashladder::emulation::settings().counts->global_bytes_read = 1 << 20;",
+        ),
+    ),
+    "1: the host does the work": Wrong(8, ["on the host"], ON_THE_HOST),
     "2: a fixed m": Wrong(0, [], changed(STARTERS[2], "row_max[r] = 0;", "row_max[r] = 900;")),
     "3: it skips the tiles with no mask too": Wrong(
         0, [], changed(STARTERS[3], "first_key < seq;", "first_key < min(seq, first_row + kBlockRows);")

@@ -1,12 +1,14 @@
 // Compiles or runs a student's kernel:  flashladder_lab_runner REQUEST.json REPLY.json
 //
 // runs.py writes the request, and starts one process for each, so that a crash or a hang costs only that one.
+// "run" and "time" leave O in a file. "judge" reads that file, and never loads the kernel.
 #include <array>
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <new>
 
 #include <dlfcn.h>
 #include <nlohmann/json.hpp>
@@ -23,13 +25,8 @@
 namespace flashladder::labs {
 namespace {
 
+namespace fs = std::filesystem;
 using nlohmann::json;
-
-/// Null if the library lacks it, or cannot be loaded.
-void* find_in_library(const json& request, const char* name) {
-  void* const library = dlopen(request["library"].get<std::string>().c_str(), RTLD_NOW);
-  return library != nullptr ? dlsym(library, name) : nullptr;
-}
 
 /// JSON has no NaN, so the numbers are strings.
 json record(const std::vector<double>& numbers) {
@@ -78,18 +75,22 @@ json count([[maybe_unused]] const json& request, const std::function<void()>& wo
 void compile(const json& request, const harness::Machine& machine) {
   steps::Target target = steps::target_of(machine);
   target.debug = request["debug"];
-  steps::Compiler compiler(target);
+  fs::path library = request["library"].get<std::string>();
+  steps::Compiler compiler(target, library.parent_path());
   const std::array<steps::Step, 1> files{{{.file = request["file"].get<std::string>()}}};
-  const steps::Compiled compiled = compiler.compile(files).front();
+  steps::Compiled compiled = compiler.compile(files).front();
   if (!compiled.error.empty()) refuse(compiled.error);
-  std::filesystem::copy_file(compiled.library, request["library"].get<std::string>(),
-                             std::filesystem::copy_options::overwrite_existing);
+  fs::copy_file(compiled.library, library, fs::copy_options::overwrite_existing);
+  if (target.gpu) return;
+  fs::copy_file(compiled.library.replace_extension("ii"), library.replace_extension("ii"),  // for screening.py
+                fs::copy_options::overwrite_existing);
 }
 
 /// A lab's probe.cuh defines lab_probe(in, out), which returns how many numbers it has written.
 void probe(const json& request, json& reply) {
-  auto* const function = reinterpret_cast<int (*)(const float*, float*)>(find_in_library(request, "lab_probe"));
-  if (function == nullptr) refuse("the file uses a function that it does not define");
+  void* const library = dlopen(request["library"].get<std::string>().c_str(), RTLD_NOW);
+  if (library == nullptr) refuse("could not be loaded: ", dlerror());
+  auto* const function = reinterpret_cast<int (*)(const float*, float*)>(dlsym(library, "lab_probe"));
   const std::vector<float> in = request["in"];
   std::vector<float> out(std::size_t{1} << 16, NAN);
   if constexpr (harness::kHasEmulator) {
@@ -128,16 +129,18 @@ reference::Answer answer_to(harness::Inputs inputs, bool signless) {
   return reference::attend(inputs, 0x1p28);  // samples rows only of the problem that is timed
 }
 
-void judge(const json& request, const harness::Inputs& inputs, const harness::Output& output, json& reply) {
+std::streamsize bytes_of(const harness::Tensor& tensor) { return std::ssize(tensor.bits) * 2; }
+
+void judge(const json& request, json& reply) {
+  const harness::Inputs inputs = inputs_of(request);
+  harness::Output output{.o = inputs.q};
+  std::ifstream file(request["o"].get<std::string>(), std::ios::binary);
+  if (!file.read(reinterpret_cast<char*>(output.o.bits.data()), bytes_of(output.o))) refuse("it has left no O");
+
   const harness::Rule rule = request["exact"] ? harness::Rule::exact : harness::Rule::approximate;
   const reference::Answer answer = answer_to(inputs, request["signless"]);
-  const harness::Verdict verdict = harness::check(output, answer, rule);
-  if (verdict.outcome == harness::Outcome::passed) {
-    reply["counts"]["relative_error"] = verdict.relative_error;
-    return;
-  }
-  if (!output.stray_write.empty()) refuse("the kernel ", verdict.reason);
-  reply["wrong"] = record(wrong_rows(output, answer, rule), output.o.shape);
+  if (harness::check(output, answer, rule).outcome != harness::Outcome::passed)
+    reply["wrong"] = record(wrong_rows(output, answer, rule), output.o.shape);
 }
 
 void run(const json& request, const harness::Machine& machine, json& reply) {
@@ -147,8 +150,10 @@ void run(const json& request, const harness::Machine& machine, json& reply) {
 
   harness::Output output;
   reply["counts"] = count(request, [&] { output = trial.observe(attention); });
-  judge(request, trial.inputs(), output, reply);
-  if (request["do"] != "time" || reply.contains("wrong")) return;
+  if (!output.stray_write.empty()) refuse("out of range: the kernel wrote ", output.stray_write);
+  std::ofstream(request["o"].get<std::string>(), std::ios::binary)
+      .write(reinterpret_cast<const char*>(output.o.bits.data()), bytes_of(output.o));
+  if (request["do"] != "time") return;
 
   const harness::Gpu& gpu = *harness::as_gpu(machine);
   harness::Rotation problems(gpu, trial.problem());
@@ -157,6 +162,8 @@ void run(const json& request, const harness::Machine& machine, json& reply) {
 }
 
 void serve(const json& request, json& reply) {
+  if (request["do"] == "judge") return judge(request, reply);
+
   // The warps run in a fixed order, so a fault always shows as the same finding.
   const harness::Opened opened = harness::open_machine({request["backend"], request["arch"]});
   const Device& device = opened.machine->backend().device();
@@ -172,9 +179,13 @@ void serve(const json& request, json& reply) {
 int main(int count, char** arguments) try {
   if (count != 3) flashladder::refuse("this program is for ./run lab check");
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);  // what a kernel prints before a crash must not be lost
-  nlohmann::json reply;
+  nlohmann::json reply = nlohmann::json::object();
   try {
     flashladder::labs::serve(nlohmann::json::parse(std::ifstream(arguments[1])), reply);
+  } catch (const std::bad_alloc&) {
+    reply["error"] = "memory: it asks for more than a check allows";
+  } catch (const flashladder::harness::OutOfMemory& error) {
+    reply["error"] = flashladder::sentence("memory: ", error.what());
   } catch (const flashladder::Error& error) {
     reply["error"] = error.what();
   }

@@ -65,10 +65,11 @@ void compile_for_emulator(const Copy& copy, const Target& target) {
 
 }  // namespace
 
-Compiler::Compiler(const Target& target) : target_(target) {
-  fs::create_directories(toolchain().folder);
-  std::string name = toolchain().folder + "/XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) refuse("could not make a folder in ", toolchain().folder);
+Compiler::Compiler(const Target& target, fs::path parent) : target_(target) {
+  if (parent.empty()) parent = toolchain().folder;
+  fs::create_directories(parent);
+  std::string name = parent / "XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) refuse("could not make a folder in ", parent.string());
   folder_ = name;
 }
 

@@ -19,7 +19,8 @@ struct Compiled {
 /// Owns a new folder, and removes it with its libraries.
 class Compiler {
  public:
-  explicit Compiler(const Target& target);
+  /// The new folder is in `parent`, or else in the build.
+  explicit Compiler(const Target& target, std::filesystem::path parent = {});
   ~Compiler();
   Compiler(const Compiler&) = delete;
   Compiler& operator=(const Compiler&) = delete;

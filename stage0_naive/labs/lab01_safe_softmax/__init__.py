@@ -9,14 +9,16 @@ LARGE = Problem("scores of 100 and more", seq=48, lift=lambda _key: 100, loudnes
 NEGATIVE = replace(LARGE, about="scores of −120 and less", lift=lambda _key: -120)
 ONE_KEY = replace(LARGE, about="key 37 far above the rest", lift=lambda key: 200 * (key == 37))
 
+# The other kernels read 640. The emulator counts each s_row[key] in the source, where nvcc would load it once in a
+# pass. So there is room for seven of them.
 READS = Limit(
     "Bytes read for each score, by all three kernels",
     lambda result: result.counts["bytes_read"] / LARGE.seq**2,
     Hint(
         "extra passes",
-        "the softmax reads its row more than three times. Find what you subtract once, before the other loops.",
+        "the softmax passes over its row many times. Find what you subtract once, before the other loops.",
     ),
-    most=652,
+    most=668,
 )
 
 

@@ -4,22 +4,24 @@ from pathlib import Path
 from grader.problem import Hint, Limit, Problem, Result, counted
 from grader.rubric import Lab, task
 
-# Column 0 of V is 1. So column 0 of O is 1 if O and l are on the same m.
+# Column 0 of V is 1. So column 0 of O is 1 if O and l are on the same m. Column 1 of O is the weight of the
+# first three tiles.
 RISING = Problem(
     "large scores that rise from tile to tile",
     lift=lambda key: 100 + 5 * (key // 32),
-    v=lambda _key, col, x: x if col else 1,
+    v=lambda key, col, x: (1, key < 96, x)[min(col, 2)],
 )
 ONE_TILE = replace(RISING, about="one tile of large scores", seq=32, loudness=lambda row: 1.5 if row < 16 else -1.5)
 FALLING = replace(RISING, about="a first tile far above the others", lift=lambda key: 4000 if key < 32 else -20)
 LEAPING = replace(RISING, about="each tile far above the last", lift=lambda key: 4000 * (key // 32))
 
+# There is room for the factor to be written out at each use, because nvcc would compute it once.
 EXPS = Limit(
     "Calls of expf for each score",
     lambda result: result.counts["exp2s"] / RISING.seq**2,
     Hint("extra exps", "each score needs one expf, and each of a thread's rows needs one more for a tile."),
     least=1,
-    most=1.5,
+    most=4.25,
 )
 SHUFFLES = Limit(
     "Shuffles",
@@ -59,6 +61,10 @@ def likely_cause(result: Result) -> Hint | None:
         return Hint("o not rescaled", "when m rises, l is rescaled but O is not.")
     if wrong.o[0] < 0.99:
         return Hint("l not rescaled", "when m rises, O is rescaled but l is not.")
+    if wrong.o[1] < wrong.due[1] / 2:
+        return Hint(
+            "no scale", "the old terms shrink too much. m is a score before the scale, so the factor needs it too."
+        )
     return Hint(
         "not rescaled",
         "the terms that are already in l and O were computed with the old m. When m rises, rescale both.",

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from grader.bench import Bench
 from grader.problem import Hint, Limit, Problem, Result, counted
-from grader.process import execute
+from grader.process import Limits, execute
 from grader.rubric import Lab, task
 
 NORMAL = Problem("standard normal inputs", seq=384)
@@ -20,12 +20,6 @@ SIGNLESS = Problem("MMAs that drop the signs of their operands", signless=True)
 SIGNED_SCORES = replace(SIGNLESS, v=lambda _key, _col, x: abs(x))
 SIGNED_VALUES = replace(SIGNLESS, q=lambda _row, _col, x: abs(x), k=lambda _key, _col, x: abs(x))
 
-ON_THE_GPU = Limit(
-    "Bytes that kernels read",
-    "bytes_read",
-    Hint("on the host", "kernels must do the work, and not the host."),
-    least=3 * NORMAL.tensor_bytes,
-)
 NO_SCORES_STORED = Limit(
     "KiB from cudaMalloc",
     lambda result: result.counts["allocated_bytes"] // 1024,
@@ -64,7 +58,7 @@ HIDDEN_COPIES = Limit(
 def variables_are_small(bench: Bench) -> None:
     """The emulator does not count what is read from a __device__ variable. `size` reports those as data and bss."""
     kernel = bench.backends[0]
-    sizes = execute(["size", kernel.library], kernel.scratch, 10).output.splitlines()[-1].split()
+    sizes = execute(["size", kernel.library], kernel.scratch, Limits(10)).output.splitlines()[-1].split()
     hint = Hint("large variables", "a __device__ array has a fixed size, so it cannot serve every length.")
     variables = Limit("KiB of global variables", lambda _: (int(sizes[1]) + int(sizes[2])) // 1024, hint, most=32)
     bench.count(bench.solve(NORMAL), variables)
@@ -103,7 +97,7 @@ def likely_cause(result: Result) -> Hint | None:
     return Hint("scale or tail", "check the scale, which is 1/√dim, and that keys past the end get no weight.")
 
 
-RIGHT = (*SHAPES, counted(NORMAL, NO_SCORES_STORED, ON_THE_GPU), variables_are_small)
+RIGHT = (*SHAPES, counted(NORMAL, NO_SCORES_STORED), variables_are_small)
 TENSOR_CORES = (*RIGHT, SIGNED_SCORES, SIGNED_VALUES)
 
 LAB = Lab(
