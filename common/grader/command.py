@@ -123,7 +123,7 @@ def take_update(options: argparse.Namespace) -> int:
 
 
 def hand_out(options: argparse.Namespace) -> int:
-    contents = export([lab for labs in options.labs for lab in labs], options.dir)
+    contents = export([lab for labs in options.labs for lab in labs], options.dir, options.answers)
     say(f"{options.dir} assigns {names_of([lab.number for lab in contents.assigned])}.")
     say(f"It has the steps: {', '.join(file.name for file in contents.steps.values()) or 'none yet'}.")
     for giveaway in contents.giveaways():
@@ -199,6 +199,7 @@ def make_parser() -> Parser:
 
     add = made["handout"].add_argument
     add("labs", metavar="LAB", nargs="+", type=labs_of, help="a number, or a range such as 8-10")
+    add("--answers", action="store_true", help="for the last week: include every step and every solution")
     add("--dir", "--output", type=Path, default=Path("handout"), help="a new folder (default: handout)")
 
     add = made["mark"].add_argument

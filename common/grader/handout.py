@@ -1,7 +1,7 @@
 """A copy of flashladder for one week of a course.
 
 It has the lessons, the assigned labs, and the labs and steps before them. No file in it holds the answer to an assigned
-lab or to a later one. So it never has the library, whose kernels hold all answers.
+lab or to a later one, unless the course is over. It never has the library, whose kernels hold all answers.
 """
 
 import hashlib
@@ -42,9 +42,11 @@ class Contents:
         ]
 
 
-def contents_for(asked: list[Lab]) -> Contents:
+def contents_for(asked: list[Lab], with_answers: bool) -> Contents:
     labs, numbers = [*all_labs().values()], {lab.number for lab in asked}
     assigned = [lab for lab in labs if lab.number in numbers]
+    if with_answers:
+        return Contents(assigned, labs, [], step_files())
 
     # Nearly every step is an answer to a lab that starts from nothing, so that one counts only while it is assigned.
     withheld = [lab for lab in labs if lab.number in numbers or (lab.number > min(numbers) and lab.starts_from)]
@@ -74,10 +76,10 @@ def files_of(contents: Contents) -> dict[str, bytes]:
     return files | pages_for(contents.assigned, contents.withheld, set(files))
 
 
-def export(asked: list[Lab], folder: Path) -> Contents:
+def export(asked: list[Lab], folder: Path, with_answers: bool = False) -> Contents:
     if is_handout():
         raise Refusal("this is a hand-out already; make another from the whole of flashladder")
-    contents = contents_for(asked)
+    contents = contents_for(asked, with_answers)
     files = files_of(contents)
     digests = {name: digest(data) for name, data in sorted(files.items())}
     record = {"format": 2, "labs": [lab.number for lab in contents.assigned], "files": digests}

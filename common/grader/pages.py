@@ -1,7 +1,7 @@
 """The pages of a hand-out.
 
-Their text and their pictures stay whole. A note takes the place of code that is a withheld answer, and of a command
-that needs something that the hand-out lacks.
+Their text and their pictures stay whole. The student's own lab file takes the place of a step that is withheld. A note
+takes the place of code that is a withheld answer, and of a command that needs something that the hand-out lacks.
 """
 
 import os
@@ -9,10 +9,10 @@ import re
 import shlex
 from pathlib import Path
 
-from grader import HERE, ROOT
+from grader import ANSWER, HERE, ROOT
 from grader.catalogue import names_of
 from grader.rubric import Lab
-from grader.sources import solution, starter
+from grader.sources import solution, starter, step_files
 
 DOCS = ("labs", "own-kernel", "trace", "emulator", "glossary", "accuracy", "setup", "troubleshooting")
 COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
@@ -22,19 +22,24 @@ PICTURED_STEPS = {"figures/trace.png": "stage2_flash_v2/05_async.cu"}  # whose c
 
 BLOCK = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?) *```\n", re.MULTILINE)
 INLINE_COMMAND = re.compile(r"`((?:\./run|diff) [^`]+)`")
+ANY_COMMAND = re.compile(r"(?:^ *|(?<=`))(?:\./run (?:steps|trace)|diff) [^`\n]*stage\d_[^`\n]*", re.MULTILINE)
 LINK = re.compile(r"(?<!!)\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
 STEP = re.compile(r"/(\d\d)_\w+\.cu")
 PICTURE = re.compile(r"""(?:!\[[^\]]*\]\(|src(?:set)?=")([^)":]+)""")
 
 
+def named_by(command: str) -> list[str]:
+    """The files of flashladder that the command names."""
+    words = (
+        word for word in shlex.split(command, comments=True) if re.match(r"(stage\d_\w+|docs|tests|common)/", word)
+    )
+    return [file.relative_to(ROOT).as_posix() for word in words for file in sorted(ROOT.glob(word))]
+
+
 def missing_from(command: str, files: set[str]) -> list[str]:
     """The files that the command names, and the hand-out lacks. For a pattern with *, one match is enough."""
-    missing = []
-    for word in shlex.split(command, comments=True):
-        if re.match(r"(stage\d_\w+|docs|tests|common)/", word):
-            named = sorted(file.relative_to(ROOT).as_posix() for file in ROOT.glob(word))
-            missing += named if files.isdisjoint(named) else []
-    return missing
+    named = (named_by(shlex.quote(word)) for word in shlex.split(command, comments=True))
+    return [name for names in named if files.isdisjoint(names) for name in names]
 
 
 def can_run(line: str, files: set[str]) -> bool:
@@ -56,6 +61,31 @@ def steps_lacking(command: str, files: set[str]) -> str:
     return names_of(numbers, "step") if numbers else ""
 
 
+def with_own_files(line: str, assigned: list[Lab], files: set[str]) -> str:
+    """Puts an assigned lab's file in place of the step that solves it. `./run steps` drops the other missing steps."""
+    command, *_ = line.partition(" #")
+    words = []
+    for word in command.split():
+        named = named_by(word)
+        lacking = STEP.findall(" ".join(name for name in named if name not in files))
+        own = [file for step in lacking if (file := own_file(int(step), assigned))]
+        stays = not lacking or not files.isdisjoint(named) or not (own or "./run steps" in command)
+        words += [word] * stays + own
+    changed = " ".join(words)
+    return line.replace(command.strip(), changed) if ".cu" in changed else line
+
+
+def own_file(step: int, labs: list[Lab]) -> str | None:
+    return next((f"lab{lab.number}/{ANSWER}" for lab in labs if lab.solved_by == step), None)
+
+
+def in_place_of(step: int, withheld: list[Lab]) -> str:
+    if own := own_file(step, withheld):
+        return f"`{own}` (your own step {step:02})"
+    last = max(lab.number for lab in withheld if step in lab.answer_in)
+    return f"{step_files()[step].name} (which you get after lab {last})"
+
+
 def answered_by(code: str, withheld: list[Lab]) -> list[int]:
     """The labs that the code answers: its lines are in their solutions, and not in the files that they start from."""
     lines = [line.strip() for line in code.splitlines() if line.strip()]
@@ -66,7 +96,7 @@ def answered_by(code: str, withheld: list[Lab]) -> list[int]:
     return [lab.number for lab in withheld if is_in(solution(lab)) and not is_in(starter(lab))][:1]
 
 
-def for_students(page: str, text: str, withheld: list[Lab], files: set[str]) -> str:
+def for_students(page: str, text: str, assigned: list[Lab], withheld: list[Lab], files: set[str]) -> str:
     def block(match: re.Match[str]) -> str:
         indent, language, code = match.groups()
         if language == "sh" and not all(can_run(line, files) for line in code.replace("\\\n", " ").splitlines()):
@@ -88,8 +118,11 @@ def for_students(page: str, text: str, withheld: list[Lab], files: set[str]) -> 
         target = beside(page, match[2])
         if target in files or f"{target}/README.md" in files:
             return match[0]
+        if step := STEP.search(target):
+            return in_place_of(int(step[1]), withheld)
         return f"{match[1]} {ABSENT}" if match[1].endswith((".md", ".cu")) else match[1]
 
+    text = ANY_COMMAND.sub(lambda found: with_own_files(found[0], assigned, files), text)
     return LINK.sub(link, INLINE_COMMAND.sub(command, BLOCK.sub(block, text)))
 
 
@@ -107,7 +140,7 @@ def pages_for(assigned: list[Lab], withheld: list[Lab], others: set[str]) -> dic
     pictures = {beside(page, picture) for page, text in pages.items() for picture in PICTURE.findall(text)}
     files = {*others, *pages, *pictures, "README.md"}
 
-    pages = {page: for_students(page, text, withheld, files) for page, text in pages.items()}
+    pages = {page: for_students(page, text, assigned, withheld, files) for page, text in pages.items()}
     listed = "\n".join(f"| {lab.number} | {lab.title} | [The lesson]({lab.home.parts[-3]}) |" for lab in assigned)
     front = (HERE / "handout.md.in").read_text(encoding="utf-8")
     pages["README.md"] = front.format(labs=listed, first=assigned[0].number)

@@ -20,6 +20,11 @@ def record_of(folder: Path) -> tuple[list[int], dict[str, str]]:
         raise Refusal(f"{folder} is not a hand-out; name the unpacked folder that has {HANDOUT_RECORD}") from None
 
 
+def progress_of(labs: list[int], files: dict[str, str]) -> tuple[int, int]:
+    """How far the course has come: its last lab, and then the number of steps."""
+    return max(labs), sum(Path(name).match("stage*/*.cu") for name in files)
+
+
 def keep_beside(file: Path) -> Path:
     names = (file.with_name(f"{file.name}.mine{number if number > 1 else ''}") for number in count(1))
     return Path(shutil.copy2(file, next(name for name in names if not name.exists())))
@@ -30,8 +35,8 @@ def update(new: Path) -> list[str]:
     if not is_handout():
         raise Refusal("this is the whole of flashladder; only a hand-out can take a newer one")
     (old_labs, old_files), (labs, new_files) = record_of(ROOT), record_of(new)
-    if {*labs} <= all_labs().keys() and max(labs) < max(old_labs):
-        raise Refusal(f"{new} assigns {names_of(labs)}, so it is older than this hand-out; name the newest one")
+    if {*labs} <= all_labs().keys() and progress_of(labs, new_files) < progress_of(old_labs, old_files):
+        raise Refusal(f"{new} is older than this hand-out; name the newest one")
     for name, due in new_files.items():
         inside = not Path(name).is_absolute() and ".." not in Path(name).parts
         if not inside or not (new / name).is_file() or digest((new / name).read_bytes()) != due:

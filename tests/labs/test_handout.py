@@ -1,5 +1,6 @@
 """A hand-out teaches, gives nothing away, builds, and follows the one before it."""
 
+import json
 import os
 import re
 import shlex
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import unittest
 
-from support import LABS, ROOT, SOLUTIONS, LabTest, contents, environment, lab
+from support import LABS, MARK, ROOT, SOLUTIONS, LabTest, contents, environment, lab
 
 # The code that gives each lab away. It does not come from the labs, so it also finds a copy that no lab knows of.
 GIVEAWAYS = {
@@ -23,6 +24,7 @@ GIVEAWAYS = {
     10: [r"wgmma_wait<1>\(\);.*\s+release_and_mask", r"mbarrier_arrive\(&shared\.v_empty"],
 }
 WEEKS = ("1-2", "3", "4", "5", "6-7", "8-10")
+LAST_WEEK = "11 --answers"
 
 
 def texts_in(folder):
@@ -83,6 +85,12 @@ class HandOut(LabTest):
                 solved = [file.parent.name[3:5] for file in sorted(folder.glob("stage*/labs/*/solution.cu"))]
                 self.assertEqual(steps + solved, due.split())
 
+    def test_a_hand_out_can_mark_a_lab_whose_solution_it_lacks(self):
+        """As on Gradescope. Lab 10's starter runs into a race, which is no fault of the machine."""
+        root = self.exported(10)
+        done = lab(*MARK, 10, self.written({"attention.cu": SOLUTIONS[10]}), "--json", "-", root=root)
+        self.assertIn('"score": 10,', done.stdout, done.stderr)
+
     def test_it_says_which_labs_give_each_other_away(self):
         folder = self.exported(2, "4-6")
         self.assertEqual(
@@ -112,15 +120,21 @@ class HandOut(LabTest):
 
     def test_a_note_says_what_is_missing(self):
         pages = {name: text for name, text in texts_in(self.exported(5)).items() if name.endswith(".md")}
-        self.assertIn("./run steps stage1_tiled/02_fused.cu stage2_flash_v2/0*.cu", pages["stage2_flash_v2/README.md"])
-        self.assertIn("because this hand-out lacks step 04.", pages["stage2_flash_v2/README.md"])
+        for words in (
+            "./run steps stage1_tiled/02_fused.cu stage2_flash_v2/0*.cu lab5/attention.cu",
+            "diff stage2_flash_v2/03_mma.cu lab5/attention.cu",
+            "`lab5/attention.cu` (your own step 04)",
+            "because this hand-out lacks step 05.",
+        ):
+            self.assertIn(words, pages["stage2_flash_v2/README.md"])
         self.assertIn("`diff` of steps 05 and 07 (this hand-out lacks steps", pages["stage3_tensorized/README.md"])
         self.assertIn("commands.md (not in this hand-out)", pages["docs/own-kernel.md"])
-        self.assertIn("04_swizzle.cu (not in this hand-out)", pages["stage2_flash_v2/README.md"])
+        self.assertIn("07_row_sum.cu (which you get after lab 8)", pages["stage3_tensorized/README.md"])
         self.assertIn("`./run steps --help`", pages["docs/own-kernel.md"])
         self.assertIn("`./run lab solution N`", pages["docs/labs.md"])
         for name, text in pages.items():
             self.assertNotRegex(text, r"`(diff|lab|steps|trace|report)` \(not in", name)
+            self.assertNotRegex(text, r"\d\d_\w+\.cu \(not in", name)
             self.assertNotRegex(text, r":\n+#+ ", f"{name} announces something that is left out")
 
     def test_the_lessons_keep_their_text_and_their_pictures(self):
@@ -130,7 +144,7 @@ class HandOut(LabTest):
             return {
                 re.sub(r"\]\([^)]*\)|[\[\]]| \(not in this hand-out\)", "", line)
                 for line in text.splitlines()
-                if not re.search(r"`(\./run|diff) ", line)
+                if not re.search(r"`(\./run|diff) |\d\d_\w+\.cu", line)
             }
 
         folder = self.exported(1)
@@ -174,28 +188,32 @@ class HandOut(LabTest):
                 line, shell=True, cwd=folder, env=variables, capture_output=True, text=True, check=False
             )
 
-        seen = set()
+        seen, timed = set(), []
         (folder / "my_kernel.cu").write_text(SOLUTIONS[2], encoding="utf-8")  # the reader's own
-        for week in WEEKS:
-            self.assertEqual(run(f"./run lab update {shlex.quote(str(self.exported(week)))}").returncode, 0)
+        for week in (*WEEKS, LAST_WEEK):
+            self.assertEqual(run(f"./run lab update {shlex.quote(str(self.exported(*week.split())))}").returncode, 0)
+            assigned, before = json.loads((folder / "handout.json").read_text())["labs"], len(timed)
+            for number in assigned:
+                self.assertEqual(run(f"./run lab start {number}").returncode, 0)
+                (folder / f"lab{number}/attention.cu").write_text(SOLUTIONS[number], encoding="utf-8")
             pages = [folder / "README.md", *sorted(folder.glob("docs/*.md")), *sorted(folder.glob("stage*/README.md"))]
             for line in (line for page in pages for line in commands_in(page.read_text(encoding="utf-8"))):
-                if line not in seen and not re.search(r"\b(FILE|FOLDER|DIR|N|T)\b", line):
+                if line not in seen and not re.search(r"\b(FILE|FOLDER|DIR|N|T)\b|lab start \d", line):
                     seen.add(line)
+                    timed += re.findall(rf"^\./run steps .*lab({'|'.join(map(str, assigned))})/", line)
                     with self.subTest(week=week, command=line):
                         is_name = re.fullmatch(
                             r"\./run (trace|report|steps|lab( \w+)?)", line
                         )  # of a command, in the text
                         done = run(line.replace("'", "") + " --help" * bool(is_name))
-                        may_fail = line.startswith(("diff", "./run lab check", "./run trace lab"))
-                        self.assertIn(done.returncode, (0, 1) if may_fail else (0,), done.stdout + done.stderr)
+                        self.assertIn(done.returncode, (0, line.startswith("diff")), done.stdout + done.stderr)
+            self.assertTrue(len(timed) > before or week == LAST_WEEK, f"week {week} times none of its labs")
 
         self.assertIn("has no library", run("./run ladder").stderr)
-        run("./run lab start 9")  # whose check compiles the lab's starter too
-        (folder / "lab9/attention.cu").write_text(SOLUTIONS[9], encoding="utf-8")
-        self.assertIn("10 of 10 points", run("./run lab check 9").stdout)
         self.assertEqual(run("./run steps lab9/attention.cu --seq 100").returncode, 0)
-        self.assertEqual(len([*folder.glob("stage*/labs/lab*")]), len(LABS) - 1)
+        self.assertEqual(*([file.name for file in sorted(root.glob("stage*/*.cu"))] for root in (folder, ROOT)))
+        self.assertEqual({number: run(f"./run lab solution {number}").stdout for number in LABS}, SOLUTIONS)
+        self.assertIn("older", run(f"./run lab update {shlex.quote(str(self.exported(11)))}").stderr)
 
 
 if __name__ == "__main__":
