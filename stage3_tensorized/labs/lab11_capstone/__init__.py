@@ -33,7 +33,7 @@ FEW_BYTES = Limit(
         "extra bytes",
         "K and V are read again for too few query rows. Keep a tile of them in shared memory for a whole block.",
     ),
-    most=(1 + 2 * NORMAL.seq // 64) * NORMAL.tensor_bytes,
+    most=(4 + 2 * NORMAL.seq // 64) * NORMAL.tensor_bytes,  # with room to read Q four times
 )
 NO_CONFLICTS = Limit(
     "Extra passes through the banks",
