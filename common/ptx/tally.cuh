@@ -10,6 +10,4 @@ __device__ inline void tally_rescale(bool /*taken*/) {}
 __device__ inline void tally_fallback(bool /*taken*/) {}
 __device__ inline void tally_redo() {}
 
-__device__ inline void tally_safe_path(bool /*taken*/) {}  // only lab folders of format 1 call this
-
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -246,8 +246,9 @@ def test_a_mask_that_was_changed_in_place_is_used(device, without_gradients, too
             mask = mask_for(model)
             run(tokens(device), attention_mask=mask)
             CHANGES[change](mask)
-            return run(tokens(device), attention_mask=mask).logits
+            return run(tokens(device), attention_mask=mask).logits[is_token]
 
+    is_token = torch.tensor(LEFT, device=device).bool()  # what a padded row gives depends on PyTorch's back end
     assert_alike(*map(logits, BOTH))
 
 

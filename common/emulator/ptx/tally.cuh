@@ -22,10 +22,8 @@ inline void tally_redo() {
   if (threadIdx.x % kLanes == 0) ++this_block().counts.redone_tiles;
 }
 
-inline void tally_safe_path(bool /*taken*/) {}  // only lab folders of format 1 call this
-
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::tally_fallback, emulation::tally_redo, emulation::tally_rescale, emulation::tally_safe_path;
+using emulation::tally_fallback, emulation::tally_redo, emulation::tally_rescale;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND
