@@ -24,7 +24,7 @@ struct Owned {
   Owned(std::string_view its_name, const View<Data>& view) : Owned(its_name, view.data, 0) {
     const Shape& shape = view.shape;
     const Strides strides = view.strides.value_or(Strides{});
-    std::int64_t elements = is_empty(shape) ? 0 : shape.dim;
+    std::int64_t elements = view.data == nullptr || is_empty(shape) ? 0 : shape.dim;
     for (int axes = 0; axes < 3; ++axes) {  // which may be in any order
       if (strides.seq == elements) elements *= shape.seq;
       if (strides.heads == elements) elements *= shape.heads;

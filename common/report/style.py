@@ -32,7 +32,7 @@ LOOKS = {
     "stage3/tlp-paper": Look("#ee8899", "h"),
     "stage3/tlp-deferred": Look("#e69f00", "X"),
     "stage3/tlp": Look("#d55e00", "P"),
-    "stage3/tlp-cast": Look("#994400", "*"),
+    "stage3/tlp-cast": Look("#994400", "_"),
     "stage3/decode": Look("#bb5566", "4"),
     "stage3": Look("#cc3311", "*"),
     "flash4": Look("#bb55cc", ".", "--"),
