@@ -97,7 +97,9 @@ class Emulator(EmulatorTest):
     def test_fp8_has_its_own_ladder(self) -> None:
         _, results = self.results_of(f"ladder --backend emulator {SMALL} --dtype fp8")
         checks = {kernel["name"]: kernel["check"] for kernel in results["kernels"]}
-        self.assertEqual(checks, {f"stage3/tlp{end}": "passed" for end in ("", "-vector", "-deferred", "-paper")})
+        self.assertEqual(
+            checks, {f"stage3/tlp{end}": "passed" for end in ("", "-vector", "-deferred", "-paper", "-cast")}
+        )
         self.assertNotIn("tlp-paper", self.succeed(f"ladder --backend emulator {SMALL}"))
         self.expect_refusal("ladder --arch sm_80 --dtype fp8", "needs a Hopper GPU")
 
