@@ -25,7 +25,7 @@ KERNELS = {
     "ilp::VectorSoftmax": "stage3/ilp-vector",
     "PaperSoftmax": "stage3/ilp-paper",
     "LazySoftmax": "stage3/ilp",
-    "tlp::Cast": "stage3/tlp-cast",
+    "Cast<": "stage3/tlp-cast",
     "SeparateTensorSum": "stage3/tlp-paper",
     "OnlineMaximum": "stage3/tlp-vector",
     "DeferredMaximum.*VectorSum": "stage3/tlp-deferred",
