@@ -27,6 +27,10 @@ struct Factors {
   float latest;   // for the P of the latest tile
 };
 
+/// A variant that rounds P in a way of its own.
+template <class Maximum>
+concept RoundsP = requires(Maximum maximum, typename Maximum::Scores p) { maximum.operand(p); };
+
 template <class Maximum, class Sum>
 class Softmax {
  public:
@@ -66,7 +70,7 @@ class Softmax {
   /// Rounds P to T.
   template <class T>
   __device__ auto operand(const Scores& p) const {
-    if constexpr (requires { maximum_.operand(p); }) {
+    if constexpr (RoundsP<Maximum>) {
       return maximum_.operand(p);
     } else {
       return to_operand<T>(p);
