@@ -142,7 +142,10 @@ TEST_P(Fp8Kernel, SinksOfAnyHeightAndNumber) {
     for (const float noise : {0.0F, 1.0F}) {
       expect_right(with_sinks(1'500, 64, {0, 1, 2, 3}, gap, noise));
       expect_right(with_sinks(1'500, 64, {700}, gap, noise));
-      if (gap < 12) expect_right(with_sinks(384, 64, {0, 130, 300}, gap, noise));
+      if (gap >= 12) continue;  // `ideal` too then loses the keys near a sink, which are most of a short row
+      expect_right(with_sinks(384, 64, {0, 130, 300}, gap, noise));
+      expect_right(with_sinks(512, 64, {0, 1, 2, 3, 4, 5, 6, 7}, gap, noise));  // one in every lane
+      expect_right(with_sinks(512, 64, {120, 122, 124, 126, 128, 130, 132, 134}, gap, noise));
     }
   }
 }

@@ -30,7 +30,7 @@ class Cast {
 
   /// s ← y
   __device__ void start(Scores& s) { look(s, true); }
-  __device__ void exponentiate(Scores& s) { look(s, false); }
+  __device__ void exponentiate(Scores& s) { look(s, has_sink_); }
 
   [[nodiscard]] __device__ bool must_move() const {
     tally_rescale(moved_);
@@ -41,7 +41,7 @@ class Cast {
 
   /// A byte leaves the line below P = 2^−6. Beside a sink such P count. There the line makes the bits of an fp16, which
   /// has room for them, and that is rounded to e4m3. It takes three times the instructions.
-  [[nodiscard]] __device__ auto operand(const Scores& y) const {
+  [[nodiscard]] __device__ Operand<T, kWarpRows, Tiles::kKeys> operand(const Scores& y) const {
     if (!has_sink_) return to_operand<T>(y, [](auto... four) { return Packed<T>{pack_bytes(four...)}; });
     return to_operand<T>(y, [](float a, float b, float c, float d) {
       return half_to_fp8({pack_relu(a, b).bits * 16}, {pack_relu(c, d).bits * 16});
@@ -66,7 +66,7 @@ class Cast {
       if (any_lane(negative)) {
         for (int r = 0; r < kLaneRows; ++r) mine[r] = max_or_nan(mine[r], s.tree_max(r));
       }
-      follow(mine);
+      follow(s, mine);
       for (int r = 0; r < kLaneRows; ++r) intercept[r] = intercept_of(r);
 
       if (any_lane(is_huge(intercept))) {
@@ -103,7 +103,7 @@ class Cast {
   }
 
   /// Moves each row's line to this tile's maximum, up or down. `mine` has the lane's maxima.
-  __device__ void follow(const float (&mine)[kLaneRows]) {
+  __device__ void follow(const Scores& s, const float (&mine)[kLaneRows]) {
     bool steep = false, sink = false;
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
@@ -111,15 +111,19 @@ class Cast {
       for (int lanes = 1; lanes < kQuad; lanes *= 2) maximum = max_or_nan(maximum, shuffle_xor(maximum, lanes));
       const float highest = max_or_nan(highest_[r], maximum);
       const float below = slope_ * (highest - maximum), spread = slope_ * (maximum - mine[r]);
-      steep |= spread > kSteep * kOctave;
-      // A sink is at or near the top of its row. The other lanes' keys are too small for a byte, but not for fp16.
-      sink |= (below < 2.5F * kOctave) & (spread > 10 * kOctave) & (spread < 19 * kOctave);
+      const bool is_steep = spread > kSteep * kOctave;
+      steep |= is_steep;
+
+      // A sink is at or near the top of its row. The other keys are too small for a byte, but not for fp16. If this
+      // lane may hold a sink too, the lower of its first and last key stands for those others.
+      const float gap = is_steep ? spread : slope_ * (maximum - fminf(s(r, 0), s(r, s.kLaneCols - 1)));
+      sink |= (below < 2.5F * kOctave) & (gap > 10 * kOctave) & (gap < 19 * kOctave);
       factor_[r] = fmaf(slope_, highest_[r] - highest, -lift_[r]);
       highest_[r] = highest;
       lift_[r] = below;
     }
     has_sink_ = any_lane(sink);
-    const float peak = any_lane(steep) ? kHigh : kLow;
+    const float peak = any_lane(steep | sink) ? kHigh : kLow;
     for (int r = 0; r < kLaneRows; ++r) {
       lift_[r] = fminf(lift_[r] + peak, kHighestLift);
       factor_[r] = fast_exp2((factor_[r] + lift_[r]) / kOctave);
