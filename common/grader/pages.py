@@ -14,7 +14,7 @@ from grader.catalogue import names_of
 from grader.rubric import Lab
 from grader.sources import solution, starter, step_files
 
-DOCS = ("labs", "own-kernel", "trace", "emulator", "glossary", "accuracy", "setup", "troubleshooting")
+DOCS = ("labs", "own-kernel", "emulator", "glossary", "accuracy", "setup")
 COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
 INSTRUCTORS = re.compile(r"\./run (lab (handout|gradescope)|report .*--docs)")
 ABSENT = "(not in this hand-out)"

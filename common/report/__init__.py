@@ -1,4 +1,4 @@
-"""./run report: a page of figures from result files, and the measured figures of the docs. See docs/report.md.
+"""./run report: a page of figures from result files, and the measured figures of the docs. See README.md.
 
     files → pool → the *_charts, which say what to show → draw, which alone needs matplotlib → page, or docs
 

@@ -1,4 +1,4 @@
-"""What may stand after `generated:` in a page. Each takes the store and its arguments; docs/report.md lists them."""
+"""What may stand after `generated:` in a page. Each takes the store and its arguments; the README lists them."""
 
 from collections.abc import Callable, Sequence
 from statistics import geometric_mean, median
@@ -105,14 +105,12 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "table": table,
     "across": across,
     "race": tables.race,
-    "grid": tables.grid,
     "long": tables.long,
     "peer-means": tables.peer_means,
-    "model": tables.model,
+    "perplexity": tables.perplexity,
     "model-quality": tables.model_quality,
     "slow-paths": tables.slow_paths,
     "speedups": tables.speedups,
-    "interval-check": tables.interval_check,
     "hard-inputs": tables.hard_inputs,
     "ceilings": tables.ceilings,
 }

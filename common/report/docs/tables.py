@@ -5,15 +5,10 @@ from pathlib import PurePath
 from statistics import geometric_mean
 
 from .. import RefusedError, paper_charts
-from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, model_table, number, race_cells, times
+from ..columns import CEILINGS, NOTHING, Column, Name, Table, ceiling, number, race_cells, times
 from ..pool import Row, grouped, ratios
 from ..schema import Model
-from .ncu import COUNTERS
 from .store import Store, facts_of
-
-
-def _rate(row: Row) -> str:
-    return f"{row.tflops:.0f}" if row.tflops else row.status
 
 
 def across(rows: Sequence[Row], column: Column) -> Table:
@@ -23,18 +18,6 @@ def across(rows: Sequence[Row], column: Column) -> Table:
         on = {row.problem: column.of(row) for row in its}
         lines.append([Name(its[0].label), *(on.get(problem, NOTHING) for problem in problems)])
     return Table([column.title, *(f"{p.dtype.replace('fp8', 'FP8')}, dim {p.dim}" for p in problems)], lines)
-
-
-def grid(store: Store, source: str) -> Table:
-    rows = store.rows(source)
-    lengths = sorted({row.problem.seq_q for row in rows})
-    lines = []
-    for (dim, causal), shape in grouped(rows, lambda row: (row.problem.dim, row.problem.causal)).items():
-        for i, (name, its) in enumerate(grouped(shape, lambda row: row.name).items()):
-            on = {row.problem.seq_q: _rate(row) for row in its}
-            label = f"{dim}{', causal' * bool(causal)}" * (i == 0)
-            lines.append([label, Name(name), *(on.get(length, NOTHING) for length in lengths)])
-    return Table(["dim", "", *(f"{length:,}" for length in lengths)], lines, labels=2)
 
 
 def long(store: Store, source: str) -> Table:
@@ -98,8 +81,9 @@ def _model(store: Store, source: str) -> Model:
     return found
 
 
-def model(store: Store, source: str) -> Table:
-    return model_table(_model(store, source))
+def perplexity(store: Store, source: str, name: str) -> str:
+    found = {kernel.name: kernel.perplexity for kernel in _model(store, source).kernels}
+    return f"{found[name]:.4f}"
 
 
 def model_quality(store: Store, *sources: str) -> Table:
@@ -124,17 +108,6 @@ def slow_paths(store: Store, *sources: str) -> Table:
         counts = [{kernel.name: kernel.paths for kernel in each.kernels}[name] for each in models]
         lines.append([f"`{name}` {what}", *(f"{n[part]:,} of {n[whole]:,} ({n[part] / n[whole]:.2%})" for n in counts)])
     return Table(["", *(PurePath(each.model).name for each in models)], lines)
-
-
-def interval_check(store: Store, *filters: str) -> Table:
-    counter = COUNTERS["tensor-busy"]
-    busy = {row.name: row.values(counter.key)[0] for row in store.rows("ncu", filters)}
-    lines = []
-    for row in store.rows("paper/interval", filters):
-        if row.name in busy and (interval := row.get("vector_interval")) is not None:
-            shares = [100 * (1 - interval), busy[row.name], busy[row.name] / (1 - interval)]
-            lines.append([Name(row.label), *map(counter.write, shares)])
-    return Table(["Kernel", "1 − vector interval", counter.title, "Their quotient"], lines)
 
 
 def hard_inputs(store: Store) -> Table:
