@@ -50,8 +50,9 @@ class DeferredMaximum {
       s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
       largest_[r] = s.lane_bound(r);
     }
-    outgrown_ =
-        any_lane((fmaxf(largest_[0], largest_[1]) > kLargestP) | is_low(0, largest_[0]) | is_low(1, largest_[1]));
+    const bool high = fmaxf(largest_[0], largest_[1]) > kLargestP;
+    const bool low[] = {is_low(0, largest_[0]), is_low(1, largest_[1])};
+    outgrown_ = any_lane(high | low[0] | low[1]);
   }
 
   [[nodiscard]] __device__ bool overflowed() const {
@@ -63,7 +64,7 @@ class DeferredMaximum {
     return outgrown_;
   }
 
-  /// Raises the shift until the row's largest P is back at 2^kPeak. Beside a P near the ceiling the earlier tiles
+  /// Moves the shift until the row's largest P is back at its peak. Beside a P near the ceiling the earlier tiles
   /// weigh nothing, and they are dropped, because look_first() may have left them on another shift.
   __device__ Factors move(int r) {
     const float largest = max_across<kQuad>(largest_[r]);

@@ -60,8 +60,9 @@ class Cast {
     float slope = slope_;
     has_sink_ = false;
     const bool negative = (bits_of(mine[0]) | bits_of(mine[1])) < 0;
-    // With no short circuit, which would split the warp.
-    moved_ = must_follow | any_lane(negative | is_huge(intercept) | !fits(0, mine[0]) | !fits(1, mine[1]));
+    const bool huge = is_huge(intercept), fit[] = {fits(0, mine[0]), fits(1, mine[1])};
+    const bool misses = any_lane(negative | huge | !fit[0] | !fit[1]);  // || would split the warp
+    moved_ = must_follow | misses;
     if (moved_) {
       if (any_lane(negative)) {
         for (int r = 0; r < kLaneRows; ++r) mine[r] = max_or_nan(mine[r], s.tree_max(r));
