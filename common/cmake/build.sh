@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # build.sh TARGET  configures ./run's build folder if the machine has changed, and builds the target.
 #
-#   FLASHLADDER_NEEDS          kernels to add to the program, as a CMake list: see common/harness/cli/on_demand.h
+#   FLASHLADDER_NEEDS          kernels to add to the program, as a CMake list: see common/cli/on_demand.h
 #   FLASHLADDER_PYTHON_BINARY  for flashladder_python: the interpreter, and
 #   FLASHLADDER_PYTHON_SITE    the folder to install the package in
 set -euo pipefail

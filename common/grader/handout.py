@@ -22,7 +22,8 @@ COPIED = (
     *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE", "docs/results/steps.json"),
     *(".clang-format", ".devcontainer/*", ".dockerignore", ".gitattributes", ".gitignore"),
     *(f"common/{name}/**/*" for name in ("api", "base", "cmake", "emulator", "grader", "harness", "include", "ptx")),
-    *("common/reference/**/*", "common/report/**/*", "common/python/prepare.sh"),
+    *(f"common/{name}/**/*" for name in ("cli", "reference", "report", "trace")),
+    "common/python/prepare.sh",
 )
 NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$")
 

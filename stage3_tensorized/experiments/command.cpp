@@ -3,11 +3,11 @@
 #include <iostream>
 
 #include "base/refuse.h"
+#include "cli/on_demand.h"
+#include "cli/request.h"
+#include "cli/result_tables.h"
+#include "cli/sweep.h"
 #include "experiment.h"
-#include "harness/cli/on_demand.h"
-#include "harness/cli/request.h"
-#include "harness/cli/result_tables.h"
-#include "harness/cli/sweep.h"
 #include "harness/files/atomic_write.h"
 
 namespace flashladder::paper {

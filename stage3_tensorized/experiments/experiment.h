@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "apparatus.h"
-#include "harness/cli/json.h"
-#include "harness/cli/options.h"
-#include "harness/cli/result_tables.h"
+#include "cli/json.h"
+#include "cli/options.h"
+#include "cli/result_tables.h"
 #include "harness/ladder.h"
 
 namespace flashladder::paper {

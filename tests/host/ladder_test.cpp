@@ -9,10 +9,10 @@
 
 #include <gtest/gtest.h>
 
+#include "cli/json.h"
+#include "cli/result_files.h"
+#include "cli/result_tables.h"
 #include "expect_error.h"
-#include "harness/cli/json.h"
-#include "harness/cli/result_files.h"
-#include "harness/cli/result_tables.h"
 #include "harness/rotation.h"
 #include "harness/trial.h"
 #include "host/broken_kernels.h"

@@ -1,5 +1,5 @@
 // The sweep, on the pretend GPU.
-#include "harness/cli/sweep.h"
+#include "cli/sweep.h"
 
 #include <algorithm>
 #include <csignal>
@@ -10,9 +10,9 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include "cli/json.h"
+#include "cli/result_files.h"
 #include "expect_error.h"
-#include "harness/cli/json.h"
-#include "harness/cli/result_files.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"
 

@@ -9,8 +9,8 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
-#include "harness/cli/options.h"
-#include "harness/cli/result_files.h"
+#include "cli/options.h"
+#include "cli/result_files.h"
 #include "host/broken_kernels.h"
 #include "host/pretend_gpu.h"
 

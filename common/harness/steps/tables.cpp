@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "harness/cli/json.h"
-#include "harness/cli/result_tables.h"
+#include "cli/json.h"
+#include "cli/result_tables.h"
 
 namespace flashladder::steps {
 namespace {

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "base/refuse.h"
-#include "harness/cli/json.h"
-#include "harness/cli/request.h"
-#include "harness/cli/result_tables.h"
-#include "harness/cli/table.h"
+#include "cli/json.h"
+#include "cli/request.h"
+#include "cli/result_tables.h"
+#include "cli/table.h"
 #include "harness/files/atomic_write.h"
 #include "harness/trial.h"
 

@@ -1,4 +1,4 @@
-// Reads the JSON that common/harness/trace/encode.cpp writes. An offset counts bytes from the start of shared memory,
+// Reads the JSON that common/trace/encode.cpp writes. An offset counts bytes from the start of shared memory,
 // or of a buffer in global memory.
 "use strict";
 

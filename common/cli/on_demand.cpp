@@ -1,4 +1,4 @@
-#include "harness/cli/on_demand.h"
+#include "cli/on_demand.h"
 
 #include <cstdlib>
 #include <filesystem>

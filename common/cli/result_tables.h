@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/cli/table.h"
+#include "cli/table.h"
 #include "harness/ladder.h"
 #include "harness/sass.h"
 

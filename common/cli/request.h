@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/cli/options.h"
+#include "cli/options.h"
 #include "harness/ladder.h"
 
 namespace flashladder::cli {

@@ -1,6 +1,6 @@
 // The linker takes this from the library only for a program that does not define run_trace() itself.
 #include "base/refuse.h"
-#include "harness/cli/options.h"
+#include "cli/options.h"
 
 int flashladder::cli::run_trace(const Options& /*options*/) {
   if (!harness::kHasEmulator)

@@ -1,4 +1,4 @@
-#include "harness/cli/table.h"
+#include "cli/table.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "harness/cli/request.h"
+#include "cli/request.h"
 
 #include <algorithm>
 #include <bit>
@@ -11,8 +11,8 @@
 
 #include "api/validate.h"
 #include "base/refuse.h"
-#include "harness/cli/on_demand.h"
-#include "harness/cli/table.h"
+#include "cli/on_demand.h"
+#include "cli/table.h"
 #include "harness/files/replacing.h"
 #include "harness/files/rounding_loss.h"
 #include "harness/placed.h"

@@ -1,9 +1,9 @@
-// Puts a trace and the files of common/report/trace into one HTML file.
+// Puts a trace and the files of common/trace/page into one HTML file.
 #pragma once
 
 #include <string>
 
-#include "harness/trace/encode.h"
+#include "trace/encode.h"
 
 namespace flashladder::trace {
 

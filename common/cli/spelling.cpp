@@ -1,4 +1,4 @@
-#include "harness/cli/spelling.h"
+#include "cli/spelling.h"
 
 #include <algorithm>
 #include <bit>

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "base/refuse.h"
-#include "harness/cli/on_demand.h"
-#include "harness/cli/options.h"
-#include "harness/cli/request.h"
-#include "harness/cli/result_files.h"
-#include "harness/cli/result_tables.h"
+#include "cli/on_demand.h"
+#include "cli/options.h"
+#include "cli/request.h"
+#include "cli/result_files.h"
+#include "cli/result_tables.h"
 #include "harness/files/atomic_write.h"
 
 namespace flashladder::cli {

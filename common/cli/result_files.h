@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "harness/cli/result_tables.h"
+#include "cli/result_tables.h"
 #include "harness/ladder.h"
 
 namespace flashladder::cli {

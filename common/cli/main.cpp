@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
-#include "harness/cli/flags.h"
-#include "harness/cli/on_demand.h"
+#include "cli/flags.h"
+#include "cli/on_demand.h"
 #include "harness/files/atomic_write.h"
 #include "harness/ladder.h"
 

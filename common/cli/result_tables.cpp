@@ -1,4 +1,4 @@
-#include "harness/cli/result_tables.h"
+#include "cli/result_tables.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "harness/cli/table.h"
+#include "cli/table.h"
 
 namespace flashladder::cli {
 namespace {

@@ -1,10 +1,10 @@
-// Turns a recording into the JSON that common/report/trace/model.js reads.
+// Turns a recording into the JSON that common/trace/page/model.js reads.
 #pragma once
 
 #include <cstddef>
 #include <string>
 
-#include "harness/trace/recorder.h"
+#include "trace/recorder.h"
 
 namespace flashladder::trace {
 

@@ -1,4 +1,4 @@
-#include "harness/cli/result_files.h"
+#include "cli/result_files.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 
 #include "base/dtypes.h"
 #include "base/refuse.h"
-#include "harness/cli/commit.h"
-#include "harness/cli/json.h"
+#include "cli/commit.h"
+#include "cli/json.h"
 #include "harness/files/bytes.h"
 
 namespace flashladder::cli {

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "api/validate.h"
-#include "harness/cli/request.h"
+#include "cli/request.h"
 #include "harness/files/atomic_write.h"
 #include "harness/files/replacing.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/compile.h"
 #include "harness/steps/loaded.h"
-#include "harness/trace/page.h"
+#include "trace/page.h"
 
 namespace flashladder::cli {
 namespace {

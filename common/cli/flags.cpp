@@ -1,4 +1,4 @@
-#include "harness/cli/flags.h"
+#include "cli/flags.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,9 +6,9 @@
 #include <CLI/CLI.hpp>
 
 #include "base/refuse.h"
-#include "harness/cli/commit.h"
-#include "harness/cli/spelling.h"
-#include "harness/cli/sweep.h"
+#include "cli/commit.h"
+#include "cli/spelling.h"
+#include "cli/sweep.h"
 #include "harness/files/bytes.h"
 #include "harness/timing.h"
 

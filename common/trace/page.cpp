@@ -1,4 +1,4 @@
-#include "harness/trace/page.h"
+#include "trace/page.h"
 
 #include <fstream>
 #include <regex>
@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kMostDataBytes = 9'000'000;
 
 std::string asset(const std::string& name) {
-  const std::filesystem::path path = steps::project_folder() / "common/report/trace" / name;
+  const std::filesystem::path path = steps::project_folder() / "common/trace/page" / name;
   const std::ifstream file(path);
   if (!file) refuse("could not read ", path.string());
   return sentence(file.rdbuf());

@@ -1,4 +1,4 @@
-#include "harness/cli/sweep.h"
+#include "cli/sweep.h"
 
 #include <algorithm>
 #include <csignal>
@@ -9,11 +9,11 @@
 
 #include "base/dtypes.h"
 #include "base/refuse.h"
-#include "harness/cli/on_demand.h"
-#include "harness/cli/request.h"
-#include "harness/cli/result_files.h"
-#include "harness/cli/result_tables.h"
-#include "harness/cli/table.h"
+#include "cli/on_demand.h"
+#include "cli/request.h"
+#include "cli/result_files.h"
+#include "cli/result_tables.h"
+#include "cli/table.h"
 #include "harness/files/atomic_write.h"
 
 namespace flashladder::cli {

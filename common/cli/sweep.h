@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "harness/cli/options.h"
+#include "cli/options.h"
 #include "harness/inputs.h"
 #include "harness/machine.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/cli/options.h"
+#include "cli/options.h"
 
 namespace flashladder::cli {
 

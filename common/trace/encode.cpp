@@ -1,4 +1,4 @@
-#include "harness/trace/encode.h"
+#include "trace/encode.h"
 
 #include <algorithm>
 #include <bit>

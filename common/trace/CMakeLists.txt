@@ -1,4 +1,4 @@
-# ./run trace. Its page's own files are in common/report/trace, and are read when it runs.
+# ./run trace. Its page's own files are in common/trace/page, and are read when it runs.
 flashladder_add_program(flashladder_trace program_kernels)
 if(NOT FLASHLADDER_EMULATOR)
   return()

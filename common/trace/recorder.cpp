@@ -1,4 +1,4 @@
-#include "harness/trace/recorder.h"
+#include "trace/recorder.h"
 
 #include <algorithm>
 #include <cstring>
