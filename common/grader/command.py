@@ -18,13 +18,14 @@ from grader.gradescope import write_autograder
 from grader.handout import export
 from grader.marking import Marker
 from grader.marks import Marks
-from grader.output import require_writable, say, write_whole
+from grader.output import require_writable, write_whole
 from grader.race import race
 from grader.rubric import Lab
 from grader.sources import released_solution
 from grader.submissions import open_submission
 from grader.update import record_of, update
 from report.replacing import Kind
+from report.writing import say
 
 MARKS_JSON = Kind("a lab's result", ".json", rb'\{\s*"score":[^,]*,\s*"execution_time":')
 

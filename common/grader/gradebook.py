@@ -9,15 +9,14 @@ from pathlib import Path
 from grader import Refusal
 from grader.marking import Marker
 from grader.marks import Marks
-from grader.output import require_new, say
+from grader.output import require_new
 from grader.roster import Student, students_in
 from grader.submissions import Submission, open_submission, plain
+from report.writing import csv_cell, say
 
 
 def cell(text: str) -> str:
-    """A spreadsheet must not take a student's text for a formula."""
-    text = " ".join(text.split())
-    return "'" * text.startswith(("=", "+", "-", "@")) + text
+    return csv_cell(" ".join(text.split()))
 
 
 def is_marked(marks: Marks) -> bool:

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from grader import HERE
 from grader.handout import export
-from grader.output import require_new, whole
+from grader.output import require_new
 from grader.rubric import Lab
+from report.writing import write_atomically
 
 
 def write_autograder(lab: Lab, file: Path) -> None:
     require_new(file)
-    with tempfile.TemporaryDirectory() as name, whole(file) as new:
-        source = Path(name)
+    with tempfile.TemporaryDirectory() as name:
+        source = Path(name, "autograder")
         export([lab], source / "handout")
         (source / "lab.txt").write_text(f"{lab.number}\n")
         for script, called in (("setup.sh", "setup.sh"), ("run_autograder.sh", "run_autograder")):
             shutil.copy(HERE / "gradescope_files" / script, source / called)
-        Path(shutil.make_archive(str(new), "zip", source)).replace(new)
+        write_atomically(file, Path(shutil.make_archive(str(source), "zip", source)).read_bytes())

@@ -1,14 +1,11 @@
 """Writing results without losing anything."""
 
-import os
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TextIO
 
 from grader import Refusal
+from report.writing import write_atomically
 
 
 def require_empty(folder: Path) -> None:
@@ -27,22 +24,12 @@ def require_new(file: Path) -> None:
         raise Refusal(f"{file} is there already, and nothing is overwritten; name a new file")
 
 
-@contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Gives a place to write a file, which then takes the place of `path` in one step."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent) as beside:
-        yield Path(beside) / path.name
-        (Path(beside) / path.name).replace(path)
-
-
 def write_file(file: Path, data: bytes) -> None:
     """With its folders. A script can be run afterwards."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    with whole(file) as new:
-        new.write_bytes(data)
-        if data.startswith(b"#!"):
-            new.chmod(0o755)
+    write_atomically(file, data)
+    if data.startswith(b"#!"):
+        file.chmod(0o755)
 
 
 def write_whole(file: Path, text: str) -> None:
@@ -63,12 +50,3 @@ def fill(folder: Path, files: Mapping[str, bytes]) -> None:
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
-
-
-def say(text: str, stream: TextIO | None = None) -> None:
-    """Goes on quietly if the reader has left, as `| head` does."""
-    stream = stream or sys.stdout
-    try:
-        print(text, file=stream, flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

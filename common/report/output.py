@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from . import RefusedError
 from .pool import Pool
 from .replacing import Kind
 from .schema import Problem
+from .writing import csv_cell, write_atomically
 
 STDOUT = Path("-")
 PAGE = Kind("a report", ".html", rb"<!DOCTYPE html>.*<title>flashladder: ")
@@ -47,15 +47,8 @@ def write_whole(path: Path, text: str) -> None:
         stream = os.fdopen(os.dup(sys.stdout.fileno()), "wb") if to_stdout else path.open("ab")
         with suppress(BrokenPipeError), stream:  # head, say, may have read enough
             stream.write(text.encode())
-        return
-    draft = path.resolve().with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(text.encode())
-        with suppress(OSError):  # there may be no old file, or a file system without permissions
-            shutil.copymode(path, draft)
-        draft.replace(path.resolve())
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        write_atomically(path, text.encode())
 
 
 def csv_text(pool: Pool) -> str:
@@ -69,12 +62,11 @@ def csv_text(pool: Pool) -> str:
         cells = [row.card.name, row.experiment, row.name, *map(facts.get, problem), len(row.entries), row.failures]
         cells += [*(row.tflops_range() or (None, None)), *map(row.get, CSV_FIGURES), *map(facts.get, CSV_MASKS)]
         cells += [row.card.timing, row.card.tiles, row.get("clock_mhz")]
-        writer.writerow(map(_csv_cell, cells))
+        writer.writerow(map(_as_cell, cells))
     return text.getvalue()
 
 
-def _csv_cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return "'" + value
-    return str(value).lower() if isinstance(value, bool) else value
+def _as_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return csv_cell(value) if isinstance(value, str) else value
