@@ -8,7 +8,7 @@ if(NOT FLASHLADDER_HARNESS)
   return()
 endif()
 
-add_library(flashladder_absent STATIC no_experiments.cpp ../harness/steps/absent.cpp ../trace/absent.cpp ../harness/tune/no_candidates.cpp)
+add_library(flashladder_absent STATIC no_experiments.cpp ../harness/steps/absent.cpp ../trace/absent.cpp tune/no_candidates.cpp)
 target_link_libraries(flashladder_absent PRIVATE flashladder_harness)
 target_link_libraries(flashladder_cli PRIVATE flashladder_absent)
 

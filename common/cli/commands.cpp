@@ -4,13 +4,13 @@
 
 #include "base/dtypes.h"
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
+#include "cli/files/replacing.h"
 #include "cli/options.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
 #include "cli/result_tables.h"
 #include "cli/table.h"
-#include "harness/files/atomic_write.h"
-#include "harness/files/replacing.h"
 #include "harness/trial.h"
 
 namespace flashladder::cli {

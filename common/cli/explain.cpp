@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
 #include "cli/on_demand.h"
 #include "cli/options.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
 #include "cli/result_tables.h"
-#include "harness/files/atomic_write.h"
 
 namespace flashladder::cli {
 namespace {

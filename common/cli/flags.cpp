@@ -9,7 +9,7 @@
 #include "cli/commit.h"
 #include "cli/spelling.h"
 #include "cli/sweep.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 #include "harness/timing.h"
 
 namespace flashladder::cli {

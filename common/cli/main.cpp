@@ -8,9 +8,9 @@
 #include <span>
 #include <string>
 
+#include "cli/files/atomic_write.h"
 #include "cli/flags.h"
 #include "cli/on_demand.h"
-#include "harness/files/atomic_write.h"
 #include "harness/ladder.h"
 
 namespace flashladder::cli {

@@ -8,7 +8,7 @@
 
 #include <flashladder/attention.h>
 
-#include "harness/files/tensor_files.h"
+#include "cli/files/tensor_files.h"
 #include "harness/inputs.h"
 #include "harness/open.h"
 #include "harness/timing.h"

@@ -11,10 +11,10 @@
 
 #include "api/validate.h"
 #include "base/refuse.h"
+#include "cli/files/replacing.h"
+#include "cli/files/rounding_loss.h"
 #include "cli/on_demand.h"
 #include "cli/table.h"
-#include "harness/files/replacing.h"
-#include "harness/files/rounding_loss.h"
 #include "harness/placed.h"
 
 namespace flashladder::cli {

@@ -8,7 +8,7 @@
 #include "base/refuse.h"
 #include "cli/commit.h"
 #include "cli/json.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 namespace flashladder::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "base/dtypes.h"
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 namespace flashladder::cli {
 namespace {

@@ -9,12 +9,12 @@
 
 #include "base/dtypes.h"
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
 #include "cli/on_demand.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
 #include "cli/result_tables.h"
 #include "cli/table.h"
-#include "harness/files/atomic_write.h"
 
 namespace flashladder::cli {
 namespace {

@@ -68,7 +68,7 @@ endfunction()
 
 function(_flashladder_retiled kind table_launch)
   set(target ${objects}_${kind})
-  configure_file(${PROJECT_SOURCE_DIR}/common/harness/tune/${kind}.cu.in ${target}.cu @ONLY)
+  configure_file(${PROJECT_SOURCE_DIR}/common/cli/tune/${kind}.cu.in ${target}.cu @ONLY)
   flashladder_kernel_objects(${target} gpu ${CMAKE_CURRENT_BINARY_DIR}/${target}.cu)
   set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON flashladder_launch ${table_launch})
 endfunction()

@@ -16,14 +16,14 @@
 
 #include "api/validate.h"
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
+#include "cli/files/replacing.h"
 #include "cli/json.h"
 #include "cli/request.h"
 #include "cli/result_tables.h"
 #include "cli/spelling.h"
 #include "cli/sweep.h"
 #include "harness/check_gradients.h"
-#include "harness/files/atomic_write.h"
-#include "harness/files/replacing.h"
 #include "harness/hard_inputs.h"
 #include "harness/rotation.h"
 

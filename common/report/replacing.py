@@ -1,4 +1,4 @@
-"""A result replaces only a file of its own kind. common/harness/files/replacing.cpp has the same rule for C++."""
+"""A result replaces only a file of its own kind. common/cli/files/replacing.cpp has the same rule for C++."""
 
 import re
 from pathlib import Path

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "api/validate.h"
+#include "cli/files/atomic_write.h"
+#include "cli/files/replacing.h"
 #include "cli/request.h"
-#include "harness/files/atomic_write.h"
-#include "harness/files/replacing.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/compile.h"
 #include "harness/steps/loaded.h"

@@ -3,12 +3,12 @@
 #include <iostream>
 
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
 #include "cli/on_demand.h"
 #include "cli/request.h"
 #include "cli/result_tables.h"
 #include "cli/sweep.h"
 #include "experiment.h"
-#include "harness/files/atomic_write.h"
 
 namespace flashladder::paper {
 namespace {

@@ -3,10 +3,10 @@
 #include <new>
 #include <random>
 
-#include "harness/files/bytes.h"
-#include "harness/files/npy.h"
-#include "harness/files/tensor_files.h"
-#include "harness/files/zip.h"
+#include "cli/files/npy.h"
+#include "cli/files/tensor_files.h"
+#include "cli/files/zip.h"
+#include "harness/bytes.h"
 #include "support.h"
 
 namespace {

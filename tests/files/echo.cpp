@@ -2,7 +2,7 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/files/tensor_files.h"
+#include "cli/files/tensor_files.h"
 
 int main(int argc, char** argv) {
   using namespace flashladder;

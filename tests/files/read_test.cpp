@@ -2,9 +2,9 @@
 #include <cmath>
 #include <sstream>
 
-#include "harness/files/bytes.h"
-#include "harness/files/tensor_files.h"
-#include "harness/files/zip.h"
+#include "cli/files/tensor_files.h"
+#include "cli/files/zip.h"
+#include "harness/bytes.h"
 #include "support.h"
 
 namespace flashladder::files {

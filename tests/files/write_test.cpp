@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "harness/files/atomic_write.h"
-#include "harness/files/replacing.h"
-#include "harness/files/tensor_files.h"
+#include "cli/files/atomic_write.h"
+#include "cli/files/replacing.h"
+#include "cli/files/tensor_files.h"
 #include "support.h"
 
 namespace flashladder::files {

@@ -1,5 +1,5 @@
 // ./run tune, on the pretend GPU.
-#include "harness/tune/tune.h"
+#include "cli/tune/tune.h"
 
 #include <filesystem>
 #include <fstream>

@@ -7,11 +7,11 @@
 
 #include "api/validate.h"
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
 #include "cli/json.h"
 #include "cli/on_demand.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
-#include "harness/files/atomic_write.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/race.h"
 #include "harness/steps/tables.h"

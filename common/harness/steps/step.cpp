@@ -5,7 +5,7 @@
 #include <regex>
 
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 #include "harness/this_build.h"
 
 namespace flashladder::steps {

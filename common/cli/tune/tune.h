@@ -5,10 +5,10 @@
 #include <span>
 #include <string>
 
+#include "cli/tune/candidates.h"
 #include "harness/inputs.h"
 #include "harness/machine.h"
 #include "harness/timing.h"
-#include "harness/tune/candidates.h"
 
 namespace flashladder::tune {
 

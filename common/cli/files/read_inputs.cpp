@@ -5,12 +5,12 @@
 
 #include "api/validate.h"
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
-#include "harness/files/contents.h"
-#include "harness/files/names.h"
-#include "harness/files/rounding_loss.h"
-#include "harness/files/stored_array.h"
-#include "harness/files/tensor_files.h"
+#include "cli/files/contents.h"
+#include "cli/files/names.h"
+#include "cli/files/rounding_loss.h"
+#include "cli/files/stored_array.h"
+#include "cli/files/tensor_files.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {

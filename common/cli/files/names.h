@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/files/stored_array.h"
+#include "cli/files/stored_array.h"
 
 namespace flashladder::files {
 

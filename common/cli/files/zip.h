@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 

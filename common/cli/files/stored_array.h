@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/files/tensor_files.h"
+#include "cli/files/tensor_files.h"
 #include "reference/tensor.h"
 
 namespace flashladder::files {

@@ -1,11 +1,11 @@
-#include "harness/files/names.h"
+#include "cli/files/names.h"
 
 #include <algorithm>
 #include <map>
 #include <string_view>
 
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/files/atomic_write.h"
+#include "cli/files/atomic_write.h"
 
 #include <cerrno>
 #include <cstdio>
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {

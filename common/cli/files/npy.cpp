@@ -1,11 +1,11 @@
-#include "harness/files/npy.h"
+#include "cli/files/npy.h"
 
 #include <algorithm>
 #include <charconv>
 #include <optional>
 
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {

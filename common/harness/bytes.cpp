@@ -1,4 +1,4 @@
-#include "harness/files/bytes.h"
+#include "harness/bytes.h"
 
 #include <algorithm>
 #include <cerrno>

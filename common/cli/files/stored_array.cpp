@@ -1,4 +1,4 @@
-#include "harness/files/stored_array.h"
+#include "cli/files/stored_array.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 
 #include "base/dtypes.h"
 #include "base/refuse.h"
-#include "harness/files/rounding_loss.h"
+#include "cli/files/rounding_loss.h"
 
 namespace flashladder::files {
 namespace {

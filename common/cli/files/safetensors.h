@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "harness/files/bytes.h"
-#include "harness/files/stored_array.h"
+#include "cli/files/stored_array.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 

@@ -1,4 +1,4 @@
-#include "harness/files/safetensors.h"
+#include "cli/files/safetensors.h"
 
 #include <algorithm>
 #include <array>

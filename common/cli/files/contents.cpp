@@ -1,12 +1,12 @@
-#include "harness/files/contents.h"
+#include "cli/files/contents.h"
 
 #include <algorithm>
 
 #include "base/refuse.h"
-#include "harness/files/bytes.h"
-#include "harness/files/npy.h"
-#include "harness/files/safetensors.h"
-#include "harness/files/zip.h"
+#include "cli/files/npy.h"
+#include "cli/files/safetensors.h"
+#include "cli/files/zip.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {

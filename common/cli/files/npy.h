@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/files/stored_array.h"
+#include "cli/files/stored_array.h"
 
 namespace flashladder::files {
 

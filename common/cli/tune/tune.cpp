@@ -1,4 +1,4 @@
-#include "harness/tune/tune.h"
+#include "cli/tune/tune.h"
 
 #include <algorithm>
 #include <deque>
@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "base/refuse.h"
+#include "cli/files/atomic_write.h"
 #include "cli/json.h"
 #include "cli/request.h"
 #include "cli/result_tables.h"
 #include "cli/table.h"
-#include "harness/files/atomic_write.h"
 #include "harness/trial.h"
 
 namespace flashladder::tune {

@@ -1,4 +1,4 @@
-#include "harness/files/zip.h"
+#include "cli/files/zip.h"
 
 #include <algorithm>
 #include <array>

@@ -1,13 +1,13 @@
-#include "harness/files/replacing.h"
+#include "cli/files/replacing.h"
 
 #include <regex>
 #include <set>
 #include <string>
 
 #include "base/refuse.h"
-#include "harness/files/atomic_write.h"
-#include "harness/files/bytes.h"
-#include "harness/files/contents.h"
+#include "cli/files/atomic_write.h"
+#include "cli/files/contents.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "harness/files/stored_array.h"
+#include "cli/files/stored_array.h"
 
 namespace flashladder::files {
 

@@ -2,14 +2,14 @@
 #include <system_error>
 #include <utility>
 
-#include "harness/files/atomic_write.h"
-#include "harness/files/bytes.h"
-#include "harness/files/npy.h"
-#include "harness/files/replacing.h"
-#include "harness/files/safetensors.h"
-#include "harness/files/stored_array.h"
-#include "harness/files/tensor_files.h"
-#include "harness/files/zip.h"
+#include "cli/files/atomic_write.h"
+#include "cli/files/npy.h"
+#include "cli/files/replacing.h"
+#include "cli/files/safetensors.h"
+#include "cli/files/stored_array.h"
+#include "cli/files/tensor_files.h"
+#include "cli/files/zip.h"
+#include "harness/bytes.h"
 
 namespace flashladder::files {
 namespace {
