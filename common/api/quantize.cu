@@ -160,7 +160,7 @@ __device__ inline Summary sum_across_block(Summary mine, int row_lanes) {
 
 template <class T>
 __global__ void __launch_bounds__(kMaxThreads, 3) summarise_kernel(const __grid_constant__ Parameters<T> in) {
-  let_next_kernel_start();
+  griddepcontrol_launch_dependents();
   const Part part = part_of(in, static_cast<int>(blockIdx.x));
   const Operand<T>& x = in.operands[part.role];
   Summary mine{};
@@ -185,7 +185,7 @@ __device__ Summary summary_of_head(const Operand<T>& x, int head) {
 
 /// The conversion would turn an infinity into 448, which looks like a number.
 __device__ inline Packed<E4M3> rounded(float a, float b, float c, float d) {
-  return pack_fp8(nan_if_infinite(a), nan_if_infinite(b), nan_if_infinite(c), nan_if_infinite(d));
+  return pack_e4m3(nan_if_infinite(a), nan_if_infinite(b), nan_if_infinite(c), nan_if_infinite(d));
 }
 
 /// Writes scale · x − centre.
@@ -237,7 +237,7 @@ template <class T>
 __global__ void __launch_bounds__(kMaxThreads, 2) round_kernel(const __grid_constant__ Parameters<T> in) {
   const Part part = part_of(in, static_cast<int>(gridDim.x - 1 - blockIdx.x));  // the last parts are still in L2
   const Operand<T>&x = in.operands[part.role], &k = in.operands[kK];
-  wait_for_previous_kernel();
+  griddepcontrol_wait();
   const Summary all = summary_of_head(x, part.head);
 
   // A centred key is at most twice as large. Since e4m3 has an exponent, a bound that is not reached costs no digits.

@@ -45,7 +45,7 @@ class Clock {
   /// Up to when `actor` has been seen. The threads of a warp share an entry.
   Time& seen(int actor) { return times_[actor < kMaxThreads ? actor / kLanes : actor - kMaxThreads + 2 * kMaxWarps]; }
 
-  /// Up to when the stores of a thread's warp have also passed a fence_async_proxy().
+  /// Up to when the stores of a thread's warp have also passed a fence_proxy_async().
   Time& fenced(int thread) { return times_[kMaxWarps + thread / kLanes]; }
 
   void merge(const Clock& other) {

@@ -109,7 +109,7 @@ void SharedMemory::race(const Accessor& later, const char* does, uint32_t addres
   const char* missing = "barrier";
   if (earlier.actor >= kFirstTensorCores) missing = "wgmma_wait and barrier";
   if (earlier.actor >= kFirstTma) missing = "mbarrier_wait";
-  if (later.follows(earlier)) missing = this_block().job().ordinary_cuda ? "fence_proxy_async" : "fence_async_proxy";
+  if (later.follows(earlier)) missing = "fence_proxy_async";
 
   // A thread cannot race with its own finished write, but ldmatrix reads a thread's address for the whole warp.
   const bool for_warp = later.actor < kMaxThreads && later.actor == earlier.actor && earlier.time != kInFlight;

@@ -10,7 +10,7 @@
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
 /// On sm_90, a kernel that starts early is launched while the stream's previous kernel is still running, which hides
-/// a microsecond or two. It must call wait_for_previous_kernel() before it touches global memory.
+/// a microsecond or two. It must call griddepcontrol_wait() before it touches global memory.
 enum class Start { after_previous, early };
 
 /// Grids and blocks have one dimension, x, because a grid's y and z stop at 65,535.

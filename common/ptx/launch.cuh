@@ -30,14 +30,14 @@ void launch(const Call& call, void (*kernel)(Parameters), Grid grid, const Param
 }
 
 /// Returns when the stream's previous kernel has ended and its results are visible. See Start.
-__device__ inline void wait_for_previous_kernel() {
+__device__ inline void griddepcontrol_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
 /// Once every block has called this or ended, a kernel that starts early may be launched.
-__device__ inline void let_next_kernel_start() {
+__device__ inline void griddepcontrol_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif

@@ -70,7 +70,7 @@ __device__ inline Vector<float, 2> unpack(Packed<BFloat16> pair) {
 }
 
 /// Rounds four floats to the nearest E4M3, ties to even. Anything above 448, infinity too, becomes 448. Needs sm_89.
-__device__ inline Packed<E4M3> pack_fp8(float a, float b, float c, float d) {
+__device__ inline Packed<E4M3> pack_e4m3(float a, float b, float c, float d) {
   Packed<E4M3> x{};
 #if __CUDA_ARCH__ >= 890
   asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
@@ -90,7 +90,7 @@ __device__ inline Packed<Half> pack_relu(float first, float second) {
   return pair;
 }
 
-/// pack_fp8() for four fp16. Needs sm_89.
+/// pack_e4m3() for four fp16. Needs sm_89.
 __device__ inline Packed<E4M3> half_to_fp8(Packed<Half> first, Packed<Half> second) {
   Packed<E4M3> x{};
   asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f16x2 high, %2; cvt.rn.satfinite.e4m3x2.f16x2 low, %1;\n"
@@ -122,8 +122,6 @@ __device__ inline Packed<Half> fp8_to_half(E4M3 first, E4M3 second) {
 }
 
 /// Picks four of eight bytes: 0 to 3 are `low`'s and 4 to 7 are `high`'s. Each hex digit of `choice` names one.
-__device__ inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t choice) {
-  return __byte_perm(low, high, choice);
-}
+__device__ inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t choice) { return __byte_perm(low, high, choice); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -10,13 +10,13 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 
 using MBarrier = Shared<uint64_t>;
 
-/// Starts phase 0. Follow with fence_async_proxy() and a block barrier.
+/// Starts phase 0. Follow with fence_proxy_async() and a block barrier.
 __device__ inline void mbarrier_init(MBarrier barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier.address), "r"(arrivals) : "memory");
 }
 
 /// Arrives if `condition` holds. A predicate, unlike a branch, does not split the code that ptxas can interleave.
-__device__ inline void mbarrier_arrive_if(MBarrier barrier, bool condition) {
+__device__ inline void mbarrier_arrive(MBarrier barrier, bool condition) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }"
                :
                : "r"(barrier.address), "r"(static_cast<int>(condition))
@@ -24,7 +24,7 @@ __device__ inline void mbarrier_arrive_if(MBarrier barrier, bool condition) {
 }
 
 /// Arrives, and makes this phase wait for `bytes` of TMA copies too.
-__device__ inline void mbarrier_arrive_expecting(MBarrier barrier, int bytes) {
+__device__ inline void mbarrier_arrive_expect_tx(MBarrier barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier.address), "r"(bytes) : "memory");
 }
 
@@ -40,6 +40,6 @@ __device__ inline void mbarrier_wait(MBarrier barrier, int parity) {
 }
 
 /// TMA and wgmma reach shared memory by a path of their own. This makes the thread's plain stores visible on it.
-__device__ inline void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+__device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -21,7 +21,7 @@ __device__ Vector<Packed<T>, 4> ldmatrix(Shared<T> row) {
 
 /// The same, but register i of lane 4g + t gets rows 2t and 2t + 1 of column g.
 template <class T>
-__device__ Vector<Packed<T>, 4> ldmatrix_transposed(Shared<T> row) {
+__device__ Vector<Packed<T>, 4> ldmatrix_trans(Shared<T> row) {
   Vector<Packed<T>, 4> m;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(m[0].bits), "=r"(m[1].bits), "=r"(m[2].bits), "=r"(m[3].bits)
@@ -39,7 +39,7 @@ __device__ void stmatrix(Shared<T> row, const Vector<Packed<T>, 4>& m) {
 }
 
 /// C += A·B, [16 × 16]·[16 × 8].
-__device__ inline void mma(FragmentC& c, const FragmentA<Half>& a, const FragmentB<Half>& b) {
+__device__ inline void mma_m16n8k16(FragmentC& c, const FragmentA<Half>& a, const FragmentB<Half>& b) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
@@ -54,7 +54,7 @@ __device__ inline void mma(FragmentC& c, const FragmentA<Half>& a, const Fragmen
 #endif
 }
 
-__device__ inline void mma(FragmentC& c, const FragmentA<BFloat16>& a, const FragmentB<BFloat16>& b) {
+__device__ inline void mma_m16n8k16(FragmentC& c, const FragmentA<BFloat16>& a, const FragmentB<BFloat16>& b) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
@@ -70,7 +70,7 @@ __device__ inline void mma(FragmentC& c, const FragmentA<BFloat16>& a, const Fra
 ///   A           col t   col t + 4       B           col g
 ///   row g        a[0]     a[2]          row t        b[0]
 ///   row g + 8    a[1]     a[3]          row t + 4    b[1]
-__device__ inline FragmentC mma_tf32(const Vector<float, 4>& a, const Vector<float, 2>& b, const FragmentC& c) {
+__device__ inline FragmentC mma_m16n8k8_tf32(const Vector<float, 4>& a, const Vector<float, 2>& b, const FragmentC& c) {
   FragmentC d{};
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "

@@ -70,7 +70,7 @@ __device__ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head
 }
 
 /// Starts adding `bytes` of floats in shared memory to as many in global memory, atomically for each float. Both
-/// addresses and the size are multiples of 16. The stores that wrote the floats need fence_async_proxy().
+/// addresses and the size are multiples of 16. The stores that wrote the floats need fence_proxy_async().
 __device__ inline void tma_reduce_add(float* to, Shared<float> from, int bytes) {
   asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2; cp.async.bulk.commit_group;"
                :

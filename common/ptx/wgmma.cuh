@@ -28,24 +28,24 @@ __device__ void wgmma_wait() {
 
 /// Emits nothing. The compiler does not know that fences and waits concern these registers, and this stops it from
 /// moving their reads and writes across one.
-__device__ inline void pin(FragmentC& c) {
+__device__ inline void pin_registers(FragmentC& c) {
   asm volatile("" : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])::"memory");
 }
 
 template <class T>
-__device__ void pin(FragmentA<T>& a) {
+__device__ void pin_registers(FragmentA<T>& a) {
   asm volatile("" : "+r"(a[0].bits), "+r"(a[1].bits), "+r"(a[2].bits), "+r"(a[3].bits)::"memory");
 }
 
 /// Lowers each thread's registers to `kRegisters`, so that another warpgroup can take the rest.
 template <int kRegisters>
-__device__ void give_up_registers() {
+__device__ void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 /// Raises each thread's registers to `kRegisters`, waiting until that many are free.
 template <int kRegisters>
-__device__ void take_registers() {
+__device__ void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 

@@ -101,7 +101,7 @@ struct Operand {
 };
 
 struct RoundToFp8 {
-  __device__ Packed<E4M3> operator()(float a, float b, float c, float d) const { return pack_fp8(a, b, c, d); }
+  __device__ Packed<E4M3> operator()(float a, float b, float c, float d) const { return pack_e4m3(a, b, c, d); }
 };
 
 /// Rounds a result to T. Two neighbouring C fragments hold just the elements of one A fragment, lane for lane, so P

@@ -22,8 +22,9 @@ __device__ inline Place across_first() { return {lane_index() % 8 + lane_index()
 template <class T, int kRows, int kCols>
 __device__ void multiply_block(Accumulator<kRows, kCols>& c, int col, const FragmentA<T> (&a)[kRows / 16],
                                const Vector<Packed<T>, 4>& b) {
-  for (int strip = 0; strip < c.kStrips; ++strip) mma(c.fragment[strip][col / 8], a[strip], {b[0], b[1]});
-  for (int strip = c.kStrips - 1; strip >= 0; --strip) mma(c.fragment[strip][col / 8 + 1], a[strip], {b[2], b[3]});
+  for (int strip = 0; strip < c.kStrips; ++strip) mma_m16n8k16(c.fragment[strip][col / 8], a[strip], {b[0], b[1]});
+  for (int strip = c.kStrips - 1; strip >= 0; --strip)
+    mma_m16n8k16(c.fragment[strip][col / 8 + 1], a[strip], {b[2], b[3]});
 }
 
 /// S = Q Kᵀ for the kRows rows of q_tile from `first_row` on: [kRows × kHeadDim] · [kHeadDim × kKeys].
@@ -57,7 +58,7 @@ __device__ void accumulate_pv(Accumulator<kRows, kCols>& o, const Operand<T, kRo
     for (int strip = 0; strip < o.kStrips; ++strip) a[strip] = p.fragment[strip][key / 16];
 #pragma unroll
     for (int col = 0; col < kCols; col += 16) {
-      multiply_block(o, col, a, ldmatrix_transposed(v_tile.in_block(key, first_col + col, down_first())));
+      multiply_block(o, col, a, ldmatrix_trans(v_tile.in_block(key, first_col + col, down_first())));
     }
   }
 }

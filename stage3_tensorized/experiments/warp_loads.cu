@@ -44,14 +44,14 @@ struct Exp2 {
 struct MmaFp16 {
   static constexpr double kWork = 2 * 16 * 8 * 16;
   __device__ static void step(FragmentC& x, const Chunk<Half>& bits, const FragmentC& /*floats*/) {
-    mma(x, bits, {bits[2], bits[3]});
+    mma_m16n8k16(x, bits, {bits[2], bits[3]});
   }
 };
 
 struct MmaTf32 {
   static constexpr double kWork = 2 * 16 * 8 * 8;
   __device__ static void step(FragmentC& x, const Chunk<Half>& /*bits*/, const FragmentC& floats) {
-    x = mma_tf32(floats, {floats[2], floats[3]}, x);
+    x = mma_m16n8k8_tf32(floats, {floats[2], floats[3]}, x);
   }
 };
 

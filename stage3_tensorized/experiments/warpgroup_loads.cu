@@ -24,15 +24,15 @@ __global__ void __launch_bounds__(kThreads, 1) wgmma_kernel(const LoadMemory mem
   };
   const Shared<Chunk<T>> shared{shared_memory()};
   for (int i = threadIdx.x; i < kSharedBytes / sizeof(Chunk<T>); i += kThreads) store(shared + i, random_chunk(i));
-  fence_async_proxy();  // wgmma reads these stores,
+  fence_proxy_async();  // wgmma reads these stores,
   sync_block();         // and those of the other warps
 
   FragmentA<T> a[kBatch];
   for (int i = 0; i < kBatch; ++i) a[i] = random_chunk(i * kThreads + threadIdx.x);
   FragmentC d[kColumns / 8] = {};
   const Descriptor<T> b({shared.address}, kSharedBytes / 2);
-  for (FragmentA<T>& fragment : a) pin(fragment);
-  for (FragmentC& fragment : d) pin(fragment);
+  for (FragmentA<T>& fragment : a) pin_registers(fragment);
+  for (FragmentC& fragment : d) pin_registers(fragment);
 #pragma unroll 1
   for (int batch = 0; batch < kBatches; ++batch) {
     wgmma_fence();
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kThreads, 1) wgmma_kernel(const LoadMemory mem
     wgmma_wait<1>();
   }
   wgmma_wait<0>();
-  for (FragmentC& fragment : d) pin(fragment);
+  for (FragmentC& fragment : d) pin_registers(fragment);
   store(static_cast<float*>(memory.data) + memory.bytes / 2 / sizeof(float) + threadIdx.x, d[0][0]);
 }
 

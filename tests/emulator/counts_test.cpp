@@ -76,8 +76,8 @@ TEST(Counts, TmaReadsOnlyWhatIsInsideTheTensor) {
   const auto kernel = [&] {
     const MBarrier landed{shared_memory() + 1024};
     mbarrier_init(landed, 1);
-    fence_async_proxy();
-    mbarrier_arrive_expecting(landed, 1024);
+    fence_proxy_async();
+    mbarrier_arrive_expect_tx(landed, 1024);
     tma_load(words(), map, 0, 0, 2, 0, landed);
     mbarrier_wait(landed, 0);
   };
@@ -87,12 +87,12 @@ TEST(Counts, TmaReadsOnlyWhatIsInsideTheTensor) {
 TEST(Counts, Arithmetic) {
   const auto fp16 = [] {
     FragmentC c{};
-    mma(c, FragmentA<Half>{}, FragmentB<Half>{});
+    mma_m16n8k16(c, FragmentA<Half>{}, FragmentB<Half>{});
     fast_exp2(c[0]);
   };
   EXPECT_TRUE(count(64, fp16) == (Counts{.mmas = 2, .mma_flops = 2 * 4096, .exp2s = 64}));
   EXPECT_TRUE(count(64, fp16, 75) == (Counts{.mmas = 4, .mma_flops = 2 * 4096, .exp2s = 64}));
-  EXPECT_TRUE(count(32, [] { mma_tf32({}, {}, {}); }) == (Counts{.mmas = 1, .mma_flops = 2048}));
+  EXPECT_TRUE(count(32, [] { mma_m16n8k8_tf32({}, {}, {}); }) == (Counts{.mmas = 1, .mma_flops = 2048}));
 
   const auto warpgroup = [] {
     FragmentC d[9] = {};

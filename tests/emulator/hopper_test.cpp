@@ -31,18 +31,18 @@ void init_barriers(bool fence = true, bool sync = true) {
     mbarrier_init(full(), 1);
     mbarrier_init(empty(), 1);
   }
-  if (fence) fence_async_proxy();
+  if (fence) fence_proxy_async();
   if (sync) sync_block();
 }
 
 void load_tile(int row = 0, int col = 0, int expected_bytes = kBoxBytes) {
-  mbarrier_arrive_expecting(full(), expected_bytes);
+  mbarrier_arrive_expect_tx(full(), expected_bytes);
   tma_load(tile(), map(), 0, 0, row, col, full());
 }
 
 void fill_with_ones(bool fence = true) {
   for (int i = thread(); i < kBoxBytes / 4; i += 128) store(words() + i, packed_ones<Half>());
-  if (fence) fence_async_proxy();
+  if (fence) fence_proxy_async();
   sync_block();
 }
 
@@ -100,7 +100,7 @@ TEST(Tma, NeedsAFenceAndABarrierAfterInit) {
     if (thread() == 0) load_tile();
     mbarrier_wait(full(), 0);
   };
-  expect_needed(64, [&](bool right) { kernel(right, true); }, "with no fence_async_proxy between them");
+  expect_needed(64, [&](bool right) { kernel(right, true); }, "with no fence_proxy_async between them");
   expect_needed(64, [&](bool right) { kernel(true, right); }, "initialised");
 }
 
@@ -176,7 +176,7 @@ TEST(Wgmma, SeesStoresOnlyThroughAProxyFence) {
     fill_with_ones(right);
     Product().compute();
   };
-  expect_needed(128, kernel, "with no fence_async_proxy between them");
+  expect_needed(128, kernel, "with no fence_proxy_async between them");
 }
 
 TEST(Wgmma, OneThreadMayReleaseATileForAllButOnlyAfterTheWait) {
@@ -191,7 +191,7 @@ TEST(Wgmma, OneThreadMayReleaseATileForAllButOnlyAfterTheWait) {
     Product product;
     product.start();
     if (right) wgmma_wait<0>();
-    mbarrier_arrive_if(empty(), thread() == 0);
+    mbarrier_arrive(empty(), thread() == 0);
     wgmma_wait<0>();
   };
   expect_needed(160, kernel, "race");
@@ -218,11 +218,11 @@ TEST(Wgmma, BadDescriptors) {
 
 TEST(Registers, ComeOnlyFromWhatOthersGiveUp) {
   const auto kernel = [](bool right) {  // 168 each at first
-    if (thread() < 128) return right ? give_up_registers<40>() : give_up_registers<48>();
-    take_registers<232>();
+    if (thread() < 128) return right ? setmaxnreg_dec<40>() : setmaxnreg_dec<48>();
+    setmaxnreg_inc<232>();
   };
-  expect_needed(384, kernel, "in take_registers");
-  expect_finding(384, [] { take_registers<160>(); }, "from 168 to 160");
+  expect_needed(384, kernel, "in setmaxnreg_inc");
+  expect_finding(384, [] { setmaxnreg_inc<160>(); }, "from 168 to 160");
 }
 
 }  // namespace

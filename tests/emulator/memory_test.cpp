@@ -104,8 +104,8 @@ TEST(Race, ANamedBarrierOrdersOnlyThoseWhoMeetThere) {
   const auto kernel = [](bool right) {
     const int warp = thread() / 32;
     if (thread() == 0) store(words(), 1);
-    if (warp == 0) barrier_arrive(1, 64);
-    if (warp == 1) barrier_sync(1, 64);
+    if (warp == 0) bar_arrive(1, 64);
+    if (warp == 1) bar_sync(1, 64);
     if (warp == (right ? 1 : 2)) load(words());
   };
   expect_needed(96, kernel, "race");
@@ -115,9 +115,9 @@ TEST(Race, ArrivingDoesNotWait) {
   const auto kernel = [](bool right) {
     if (thread() == 0) store(words(), 1);
     if (thread() < 32 || right) {
-      barrier_sync(1, 64);
+      bar_sync(1, 64);
     } else {
-      barrier_arrive(1, 64);
+      bar_arrive(1, 64);
     }
     if (thread() == 32) load(words());
   };

@@ -51,9 +51,9 @@ TEST(Numbers, Fp8) {
   EXPECT_EQ(widen(E4M3{0x7E}), 448);
   EXPECT_TRUE(std::isnan(widen(E4M3{0xFF})));
   run(1, [] {
-    EXPECT_EQ(pack_fp8(1, 500, -INFINITY, NAN).bits, 0x7FFE'7E38U);
+    EXPECT_EQ(pack_e4m3(1, 500, -INFINITY, NAN).bits, 0x7FFE'7E38U);
     EXPECT_EQ(fp8_to_half({0x38}, {0xC0}).bits, 0xC000'3C00U);
-    EXPECT_EQ(permute_bytes(0x3322'1100, 0x7766'5544, 0x1607), 0x1166'0077U);
+    EXPECT_EQ(prmt(0x3322'1100, 0x7766'5544, 0x1607), 0x1166'0077U);
   });
 }
 
@@ -68,7 +68,7 @@ TEST(Numbers, Exp2FlushesToZero) {
 /// 8·a·b + c, by a TF32 MMA whose matrices are constant.
 float eight_products(float a, float b, float c) {
   float d = 0;
-  run(32, [&] { d = mma_tf32({a, a, a, a}, {b, b}, {c, c, c, c})[0]; });
+  run(32, [&] { d = mma_m16n8k8_tf32({a, a, a, a}, {b, b}, {c, c, c, c})[0]; });
   return d;
 }
 

@@ -41,10 +41,10 @@ TEST(Collective, GivesEachLaneItsResult) {
 TEST(Barrier, ADeadlockSaysWhereEveryoneIs) {
   const Where where = Where::current();
   const auto kernel = [&] {
-    if (thread() < 64) barrier_sync(1, 96, where);
+    if (thread() < 64) bar_sync(1, 96, where);
   };
   expect_finding(96, kernel,
-                 sentence("block 0, thread 0: deadlock: no thread can go on\n  threads 0 to 63: in barrier_sync at ",
+                 sentence("block 0, thread 0: deadlock: no thread can go on\n  threads 0 to 63: in bar_sync at ",
                           emulation::line_of(where), "\n  threads 64 to 95: exited"));
 }
 
@@ -56,22 +56,22 @@ TEST(Barrier, TheBlocksDoesNotWaitForWarpsThatHaveExited) {
 
 TEST(Barrier, EachArrivalNeedsItsOwnRound) {
   const auto arrive = [](int times) {
-    for (int i = 0; i < times; ++i) barrier_arrive(1, 64);
+    for (int i = 0; i < times; ++i) bar_arrive(1, 64);
   };
   expect_finding(32, [&] { arrive(1); }, "nobody has waited for this arrival");
   expect_finding(32, [&] { arrive(2); }, "arrives twice");
 }
 
 TEST(Barrier, BadOperands) {
-  expect_finding(32, [] { barrier_sync(16, 32); }, "bad operand");
-  expect_finding(32, [] { barrier_sync(1, 20); }, "bad operand");
-  expect_finding(64, [] { barrier_sync(1, thread() < 32 ? 64 : 96); }, "where others gave");
+  expect_finding(32, [] { bar_sync(16, 32); }, "bad operand");
+  expect_finding(32, [] { bar_sync(1, 20); }, "bad operand");
+  expect_finding(64, [] { bar_sync(1, thread() < 32 ? 64 : 96); }, "where others gave");
 }
 
 TEST(Card, Sm75LacksBf16AndTf32) {
   FragmentC c{};
-  const Body bf16_mma = [&] { mma(c, FragmentA<BFloat16>{}, FragmentB<BFloat16>{}); };
-  const Body tf32_mma = [&] { mma_tf32({}, {}, c); };
+  const Body bf16_mma = [&] { mma_m16n8k16(c, FragmentA<BFloat16>{}, FragmentB<BFloat16>{}); };
+  const Body tf32_mma = [&] { mma_m16n8k8_tf32({}, {}, c); };
   const Body bf16_pack = [] { pack<BFloat16>(1, 2); };
   for (const Body& kernel : {bf16_mma, tf32_mma, bf16_pack}) {
     expect_clean(32, kernel, 80);

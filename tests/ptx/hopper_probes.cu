@@ -17,7 +17,7 @@ __global__ void matrix_stores(const Buffers io) {
   fill_shared(io, 4 * kWarpgroup);
   sync_block();
   const Shared<E4M3> from{shared_memory()}, to = from + 16 * kWarpgroup;
-  stmatrix(to + 16 * (thread() * 37 % kWarpgroup), ldmatrix_transposed(from + 16 * thread()));
+  stmatrix(to + 16 * (thread() * 37 % kWarpgroup), ldmatrix_trans(from + 16 * thread()));
   sync_block();
   Results(io).put(load_as<Chunk<E4M3>>(to + 16 * thread()));
 }
@@ -40,7 +40,7 @@ __global__ void box_copies(const __grid_constant__ Copy in) {
   const int bytes = in.box_rows * kRowBytes;
   const MBarrier landed{shared_memory() + kOperandBytes};
   if (thread() == 0) mbarrier_init(landed, 1);
-  fence_async_proxy();
+  fence_proxy_async();
 
   // Inside the tensor; past its rows; past its columns; past both; then twice wholly outside.
   constexpr int kCols = kRowBytes / sizeof(T);
@@ -49,7 +49,7 @@ __global__ void box_copies(const __grid_constant__ Copy in) {
   for (int box = 0; box < 6; ++box) {
     sync_block();
     if (thread() == 0) {
-      mbarrier_arrive_expecting(landed, bytes);
+      mbarrier_arrive_expect_tx(landed, bytes);
       tma_load(Shared<T>{shared_memory()}, in.map, box % 2, box % 3, rows[box], cols[box], landed);
     }
     mbarrier_wait(landed, box % 2);
@@ -74,7 +74,7 @@ __global__ void bulk_reductions(const Buffers io) {
   const Shared<float> mine = Shared<float>{shared_memory()} + thread();
   for (int round = 0; round < 2; ++round) {
     store(mine, static_cast<float>(take<int>(io.operands, round) % 1024));
-    fence_async_proxy();
+    fence_proxy_async();
     sync_warp();
     if (thread() % kWarpSize == 0) tma_reduce_add(sums, mine, kWarpSize * sizeof(float));
     tma_wait_for_reads();
@@ -84,7 +84,7 @@ __global__ void bulk_reductions(const Buffers io) {
 
 __device__ inline void fill_operands(const Buffers& io) {
   fill_shared(io, kOperandBytes / 4);
-  fence_async_proxy();
+  fence_proxy_async();
   sync_block();
 }
 
@@ -97,14 +97,14 @@ struct Sums {
 #pragma unroll
     for (int i = 0; i < N / 8; ++i) {
       d[i] = take<FragmentC>(io.addends, i);
-      pin(d[i]);
+      pin_registers(d[i]);
     }
   }
 
   __device__ void put(Results& out) {
 #pragma unroll
     for (FragmentC& fragment : d) {
-      pin(fragment);
+      pin_registers(fragment);
       out.put(fragment);
     }
   }
@@ -126,8 +126,8 @@ __device__ void start_a_bt(Sums<N>& sums, bool accumulate) {
 template <int N, class T>
 __device__ void start_a_b(Sums<N>& sums, FragmentA<T> (&a)[2], bool accumulate) {
   const Descriptor<T> b(Shared<T>{shared_memory() + kKiB}, 5 * kKiB);
-  pin(a[0]);
-  pin(a[1]);
+  pin_registers(a[0]);
+  pin_registers(a[1]);
   wgmma_fence();
   if constexpr (kIsFp8<T>) {
     wgmma_a_bt<N>(sums.d, a[0], b, accumulate);
@@ -172,7 +172,7 @@ __global__ void __launch_bounds__(kWarpgroup) backward_forms(const Buffers io) {
   const Descriptor<T> a(Shared<T>{shared_memory()}, 0), b = a.advanced(64 * kRowBytes);
   FragmentA<T> held = take<FragmentA<T>>(io.operands, 50);
   Sums<64> transposed(io), from_registers(io);
-  pin(held);
+  pin_registers(held);
   wgmma_fence();
   wgmma_at_b<64>(transposed.d, a, b, false);
   wgmma_at_b<64>(transposed.d, a.advanced(16 * kRowBytes), b.advanced(32 * kRowBytes), true);
@@ -190,20 +190,20 @@ __global__ void __launch_bounds__(kWarpgroup) fp8_sums(const Buffers io) {
     const uint32_t* const words = io.operands + i * test::kFp8SumWords;
     sync_block();
     for (int word = thread(); word < kKiB / 4; word += kWarpgroup) store(shared_words() + word, load(words + 8));
-    fence_async_proxy();
+    fence_proxy_async();
     sync_block();
 
     const Packed<E4M3> left{load(words + thread() % 4)}, right{load(words + 4 + thread() % 4)};
     const float c = load(io.addends + i);
     FragmentA<E4M3> a = {left, left, right, right};
     FragmentC d = {c, c, c, c};
-    pin(a);
-    pin(d);
+    pin_registers(a);
+    pin_registers(d);
     wgmma_fence();
     wgmma_a_bt<8>(&d, a, Descriptor<E4M3>({shared_memory()}, 0), true);
     wgmma_commit();
     wgmma_wait<0>();
-    pin(d);
+    pin_registers(d);
     out.put(d[0]);
   }
 }
@@ -219,11 +219,11 @@ __global__ void __launch_bounds__(3 * kWarpgroup, 1) pipeline(const Buffers io) 
   fill_operands(io);
   Results out(io);
   if (shuffle(thread() / kWarpgroup, 0) == 0) {
-    give_up_registers<40>();
+    setmaxnreg_dec<40>();
     mbarrier_wait(done, 0);
     out.put(1.0F);
   } else {
-    take_registers<232>();
+    setmaxnreg_inc<232>();
     FragmentA<Half> a[2] = {take<FragmentA<Half>>(io.operands, 20), take<FragmentA<Half>>(io.operands, 21)};
     Sums<128> older(io);
     Sums<72> newer(io);
@@ -233,7 +233,7 @@ __global__ void __launch_bounds__(3 * kWarpgroup, 1) pipeline(const Buffers io) 
     older.put(out);
     wgmma_wait<0>();
     newer.put(out);
-    mbarrier_arrive_if(done, thread() % kWarpSize == 0);
+    mbarrier_arrive(done, thread() % kWarpSize == 0);
   }
 }
 

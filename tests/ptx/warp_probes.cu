@@ -45,9 +45,9 @@ __global__ void barriers(const Buffers io) {
   const Shared<uint32_t> words = shared_words();
   if (thread() < kWarpSize) {
     store(words + thread(), take<uint32_t>(io.operands, 0));
-    barrier_arrive(15, kThreads);
+    bar_arrive(15, kThreads);
   } else {
-    barrier_sync(15, kThreads);
+    bar_sync(15, kThreads);
     store(words + thread(), ~load(words + (kThreads - 1 - thread())));
   }
   sync_block();
@@ -127,7 +127,7 @@ __global__ void matrix_loads(const Buffers io) {
   for (int i = 0; i < 8; ++i) {
     const Shared<Half> row = Shared<Half>{shared_memory()} + (take<int>(io.operands, i) & 255) * kChunkElements;
     out.put(ldmatrix(row));
-    out.put(ldmatrix_transposed(row));
+    out.put(ldmatrix_trans(row));
   }
 }
 
@@ -148,7 +148,7 @@ __global__ void fp8_packs(const Buffers io) {
   Results out(io);
   for (int i = 0; i < kWordsEach / 4; ++i) {
     const auto x = take<Vector<float, 4>>(io.operands, i);
-    out.put(pack_fp8(x[0], x[1], x[2], x[3]));
+    out.put(pack_e4m3(x[0], x[1], x[2], x[3]));
   }
 }
 
@@ -164,7 +164,7 @@ __global__ void permutations(const Buffers io) {
   Results out(io);
   for (int i = 0; i < 64; ++i) {
     const auto x = take<Vector<uint32_t, 4>>(io.operands, i);
-    out.put(permute_bytes(x[0], x[1], x[2] & 0x7777));
+    out.put(prmt(x[0], x[1], x[2] & 0x7777));
   }
 }
 
@@ -189,7 +189,7 @@ __global__ void mmas(const Buffers io) {
   Results out(io);
   for (int i = 0; i < kProducts; ++i) {
     auto c = take<FragmentC>(io.addends, i);
-    mma(c, take<FragmentA<T>>(io.operands, i), take<FragmentB<T>>(io.operands, 2 * kProducts + i));
+    mma_m16n8k16(c, take<FragmentA<T>>(io.operands, i), take<FragmentB<T>>(io.operands, 2 * kProducts + i));
     out.put(c);
   }
 }
@@ -197,8 +197,8 @@ __global__ void mmas(const Buffers io) {
 __global__ void tf32_mmas(const Buffers io) {
   Results out(io);
   for (int i = 0; i < kProducts; ++i) {
-    out.put(mma_tf32(take<Vector<float, 4>>(io.operands, i), take<Vector<float, 2>>(io.operands, 2 * kProducts + i),
-                     take<FragmentC>(io.addends, i)));
+    out.put(mma_m16n8k8_tf32(take<Vector<float, 4>>(io.operands, i),
+                             take<Vector<float, 2>>(io.operands, 2 * kProducts + i), take<FragmentC>(io.addends, i)));
   }
 }
 
@@ -224,14 +224,14 @@ std::vector<test::Probe> warp_probes() {
       {"pack_bf16", Operands::floats_to_round, run(packs<BFloat16>), 80},
       {"unpack_fp16", Operands::every_16_bits, run(unpacks<Half>)},
       {"unpack_bf16", Operands::every_16_bits, run(unpacks<BFloat16>)},
-      {"pack_fp8", Operands::floats_to_round, run(fp8_packs), 89},
+      {"pack_e4m3", Operands::floats_to_round, run(fp8_packs), 89},
       {"fp8_to_half", Operands::every_16_bits, run(fp8_unpacks), 89},
-      {"permute_bytes", Operands::any_bits, run(permutations)},
+      {"prmt", Operands::any_bits, run(permutations)},
       {"exp2", Operands::exponents, run(exp2s)},
       {"log2", Operands::exponents, run(log2s)},
       {"mma_fp16", Operands::fp16_matrices, run(mmas<Half>)},
       {"mma_bf16", Operands::bf16_matrices, run(mmas<BFloat16>), 80},
-      {"mma_tf32", Operands::tf32_matrices, run(tf32_mmas), 80},
+      {"mma_m16n8k8_tf32", Operands::tf32_matrices, run(tf32_mmas), 80},
   };
 }
 

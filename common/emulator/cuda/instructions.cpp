@@ -113,13 +113,14 @@ void ldmatrix_trans(std::uint32_t (&m)[4], const void* row) { load_matrices<true
 void mma_m16n8k16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
   observe({.action = Action::mma, .site = {"mma_m16n8k16", CALLER}});
   auto sums = same_bits<FragmentC>(d);
-  emulation::mma(sums, same_bits<FragmentA<Half>>(a), same_bits<FragmentB<Half>>(std::array{b0, b1}), CALLER);
+  emulation::mma_m16n8k16(sums, same_bits<FragmentA<Half>>(a), same_bits<FragmentB<Half>>(std::array{b0, b1}), CALLER);
   std::memcpy(d, &sums, sizeof(d));
 }
 
 void mma_m16n8k8_tf32(float (&d)[4], const float (&a)[4], float b0, float b1) {
   observe({.action = Action::mma, .site = {"mma_m16n8k8_tf32", CALLER}});
-  const FragmentC sums = emulation::mma_tf32(same_bits<Vector<float, 4>>(a), {b0, b1}, same_bits<FragmentC>(d), CALLER);
+  const FragmentC sums =
+      emulation::mma_m16n8k8_tf32(same_bits<Vector<float, 4>>(a), {b0, b1}, same_bits<FragmentC>(d), CALLER);
   std::memcpy(d, &sums, sizeof(d));
 }
 
@@ -190,12 +191,12 @@ void mbarrier_init(std::uint64_t* barrier, int arrivals) {
 
 void mbarrier_arrive(std::uint64_t* barrier) {
   const Event event{.action = Action::mbarrier_arrive, .site = {"mbarrier_arrive", CALLER}};
-  emulation::mbarrier_arrive_if(observe_on(barrier, event), true, CALLER);
+  emulation::mbarrier_arrive(observe_on(barrier, event), true, CALLER);
 }
 
 void mbarrier_arrive_expect_tx(std::uint64_t* barrier, int bytes) {
   const Event event{.action = Action::mbarrier_arrive, .site = {"mbarrier_arrive_expect_tx", CALLER}, .count = bytes};
-  emulation::mbarrier_arrive_expecting(observe_on(barrier, event), bytes, CALLER);
+  emulation::mbarrier_arrive_expect_tx(observe_on(barrier, event), bytes, CALLER);
 }
 
 void mbarrier_wait(std::uint64_t* barrier, int parity) {
@@ -205,7 +206,7 @@ void mbarrier_wait(std::uint64_t* barrier, int parity) {
 
 void fence_proxy_async() {
   observe({.site = {"fence_proxy_async", CALLER}});
-  emulation::fence_async_proxy(CALLER);
+  emulation::fence_proxy_async(CALLER);
 }
 
 TensorMapBytes tensor_map_of(const void* data, int element_bytes, int matrices, int rows, int cols, int box_rows) {

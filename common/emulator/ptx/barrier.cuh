@@ -54,21 +54,18 @@ inline void sync_warp(Where where = Where::current()) {
   warp_wide({"sync_warp", where}, [] { this_warp().publish(this_warp().clock); });
 }
 
-inline void barrier_sync(int id, int threads, Where where = Where::current()) {
-  reach_named_barrier({"barrier_sync", where}, id, threads, true);
+inline void bar_sync(int id, int threads, Where where = Where::current()) {
+  reach_named_barrier({"bar_sync", where}, id, threads, true);
 }
 
-inline void barrier_sync_apart(int id, int threads, Where where = Where::current()) {
-  barrier_sync(id, threads, where);
-}
+inline void barrier_sync(int id, int threads, Where where = Where::current()) { bar_sync(id, threads, where); }
 
-inline void barrier_arrive(int id, int threads, Where where = Where::current()) {
-  reach_named_barrier({"barrier_arrive", where}, id, threads, false);
+inline void bar_arrive(int id, int threads, Where where = Where::current()) {
+  reach_named_barrier({"bar_arrive", where}, id, threads, false);
 }
 
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::barrier_arrive, emulation::barrier_sync, emulation::barrier_sync_apart, emulation::sync_block,
-    emulation::sync_warp;
+using emulation::bar_arrive, emulation::bar_sync, emulation::barrier_sync, emulation::sync_block, emulation::sync_warp;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

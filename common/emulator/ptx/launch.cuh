@@ -23,7 +23,7 @@ void launch(const Call& call, void (*kernel)(Parameters), Grid grid, const Param
 }
 
 // No kernel starts early here.
-inline void wait_for_previous_kernel() {}
-inline void let_next_kernel_start() {}
+inline void griddepcontrol_wait() {}
+inline void griddepcontrol_launch_dependents() {}
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

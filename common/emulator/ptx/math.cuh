@@ -45,8 +45,8 @@ inline Vector<float, 2> unpack(Packed<BFloat16> pair) {
   return {std::bit_cast<float>(pair.bits << 16), std::bit_cast<float>(pair.bits & 0xFFFF'0000U)};
 }
 
-inline Packed<E4M3> pack_fp8(float a, float b, float c, float d, Where where = Where::current()) {
-  require_sm(89, {"pack_fp8", where});
+inline Packed<E4M3> pack_e4m3(float a, float b, float c, float d, Where where = Where::current()) {
+  require_sm(89, {"pack_e4m3", where});
   return {narrow<E4M3>(a) | narrow<E4M3>(b) << 8 | narrow<E4M3>(c) << 16 | narrow<E4M3>(d) << 24};
 }
 
@@ -56,7 +56,7 @@ inline Packed<Half> pack_relu(float first, float second, Where where = Where::cu
 }
 
 inline Packed<E4M3> half_to_fp8(Packed<Half> first, Packed<Half> second, Where where = Where::current()) {
-  return pack_fp8(unpack(first)[0], unpack(first)[1], unpack(second)[0], unpack(second)[1], where);
+  return pack_e4m3(unpack(first)[0], unpack(first)[1], unpack(second)[0], unpack(second)[1], where);
 }
 
 inline uint32_t pack_bytes(float a, float b, float c, float d) {
@@ -69,7 +69,7 @@ inline Packed<Half> fp8_to_half(E4M3 first, E4M3 second, Where where = Where::cu
   return pack<Half>(widen(first), widen(second));
 }
 
-inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t choice) {
+inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t choice) {
   const uint64_t bytes = uint64_t{high} << 32 | low;
   uint32_t chosen = 0;
   for (int i = 0; i < 4; ++i) chosen |= static_cast<uint32_t>(bytes >> 8 * (choice >> 4 * i & 7) & 0xFF) << 8 * i;
@@ -81,5 +81,5 @@ inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t choice) {
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::bits_of, emulation::fast_exp2, emulation::fast_log2, emulation::float_from_bits,
     emulation::fp8_to_half, emulation::half_to_fp8, emulation::max3, emulation::max_or_nan, emulation::pack,
-    emulation::pack_bytes, emulation::pack_fp8, emulation::pack_relu, emulation::permute_bytes, emulation::unpack;
+    emulation::pack_bytes, emulation::pack_e4m3, emulation::pack_relu, emulation::prmt, emulation::unpack;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

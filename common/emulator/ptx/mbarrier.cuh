@@ -61,11 +61,11 @@ inline void mbarrier_init(MBarrier barrier, int arrivals, Where where = Where::c
                              .missing_arrivals = arrivals});
 }
 
-inline void mbarrier_arrive_if(MBarrier barrier, bool condition, Where where = Where::current()) {
+inline void mbarrier_arrive(MBarrier barrier, bool condition, Where where = Where::current()) {
   if (condition) arrive(find_mbarrier(barrier.address, where), where);
 }
 
-inline void mbarrier_arrive_expecting(MBarrier barrier, int bytes, Where where = Where::current()) {
+inline void mbarrier_arrive_expect_tx(MBarrier barrier, int bytes, Where where = Where::current()) {
   if (bytes < 0 || bytes > kMaxMBarrierCount) fail(where, "bad operand: an mbarrier cannot expect ", bytes, " bytes");
   MBarrierState& state = find_mbarrier(barrier.address, where);
   state.missing_bytes += bytes;
@@ -85,8 +85,8 @@ inline void mbarrier_wait(MBarrier barrier, int parity, Where where = Where::cur
 }
 
 /// Covers the stores of this warp, and those of other warps that it has seen.
-inline void fence_async_proxy(Where where = Where::current()) {
-  require_sm(90, {"fence_async_proxy", where});
+inline void fence_proxy_async(Where where = Where::current()) {
+  require_sm(90, {"fence_proxy_async", where});
   Warp& warp = this_warp();
   for (int thread = 0; thread < kMaxThreads; thread += kLanes) {
     warp.clock.fenced(thread) = max(warp.clock.fenced(thread), warp.clock.seen(thread));
@@ -97,6 +97,6 @@ inline void fence_async_proxy(Where where = Where::current()) {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::MBarrier, emulation::fence_async_proxy, emulation::mbarrier_arrive_expecting,
-    emulation::mbarrier_arrive_if, emulation::mbarrier_init, emulation::mbarrier_wait;
+using emulation::MBarrier, emulation::fence_proxy_async, emulation::mbarrier_arrive_expect_tx,
+    emulation::mbarrier_arrive, emulation::mbarrier_init, emulation::mbarrier_wait;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -69,7 +69,7 @@ Vector<Packed<T>, 4> ldmatrix(Shared<T> row, Where where = Where::current()) {
 }
 
 template <class T>
-Vector<Packed<T>, 4> ldmatrix_transposed(Shared<T> row, Where where = Where::current()) {
+Vector<Packed<T>, 4> ldmatrix_trans(Shared<T> row, Where where = Where::current()) {
   return load_matrices<true>(row, where);
 }
 
@@ -95,7 +95,7 @@ void stmatrix(Shared<T> row, const Vector<Packed<T>, 4>& m, Where where = Where:
 }
 
 template <class T>
-void mma(FragmentC& c, const FragmentA<T>& a, const FragmentB<T>& b, Where where = Where::current()) {
+void mma_m16n8k16(FragmentC& c, const FragmentA<T>& a, const FragmentB<T>& b, Where where = Where::current()) {
   MmaOperands<FragmentA<T>, FragmentB<T>> mine{a, b, c};
   warp_wide({"mma", where}, mine, [&](auto lanes) {
     if constexpr (std::is_same_v<T, BFloat16>) require_sm(80, {"mma in bf16", where});
@@ -110,12 +110,12 @@ void mma(FragmentC& c, const FragmentA<T>& a, const FragmentB<T>& b, Where where
   });
 }
 
-inline FragmentC mma_tf32(const Vector<float, 4>& a, const Vector<float, 2>& b, const FragmentC& c,
-                          Where where = Where::current()) {
+inline FragmentC mma_m16n8k8_tf32(const Vector<float, 4>& a, const Vector<float, 2>& b, const FragmentC& c,
+                                  Where where = Where::current()) {
   FragmentC d = c;
   MmaOperands<Vector<float, 4>, Vector<float, 2>> mine{a, b, d};
-  warp_wide({"mma_tf32", where}, mine, [&](auto lanes) {
-    require_sm(80, {"mma_tf32", where});
+  warp_wide({"mma_m16n8k8_tf32", where}, mine, [&](auto lanes) {
+    require_sm(80, {"mma_m16n8k8_tf32", where});
     Matrix<float, kRows, 8> whole_a;
     Matrix<float, 8, 8> whole_b;
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -132,5 +132,6 @@ inline FragmentC mma_tf32(const Vector<float, 4>& a, const Vector<float, 2>& b, 
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::ldmatrix, emulation::ldmatrix_transposed, emulation::mma, emulation::mma_tf32, emulation::stmatrix;
+using emulation::ldmatrix, emulation::ldmatrix_trans, emulation::mma_m16n8k16, emulation::mma_m16n8k8_tf32,
+    emulation::stmatrix;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -147,19 +147,19 @@ void wgmma_wait(Where where = Where::current()) {
 }
 
 // The host's compiler knows that a wait can change these registers, because their addresses have escaped.
-inline void pin(FragmentC& /*c*/) {}
+inline void pin_registers(FragmentC& /*c*/) {}
 
 template <class T>
-void pin(FragmentA<T>& /*a*/) {}
+void pin_registers(FragmentA<T>& /*a*/) {}
 
 template <int kRegisters>
-void give_up_registers(Where where = Where::current()) {
-  set_registers({"give_up_registers", where}, kRegisters, false);
+void setmaxnreg_dec(Where where = Where::current()) {
+  set_registers({"setmaxnreg_dec", where}, kRegisters, false);
 }
 
 template <int kRegisters>
-void take_registers(Where where = Where::current()) {
-  set_registers({"take_registers", where}, kRegisters, true);
+void setmaxnreg_inc(Where where = Where::current()) {
+  set_registers({"setmaxnreg_inc", where}, kRegisters, true);
 }
 
 template <int N, class T>
@@ -218,7 +218,7 @@ void wgmma_a_b(FragmentC* d, const FragmentA<T>& a, Descriptor<T> b, bool accumu
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::give_up_registers, emulation::pin, emulation::take_registers, emulation::wgmma_a_b,
+using emulation::setmaxnreg_dec, emulation::pin_registers, emulation::setmaxnreg_inc, emulation::wgmma_a_b,
     emulation::wgmma_a_bt, emulation::wgmma_at_b, emulation::wgmma_commit, emulation::wgmma_fence,
     emulation::wgmma_wait;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -36,7 +36,7 @@ std::array<Lane, kWarpSize> trace() {
     }
     const FragmentC addend{kAddend, kAddend, kAddend, kAddend};
     lane.b = multiplier(kAlpha);
-    lane.d = mma_tf32(lane.x, lane.b, addend);
+    lane.d = mma_m16n8k8_tf32(lane.x, lane.b, addend);
     lane.result = tensor_fma(lane.x, lane.b, addend);
   });
   return lanes;

@@ -46,11 +46,11 @@ __device__ void add_ds_times_k(const Parameters<T, Tiles::kHeadDim>& in, const I
     FragmentA<T> ds[Tiles::kPatchRows / 16];
     for (int strip = 0; strip < dq.kStrips; ++strip) {
       const int ds_col = Tiles::ds_col(tile) + patch.row + 16 * strip;
-      ds[strip] = ldmatrix_transposed(shared.ds.in_block(key, ds_col, across_first()));
+      ds[strip] = ldmatrix_trans(shared.ds.in_block(key, ds_col, across_first()));
     }
 #pragma unroll
     for (int col = 0; col < Tiles::kPatchCols; col += 16) {
-      multiply_block(dq, col, ds, ldmatrix_transposed(shared.k.in_block(key, patch.col + col, down_first())));
+      multiply_block(dq, col, ds, ldmatrix_trans(shared.k.in_block(key, patch.col + col, down_first())));
     }
   }
   in.for_each_sum(head, {tile * Tiles::kRows + patch.row, patch.col}, dq, [](float* sum, float x) { red_add(sum, x); });

@@ -23,13 +23,13 @@ __device__ void hand_over(const auto& shared, Place corner, int pair, const Accu
       store(shared.ds.in_block(corner.row + 16 * strip, corner.col + 16 * step, down_first()), p.fragment[strip][step]);
     }
   }
-  barrier_sync_apart(1 + pair, 2 * kWarpSize);
+  barrier_sync(1 + pair, 2 * kWarpSize);
 }
 
 template <class Tiles, class T>
 __device__ auto take_over(const auto& shared, Place corner, int pair) {
   constexpr int kKeys = Tiles::kPairKeys, kRows = Tiles::kRows, kSteps = kRows / 16, kBlocks = kKeys / 16 * kSteps;
-  barrier_sync_apart(1 + pair, 2 * kWarpSize);
+  barrier_sync(1 + pair, 2 * kWarpSize);
   std::conditional_t<Tiles::kPassesFloats, Accumulator<kKeys, kRows>, Operand<T, kKeys, kRows>> p;
 #pragma unroll
   for (int i = 0; i < kBlocks; ++i) {

@@ -117,7 +117,7 @@ class Consumer {
       store(rings_.k[at_.keys](key, col), Chunk<T>{});
       store(rings_.v[at_.keys](key, col), Chunk<T>{});
     }
-    fence_async_proxy();           // wgmma reads these stores,
+    fence_proxy_async();           // wgmma reads these stores,
     ping_pong().sync_warpgroup();  // and those of the other warps
   }
 

@@ -75,7 +75,7 @@ class DqProduct {
     tlp::wait_for<0>(dq);
     rings_.k.release(at.keys);
     keep(at, dq, strip);
-    fence_async_proxy();  // TMA will read the outbox
+    fence_proxy_async();  // TMA will read the outbox
     outbox(at).send(sums_, strip, corner(at).col);
     outbox_strip_ = kNoStrip;
   }

@@ -19,7 +19,7 @@ class Outbox {
     for (int i = 0; i < 8; ++i) store(Shared<FragmentC>{address_} + (i * kWarpSize + lane_index()), dq.fragment[0][i]);
   }
 
-  /// Adds the patch to dQ's sums, after a fence_async_proxy(). TMA does that in the background, which is faster than
+  /// Adds the patch to dQ's sums, after a fence_proxy_async(). TMA does that in the background, which is faster than
   /// atomic additions from the registers.
   template <int kHeadDim>
   __device__ void send(Sums<kHeadDim> sums, int strip, int first_col) const {

@@ -86,7 +86,7 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
       sync_warp();  // no lane may still be waiting when the slot is released again
       if (elect_one()) {
         const MBarrier landed = must_clean ? rings.to_clean : rings.rows.full(n);
-        mbarrier_arrive_expecting(landed, Tiles::Rows::kBytes);
+        mbarrier_arrive_expect_tx(landed, Tiles::Rows::kBytes);
         tlp::start_loading<kHeadDim>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
         tlp::start_loading<kHeadDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows,
                                      landed);
@@ -96,9 +96,9 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
         clear_empty_rows<Tiles::kRows, kHeadDim>(rings.rows[n].whole_q(), rings.rows[n].whole_d_o(), lane_index(),
                                                  kWarpSize,
                                                  [&](int row) { return (empty >> row / kWarpSize & 1) != 0; });
-        fence_async_proxy();  // wgmma will read the zeros
+        fence_proxy_async();  // wgmma will read the zeros
         sync_warp();
-        mbarrier_arrive_if(rings.rows.full(n), elect_one());
+        mbarrier_arrive(rings.rows.full(n), elect_one());
       }
       n = Tiles::after(n);
       if (!first) return;
@@ -167,13 +167,13 @@ __global__ void __launch_bounds__(kThreads, 1)
     mbarrier_init(rings.to_clean, 1);
     rings.ds.init(kConsumerWarps, kConsumerWarps);
   }
-  fence_async_proxy();  // TMA will signal these barriers
+  fence_proxy_async();  // TMA will signal these barriers
   sync_block();
-  wait_for_previous_kernel();
+  griddepcontrol_wait();
 
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
-    give_up_registers<Tiles::kProducerRegisters>();
+    setmaxnreg_dec<Tiles::kProducerRegisters>();
     if (warp < kNoteWriters) {
       write_notes<Tiles>(in.args);
     } else if (warp == kNoteWriters) {
@@ -182,7 +182,7 @@ __global__ void __launch_bounds__(kThreads, 1)
       post_jobs<Tiles>(in);
     }
   } else {
-    take_registers<Tiles::kConsumerRegisters>();
+    setmaxnreg_inc<Tiles::kConsumerRegisters>();
     Consumer<T, Tiles>(in, warp - kWarpgroupWarps).run();
   }
 }

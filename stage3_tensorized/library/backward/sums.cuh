@@ -55,7 +55,7 @@ template <class T, int kHeadDim>
 __global__ void round_kernel(const Rounding<T, kHeadDim> in) {
   const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(),
                 strip = in.strips - 1 - patch / (kHeadDim / 64);
-  wait_for_previous_kernel();
+  griddepcontrol_wait();
   if (strip < 0) return;
   const int first_col = static_cast<int>(patch % (kHeadDim / 64)) * 64,
             per_head = ceil_div(in.gradient.rows, kWarpRows);

@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
 
   // This kernel may start before the previous one has ended, and must wait for it before it reads global memory.
   // Without key ranges, finding the share reads none.
-  if (args.mask.has_key_ranges()) wait_for_previous_kernel();
+  if (args.mask.has_key_ranges()) griddepcontrol_wait();
 
   for (Pieces<kKeys> piece(in.line, share); !piece.done(); piece.next()) {
     const int origin = piece.keys.some.start;
@@ -104,8 +104,8 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
       }
       cp_async_commit();
     };
-    wait_for_previous_kernel();
-    let_next_kernel_start();
+    griddepcontrol_wait();
+    griddepcontrol_launch_dependents();
     prefetch_queries(shared.q, in, piece.batch, piece.kv_head, block_row);
     for (int stage = 0; stage < in.stages; ++stage) prefetch_tile(piece.tiles.start + stage, stage);
 

@@ -42,8 +42,8 @@ __global__ void merge_kernel(const Parameters<T> in) {
   const Head<T> head = args.head(exists ? kv_head * args.group + row / args.q.rows : 0);
   const int query = row % args.q.rows;
   Range slots = exists && !args.mask.has_key_ranges() ? slots_of<kKeys>(kv_head, in.line) : Range{};
-  let_next_kernel_start();
-  wait_for_previous_kernel();
+  griddepcontrol_launch_dependents();
+  griddepcontrol_wait();
 
   Partial total;
   if (exists && args.mask.has_key_ranges()) slots = load(in.workspace.slots + kv_head);

@@ -28,7 +28,7 @@ __device__ inline Vector<float, 2> multiplier(float alpha) {
 /// as long as the next instruction can just read the other register.
 __device__ inline FragmentC tensor_fma(const FragmentC& x, const Vector<float, 2>& b, const FragmentC& addend) {
   const auto exchanged = [](const FragmentC& f) { return FragmentC{f[0], f[2], f[1], f[3]}; };
-  return exchanged(mma_tf32(x, b, exchanged(addend)));
+  return exchanged(mma_m16n8k8_tf32(x, b, exchanged(addend)));
 }
 
 /// Multiplies one strip of 16 rows by α: the rescale of O, for rows that share a maximum.
@@ -43,7 +43,7 @@ template <class T, int kRows, int kKeys>
 __device__ void tensor_row_sum(Accumulator<kRows, 8>& sums, const Operand<T, kRows, kKeys>& p) {
   for (int i = 0; i < kKeys / 16; ++i) {
     for (int strip = 0; strip < sums.kStrips; ++strip) {
-      mma(sums.fragment[strip][0], p.fragment[strip][i], {packed_ones<T>(), packed_ones<T>()});
+      mma_m16n8k16(sums.fragment[strip][0], p.fragment[strip][i], {packed_ones<T>(), packed_ones<T>()});
     }
   }
 }

@@ -186,7 +186,7 @@ class Consumer {
 
   __device__ void negate_q() {
     negate_rows(rings_.q[q_count_], place() * kWarpgroupRows + warp_ * kWarpRows, kWarpRows);
-    fence_async_proxy();          // wgmma reads these stores,
+    fence_proxy_async();          // wgmma reads these stores,
     ping_pong_.sync_warpgroup();  // and those of the other warps
   }
 

@@ -34,12 +34,12 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     rings.jobs.init(1, 1 + kConsumerWarps + value_warps);
   }
   for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
-  fence_async_proxy();  // TMA will signal these barriers, and wgmma will read the ones
+  fence_proxy_async();  // TMA will signal these barriers, and wgmma will read the ones
   sync_block();
 
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
-    give_up_registers<Tiles::kProducerRegisters>();
+    setmaxnreg_dec<Tiles::kProducerRegisters>();
     if (warp == 0) {
       produce<T, Tiles>(in);
     } else if constexpr (kIsFp8<T>) {
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
       clean_values<Tiles>(in.args);
     }
   } else {
-    take_registers<Tiles::kConsumerRegisters>();
+    setmaxnreg_inc<Tiles::kConsumerRegisters>();
     Consumer<T, Tiles, Softmax>(in, warp - kWarpgroupWarps).run();
   }
 }

@@ -23,11 +23,11 @@ class PingPong {
   }
 
   __device__ void wait_for_turn() const {
-    if constexpr (kConsumers == 2) barrier_sync(barrier_of(consumer_), kBoth);
+    if constexpr (kConsumers == 2) bar_sync(barrier_of(consumer_), kBoth);
   }
 
   __device__ void pass_turn() const {
-    if constexpr (kConsumers == 2) barrier_arrive(barrier_of(1 - consumer_), kBoth);
+    if constexpr (kConsumers == 2) bar_arrive(barrier_of(1 - consumer_), kBoth);
   }
 
   __device__ void skip_turn() const {
@@ -41,7 +41,7 @@ class PingPong {
   }
 
   /// Waits for the other warps of this consumer, on a barrier that the turns do not use.
-  __device__ void sync_warpgroup() const { barrier_sync(barrier_of(kConsumers + consumer_), kWarpgroupThreads); }
+  __device__ void sync_warpgroup() const { bar_sync(barrier_of(kConsumers + consumer_), kWarpgroupThreads); }
 
  private:
   static constexpr int kBoth = 2 * kWarpgroupThreads;  // the consumer that passes, and the one that waits

@@ -8,7 +8,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <class Matrix>
 __device__ void pin_all(Matrix& x) {
-  for (auto& fragment : x.fragment[0]) pin(fragment);
+  for (auto& fragment : x.fragment[0]) pin_registers(fragment);
 }
 
 /// The part of a tile whose corner is (row, col).

@@ -36,7 +36,7 @@ __device__ Scores scores_again(const Head<T>& head, int first_row, int first_key
     int key = uniform(first_key) + g;  // a shuffle, or the compiler would keep the address of every key in a register
 #pragma unroll
     for (FragmentC& fragment : s.fragment[0]) {
-      mma(fragment, q, {pair_at(head.k, key, col), pair_at(head.k, key, col + 8)});
+      mma_m16n8k16(fragment, q, {pair_at(head.k, key, col), pair_at(head.k, key, col + 8)});
       key += 8;
     }
   }

@@ -41,13 +41,13 @@ struct Ring {
 
   /// Tile n will be `bytes` of TMA copies. Returns the barrier for them to report to.
   [[nodiscard]] __device__ MBarrier expect(uint32_t n, int bytes) const {
-    mbarrier_arrive_expecting(full(n), bytes);
+    mbarrier_arrive_expect_tx(full(n), bytes);
     return full(n);
   }
 
   /// A producer warp has written its part of tile n with its own stores.
   __device__ void publish(uint32_t n) const {
-    fence_async_proxy();  // wgmma will read them
+    fence_proxy_async();  // wgmma will read them
     arrive_as_warp(full(n));
   }
 
@@ -65,7 +65,7 @@ struct Ring {
 
   __device__ static void arrive_as_warp(MBarrier barrier) {
     sync_warp();  // so that one lane can speak for all
-    mbarrier_arrive_if(barrier, kEveryLaneArrives || elect_one());
+    mbarrier_arrive(barrier, kEveryLaneArrives || elect_one());
   }
 
   [[nodiscard]] __device__ MBarrier full(uint32_t n) const { return MBarrier{barriers} + static_cast<int>(n % kSlots); }

@@ -48,7 +48,8 @@ class LongSum {
   __device__ void collect_row_sums(Output& o) {
     if constexpr (kHasRowSums) {
       for (int r = 0; r < kLaneRows; ++r) row_sum_[r] += o(r, kSum), o(r, kSum) = 0;
-      pin(o.fragment[0][kFragments]);  // or the zeros would be written during the next Q Kᵀ, which ptxas refuses
+      pin_registers(
+          o.fragment[0][kFragments]);  // or the zeros would be written during the next Q Kᵀ, which ptxas refuses
     }
   }
 

@@ -33,11 +33,9 @@ __global__ void __launch_bounds__(kTransposingThreads) transpose_kernel(const Tr
   }
 #pragma unroll
   for (int c = 0; c < kCols; ++c) {
-    const auto pair = [&](int key) {
-      return permute_bytes(keys[key][c / 4], keys[key + 1][c / 4], 0x40 + c % 4 * 0x11);
-    };
+    const auto pair = [&](int key) { return prmt(keys[key][c / 4], keys[key + 1][c / 4], 0x40 + c % 4 * 0x11); };
     Chunk<E4M3> column;
-    for (int t = 0; t < kQuad; ++t) column[t] = {permute_bytes(pair(2 * t), pair(2 * t + 8), 0x5410)};
+    for (int t = 0; t < kQuad; ++t) column[t] = {prmt(pair(2 * t), pair(2 * t + 8), 0x5410)};
     store(in.to(head / in.heads, head % in.heads)(col + c, first_key), column);
   }
 }

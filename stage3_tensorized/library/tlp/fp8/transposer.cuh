@@ -29,11 +29,11 @@ __device__ void transpose_columns(RawTile from, VTile to, int transposer) {
     if (col + 16 * kTransposers > kCols && col + 16 * transposer >= kCols) break;
     Vector<Packed<E4M3>, 4> blocks[RawTile::kRows / 32];
     for (int key = 0; key < RawTile::kRows; key += 32) {
-      blocks[key / 32] = ldmatrix_transposed(from.in_block(key, 0, {lane_index(), col + 16 * transposer}));
+      blocks[key / 32] = ldmatrix_trans(from.in_block(key, 0, {lane_index(), col + 16 * transposer}));
     }
     for (int key = 0; key < RawTile::kRows; key += 32) {
       const auto column = [&m = blocks[key / 32]](int i, uint32_t bytes) {
-        return Packed<E4M3>{permute_bytes(m[i].bits, m[i + 1].bits, bytes)};
+        return Packed<E4M3>{prmt(m[i].bits, m[i + 1].bits, bytes)};
       };
       stmatrix(to.in_block(col, key, target),
                {column(0, first), column(0, second), column(2, first), column(2, second)});
