@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 namespace flashladder::emulation {
 namespace {
@@ -11,24 +12,32 @@ constexpr int kWordBytes = 4;
 
 /// The passes beyond the first that lanes served together need. Lanes that want the same word share a pass.
 /// Accesses are aligned to their width, so two of them share all of their banks or none, and first words suffice.
-int conflicts(std::span<uint32_t> addresses) {
+int conflicts(std::span<uint64_t> addresses) {
   std::ranges::sort(addresses);
   std::array<int, kBanks> words_in_bank{};
-  uint32_t previous_word = 0;
-  for (const uint32_t address : addresses) {
-    const uint32_t word = address / kWordBytes;
+  uint64_t previous_word = 0;
+  for (const uint64_t address : addresses) {
+    const uint64_t word = address / kWordBytes;
     if (word != previous_word) ++words_in_bank[word % kBanks];
     previous_word = word;
   }
   return std::max(std::ranges::max(words_in_bank) - 1, 0);
 }
 
+/// How many aligned pieces of this size the sorted addresses lie in.
+int pieces(std::span<const uint64_t> addresses, uint64_t bytes) {
+  int count = 0;
+  uint64_t previous = 0;
+  for (const uint64_t address : addresses) count += std::exchange(previous, address / bytes) != address / bytes ? 1 : 0;
+  return count;
+}
+
 }  // namespace
 
-void BankCounter::record(int lane, uint32_t address, int bytes, Where where) {
-  auto place =
-      std::ranges::find_if(places_, [&](const Place& known) { return known.where == where && known.bytes == bytes; });
-  if (place == places_.end()) place = places_.insert(place, {where, bytes});
+void BankCounter::record(int lane, uint64_t address, int bytes, Where where, Way way) {
+  auto place = std::ranges::find_if(
+      places_, [&](const Place& known) { return known.where == where && known.bytes == bytes && known.way == way; });
+  if (place == places_.end()) place = places_.insert(place, {where, bytes, way});
 
   const std::size_t visit = place->visits[lane]++;
   if (visit == place->instructions.size()) place->instructions.emplace_back();
@@ -40,6 +49,14 @@ void BankCounter::flush(Counts& counts) {
     // 128 bytes are served together: a warp of 4-byte accesses, half a warp of 8-byte ones, a quarter of 16-byte ones.
     const int together = kBanks * kWordBytes / std::max(place.bytes, kWordBytes);
     for (Addresses& addresses : place.instructions) {
+      if (place.way != Way::shared) {
+        std::ranges::sort(addresses);
+        ++counts.global_accesses;
+        counts.global_lines += pieces(addresses, 4 * kSectorBytes);
+        (place.way == Way::from_global ? counts.sectors_read : counts.sectors_written) +=
+            pieces(addresses, kSectorBytes);
+        continue;
+      }
       ++counts.shared_accesses;
       for (int lane = 0; lane < kLanes; lane += together) {
         counts.bank_conflicts += conflicts(std::span(addresses).subspan(lane, together));

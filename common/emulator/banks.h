@@ -1,4 +1,5 @@
-// Counts bank conflicts. Shared memory has 32 banks of 4-byte words, and each bank serves one word a pass.
+// Counts what a warp's accesses cost. Shared memory has 32 banks of 4-byte words, and each bank serves one word a pass.
+// Global memory comes in sectors of 32 bytes, four to a line.
 #pragma once
 
 #include <array>
@@ -10,21 +11,26 @@
 
 namespace flashladder::emulation {
 
+constexpr int kSectorBytes = 32;
+
 /// Lanes run one after another here, so this puts a warp's instructions back together: what each lane does on its nth
 /// visit to a place in the source is one instruction.
 class BankCounter {
  public:
-  void record(int lane, uint32_t address, int bytes, Where where);
+  enum class Way { shared, from_global, to_global };
+
+  void record(int lane, uint64_t address, int bytes, Where where, Way way = Way::shared);
 
   /// Counts and forgets what was recorded. Call it when the lanes are together.
   void flush(Counts& counts);
 
  private:
-  using Addresses = std::array<uint32_t, kLanes>;  // 0 for a lane that takes no part
+  using Addresses = std::array<uint64_t, kLanes>;  // 0 for a lane that takes no part
 
   struct Place {
     Where where;
     int bytes = 0;
+    Way way = Way::shared;
     std::array<std::size_t, kLanes> visits{};
     std::vector<Addresses> instructions;
   };

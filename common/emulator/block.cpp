@@ -18,8 +18,8 @@ constinit thread_local Thread* running_thread = nullptr;
 
 [[noreturn, gnu::noinline]] static void fail_diverged(Site site) {
   const Site others = this_warp().site;
-  fail(site.where, "partial collective: this lane reaches ", site.instruction, " while others of its warp are in ",
-       others.instruction, " at ", line_of(others.where));
+  fail(site.where, "partial collective/different-instructions", "this lane reaches ", site.instruction,
+       " while others of its warp are in ", others.instruction, " at ", line_of(others.where));
 }
 
 static void make_ready(Sleepers& sleepers) {
@@ -42,21 +42,23 @@ void Block::run(const Job& job, int index) {
 }
 
 void Block::run_threads() {
+  if (job_->before_block != nullptr) job_->before_block();
   host_.switch_to(pick_lane(*first_ready_warp()));
   running_thread = nullptr;
 
   if (finding_) std::rethrow_exception(std::exchange(finding_, nullptr));
+  if (job_->after_block != nullptr) job_->after_block();
   shared.check_unwritten_reads();
   if (live_warps > 0) fail_stuck(*this);
   for (const Barrier& barrier : barriers) {
     if (barrier.passers == 0) continue;
-    fail_thread(std::countr_zero(barrier.passers) * kLanes, barrier.where,
-                "in flight: the block ends, and nobody has waited for this arrival at a barrier");
+    fail_thread(std::countr_zero(barrier.passers) * kLanes, barrier.where, "in flight/arrival",
+                "the block ends, and nobody has waited for this arrival at a barrier");
   }
   for (const MBarrierState& barrier : mbarriers) {
     if (barrier.copies.empty()) continue;
     const BoxCopy& copy = barrier.copies.front();
-    fail_thread(copy.thread, copy.where, "in flight: the block ends, and nobody has waited for this TMA copy");
+    fail_thread(copy.thread, copy.where, "in flight/tma", "the block ends, and nobody has waited for this TMA copy");
   }
 }
 

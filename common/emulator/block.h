@@ -39,6 +39,11 @@ struct Job {
   // Ordinary CUDA arranges its blocks and threads in three dimensions, and its shared memory is checked more finely.
   bool ordinary_cuda = false;
   cuda::dim3 grid = blocks, block = threads;
+
+  // Its further checks keep their own state. These are called on the host thread that runs the block.
+  void (*before_block)() = nullptr;
+  void (*after_block)() = nullptr;            // may throw a finding
+  bool (*excuse)(const Conflict&) = nullptr;  // true if this is no race, or if that cannot be told yet
 };
 
 /// The coordinates of the nth thread of a block, or the nth block of a grid.
@@ -218,7 +223,8 @@ template <class Operands, class Execute>
 /// Fails unless the card that the emulator poses as is sm_`oldest` or newer.
 inline void require_sm(int oldest, Site site) {
   const int sm = this_block().sm;
-  if (sm < oldest) fail(site.where, "unsupported: ", site.instruction, " needs sm_", oldest, ", and this is sm_", sm);
+  if (sm < oldest)
+    fail(site.where, "unsupported/card", site.instruction, " needs sm_", oldest, ", and this is sm_", sm);
 }
 
 }  // namespace flashladder::emulation

@@ -33,7 +33,12 @@ struct Counts {
   int64_t overlapped_exp2s = 0;       // one per thread, while a wgmma of its warp is in flight
   int64_t overlapped_copy_bytes = 0;  // read by a cp.async or TMA whose waiting warp has multiplied in the meantime
 
-  int64_t allocated_bytes = 0;  // by every cudaMalloc of ordinary CUDA
+  // Of ordinary CUDA only.
+  int64_t allocated_bytes = 0;  // by every cudaMalloc
+  int64_t global_accesses = 0;  // loads, stores, atomics and cp.asyncs, one per warp
+  int64_t global_lines = 0;     // the 128-byte lines that each of them touches
+  int64_t sectors_read = 0;     // the 32-byte sectors that each touches, and those of TMA's copies
+  int64_t sectors_written = 0;
 
   Counts& operator+=(const Counts& other);
   bool operator==(const Counts&) const = default;

@@ -39,9 +39,9 @@ std::string states_of(std::span<const Thread> threads) {
 
 std::string thread_text(int thread) { return index_text(index_in(blockDim, thread), blockDim); }
 
-void fail_thread(int thread, Where where, const std::string& what, const Evidence& evidence) {
+void fail_thread(int thread, Where where, const char* id, const std::string& what, const Evidence& evidence) {
   const std::string who = sentence("block ", index_text(blockIdx, gridDim), ", thread ", thread_text(thread));
-  throw Finding(sentence(line_of(where), ": ", who, ": ", what), thread, where, evidence);
+  throw Finding(id, where, sentence(who, ": ", kind_of(id), ": ", what), thread, evidence);
 }
 
 void fail_stuck(const Block& block) {
@@ -50,10 +50,11 @@ void fail_stuck(const Block& block) {
   for (const Warp& warp : block.warps()) {
     if (warp.gathered == 0 || warp.gathered == kEveryLane) continue;
     fail_thread(warp.index * kLanes + std::countr_zero(warp.gathered), warp.site.where,
-                sentence("partial collective: only ", std::popcount(warp.gathered), " of the warp's 32 lanes reach ",
-                         warp.site.instruction, states_of(threads)));
+                "partial collective/missing-lanes",
+                sentence("only ", std::popcount(warp.gathered), " of the warp's 32 lanes reach ", warp.site.instruction,
+                         states_of(threads)));
   }
-  fail_thread(first.index, site_of(first).where, "deadlock: no thread can go on" + states_of(threads));
+  fail_thread(first.index, site_of(first).where, "deadlock/stuck", "no thread can go on" + states_of(threads));
 }
 
 }  // namespace flashladder::emulation

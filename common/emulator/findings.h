@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/refuse.h"
 #include "emulator/clock.h"
@@ -12,18 +13,22 @@ namespace flashladder::emulation {
 
 class Block;
 
-/// What a finding about shared memory is about.
+/// What else a finding is about.
 struct Evidence {
-  uint32_t address = 0;
-  std::optional<Stamp> partner;  // the earlier access of a race
+  uint32_t address = 0;          // in shared memory
+  std::optional<Stamp> partner;  // the earlier access of a race, or the other of two barriers
 };
 
-struct Finding : Error {
-  Finding(const std::string& text, int at_fault, Where place, const Evidence& about)
-      : Error(text), thread(at_fault), where(place), evidence(about) {}
+/// An id is a kind and a cause, such as "race/no-barrier". It stays when the text changes. The text shows the kind.
+constexpr std::string_view kind_of(std::string_view id) { return id.substr(0, id.find('/')); }
 
-  int thread;
+struct Finding : Error {
+  Finding(const char* name, Where place, const std::string& text, int at_fault = -1, const Evidence& about = {})
+      : Error(line_of(place) + ": " + text), id(name), where(place), thread(at_fault), evidence(about) {}
+
+  std::string_view id;
   Where where;
+  int thread;  // −1 on the host
   Evidence evidence;
 };
 
@@ -36,13 +41,14 @@ inline int thread_number() {
 std::string thread_text(int thread);
 
 /// Throws a finding about a thread of the running block.
-[[noreturn]] void fail_thread(int thread, Where where, const std::string& what, const Evidence& evidence = {});
+[[noreturn]] void fail_thread(int thread, Where where, const char* id, const std::string& what,
+                              const Evidence& evidence = {});
 
 /// Throws a finding about the running thread.
 template <class... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a reference would keep the caller's variable out of a register
-[[noreturn, gnu::cold, gnu::noinline]] void fail(Where where, Parts... parts) {
-  fail_thread(thread_number(), where, sentence(parts...));
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Where where, const char* id, Parts... parts) {
+  fail_thread(thread_number(), where, id, sentence(parts...));
 }
 
 /// Says why no thread of `block` can go on, and where each is.

@@ -47,6 +47,10 @@ Counts& Counts::operator+=(const Counts& other) {
   overlapped_exp2s += other.overlapped_exp2s;
   overlapped_copy_bytes += other.overlapped_copy_bytes;
   allocated_bytes += other.allocated_bytes;
+  global_accesses += other.global_accesses;
+  global_lines += other.global_lines;
+  sectors_read += other.sectors_read;
+  sectors_written += other.sectors_written;
   return *this;
 }
 

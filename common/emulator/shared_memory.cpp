@@ -65,29 +65,29 @@ std::byte* SharedMemory::write(const Accessor& writer, uint32_t address, int byt
   for (std::size_t cell = cells.first; cell <= cells.last; ++cell) {
     for (const Stamp& read : std::span(reads_).subspan(cell * readers_, readers_)) {
       if ((read.bytes & write.bytes) != 0 && !writer.follows_read(read)) {
-        race(writer, "overwrites", address, read, "read");
+        conflict({writer, true, address, read, false});
       }
     }
     Stamp& last = writes_[cell];
-    if ((last.bytes & write.bytes) != 0 && !writer.sees_write(last)) race(writer, "overwrites", address, last, "wrote");
+    if ((last.bytes & write.bytes) != 0 && !writer.sees_write(last)) conflict({writer, true, address, last, true});
     last = write;
   }
   return &data_[offset_of(address)];
 }
 
-void SharedMemory::start_copy(const Accessor& writer, uint32_t address) {
-  std::memset(write(writer, address, kChunkBytes), kPoison, kChunkBytes);
-  set_time_of_chunk(address, kInFlight);
+void SharedMemory::start_copy(const Accessor& writer, uint32_t address, int bytes) {
+  std::memset(write(writer, address, bytes), kPoison, bytes);
+  set_time(address, bytes, kInFlight);
 }
 
-void SharedMemory::land_copy(uint32_t address, const void* from, Time time) {
-  static constexpr std::array<std::byte, kChunkBytes> kZeros{};
-  std::memcpy(&data_[offset_of(address)], from != nullptr ? from : kZeros.data(), kChunkBytes);
-  set_time_of_chunk(address, time);
+void SharedMemory::land_copy(uint32_t address, const void* from, Time time, int bytes, int bytes_read) {
+  std::memset(&data_[offset_of(address)], 0, bytes);
+  if (from != nullptr) std::memcpy(&data_[offset_of(address)], from, bytes_read);
+  set_time(address, bytes, time);
 }
 
-void SharedMemory::set_time_of_chunk(uint32_t address, Time time) {
-  const Cells cells = cells_of(address, kChunkBytes, {});
+void SharedMemory::set_time(uint32_t address, int bytes, Time time) {
+  const Cells cells = cells_of(address, bytes, {});
   for (std::size_t cell = cells.first; cell <= cells.last; ++cell) writes_[cell].time = time;
 }
 
@@ -101,35 +101,48 @@ void SharedMemory::note_if_unwritten(uint32_t address, int bytes, Where where) {
 void SharedMemory::check_unwritten_reads() const {
   if (!unwritten_read_) return;
   const auto [thread, address, where] = *unwritten_read_;
-  fail_thread(thread, where, "unwritten: reads " + names.text(address) + ", which nobody has written", {address});
+  fail_thread(thread, where, "unwritten/shared", "reads " + names.text(address) + ", which nobody has written",
+              {address});
+}
+
+void SharedMemory::conflict(const Conflict& two) {
+  const auto excuse = this_block().job().excuse;
+  if (excuse == nullptr || !excuse(two)) race(two);
+}
+
+void SharedMemory::race(const Conflict& two) {
+  race(two.later, two.writes ? "overwrites" : "reads", two.address, two.earlier, two.wrote ? "wrote" : "read");
 }
 
 void SharedMemory::race(const Accessor& later, const char* does, uint32_t address, const Stamp& earlier,
                         const char* did) {
-  const char* missing = "barrier";
-  if (earlier.actor >= kFirstTensorCores) missing = "wgmma_wait and barrier";
-  if (earlier.actor >= kFirstTma) missing = "mbarrier_wait";
-  if (later.follows(earlier)) missing = "fence_proxy_async";
+  std::pair cause{"race/no-barrier", "barrier"};
+  if (earlier.actor >= kFirstTensorCores) cause = {"race/no-wgmma-wait", "wgmma_wait and barrier"};
+  if (earlier.actor >= kFirstTma) cause = {"race/no-mbarrier-wait", "mbarrier_wait"};
+  if (later.follows(earlier)) {
+    cause = {"race/no-proxy-fence", this_block().job().ordinary_cuda ? "fence_proxy_async" : "fence_async_proxy"};
+  }
+  const char* const id = earlier.time == kInFlight ? "race/copy-in-flight" : cause.first;
 
   // A thread cannot race with its own finished write, but ldmatrix reads a thread's address for the whole warp.
   const bool for_warp = later.actor < kMaxThreads && later.actor == earlier.actor && earlier.time != kInFlight;
   const std::string who = (for_warp ? "the warp of " : "") + name_of(later.actor);
 
-  std::string what = sentence("race: ", who, " ", does, " ", this_block().shared.names.text(address));
+  std::string what = sentence(who, " ", does, " ", this_block().shared.names.text(address));
   if (earlier.time == kInFlight) {
     what += " before anyone has waited for the copy to it at " + line_of(earlier.where);
   } else {
     what += sentence(", which ", name_of(earlier.actor), " ", did, " at ", line_of(earlier.where), ", with no ",
-                     missing, " between them");
+                     cause.second, " between them");
   }
-  fail_thread(later.actor < kMaxThreads ? later.actor : thread_number(), later.where, what, {address, earlier});
+  fail_thread(later.actor < kMaxThreads ? later.actor : thread_number(), later.where, id, what, {address, earlier});
 }
 
 void SharedMemory::bad_address(uint32_t address, int bytes, Where where) const {
   std::string place = address % bytes != 0 ? names.text(address) : names.stray_text(address);
   if (place.empty()) place = sentence(names.text(address), ", and the block has ", size_);
-  const char* const kind = address % bytes != 0 ? "misaligned: " : "out of range: ";
-  fail_thread(thread_number(), where, sentence(kind, bytes, " bytes at ", place), {address});
+  const char* const id = address % bytes != 0 ? "misaligned/shared" : "out of range/shared";
+  fail_thread(thread_number(), where, id, sentence(bytes, " bytes at ", place), {address});
 }
 
 }  // namespace flashladder::emulation

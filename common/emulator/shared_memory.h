@@ -49,6 +49,15 @@ struct Accessor {
   }
 };
 
+/// Two accesses to the same bytes that nothing orders. At least one of them is a write.
+struct Conflict {
+  Accessor later;
+  bool writes = false;
+  uint32_t address = 0;
+  Stamp earlier;
+  bool wrote = false;
+};
+
 /// Each cell remembers its last write, and a last read by each warp and by each warpgroup's tensor cores.
 class SharedMemory {
  public:
@@ -66,7 +75,7 @@ class SharedMemory {
     const int slot = reader.actor < kMaxThreads ? reader.actor / kLanes : warps_ + reader.actor - kFirstTensorCores;
     for (std::size_t cell = cells.first; cell <= cells.last; ++cell) {
       const Stamp& write = writes_[cell];
-      if ((write.bytes & read.bytes) != 0 && !reader.sees_write(write)) race(reader, "reads", address, write, "wrote");
+      if ((write.bytes & read.bytes) != 0 && !reader.sees_write(write)) conflict({reader, false, address, write, true});
 
       // Of lanes that read together, the first is kept: if that lane writes next, the others will read after it.
       // The warps of a warpgroup may be at different wgmmas.
@@ -81,10 +90,10 @@ class SharedMemory {
   std::byte* write(const Accessor& writer, uint32_t address, int bytes);
 
   /// Poisons the chunk at `address`, which is out of bounds to everyone until it has landed.
-  void start_copy(const Accessor& writer, uint32_t address);
+  void start_copy(const Accessor& writer, uint32_t address, int bytes = kChunkBytes);
 
-  /// Fills that chunk, with zeros if `from` is null.
-  void land_copy(uint32_t address, const void* from, Time time);
+  /// Fills that chunk, with zeros after `bytes_read`, and with zeros alone if `from` is null.
+  void land_copy(uint32_t address, const void* from, Time time, int bytes = kChunkBytes, int bytes_read = kChunkBytes);
 
   /// The bytes themselves, with no check for races.
   std::byte* peek(uint32_t address, int bytes, Where where) {
@@ -102,6 +111,7 @@ class SharedMemory {
   /// So the first such read is reported here, when the block has ended.
   void check_unwritten_reads() const;
 
+  [[noreturn]] static void race(const Conflict& two);
   [[noreturn]] static void race(const Accessor& later, const char* does, uint32_t address, const Stamp& earlier,
                                 const char* did);
 
@@ -127,7 +137,8 @@ class SharedMemory {
   }
 
   void grow(std::size_t bytes, Byte state);
-  void set_time_of_chunk(uint32_t address, Time time);
+  void set_time(uint32_t address, int bytes, Time time);
+  [[gnu::cold]] static void conflict(const Conflict& two);
   [[noreturn]] void bad_address(uint32_t address, int bytes, Where where) const;
 
   alignas(1024) std::array<std::byte, shared_bytes_of(90)> data_;  // it never moves: ordinary CUDA points into it

@@ -19,6 +19,7 @@ struct AsyncCopy {
   const void* from = nullptr;  // null for zeros
   int group = 0;
   Time started = 0;
+  int bytes = 0, bytes_read = 0;  // the rest are zeros
 };
 
 /// One of the block's 16 hardware barriers.

@@ -25,7 +25,9 @@ float* WgmmaQueue::issue(const PerLane<float*>& registers, int columns, bool acc
   });
 
   if (accumulator == accumulators_.end()) {
-    if (!fenced_) fail(where, "race: no wgmma_fence lies between this wgmma and the code that last used its registers");
+    if (!fenced_)
+      fail(where, "race/no-wgmma-fence",
+           "no wgmma_fence lies between this wgmma and the code that last used its registers");
     accumulator =
         accumulators_.insert(accumulator, {registers, columns, std::vector<float>(kRows * std::size_t(columns))});
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -36,7 +38,8 @@ float* WgmmaQueue::issue(const PerLane<float*>& registers, int columns, bool acc
       }
     }
   } else if (accumulator->registers != registers || accumulator->columns != columns) {
-    fail(where, "race: this wgmma shares registers with one of another shape at ", line_of(accumulator->where));
+    fail(where, "race/wgmma-shapes", "this wgmma shares registers with one of another shape at ",
+         line_of(accumulator->where));
   }
 
   if (!accumulate) std::ranges::fill(accumulator->values, 0.0F);
@@ -69,9 +72,8 @@ void WgmmaQueue::land(const Accumulator& accumulator, Where where) {
     for (int f = 0; f < accumulator.columns / 8; ++f) {
       float* const fragment = accumulator.registers[lane] + 4 * f;
       if (std::memcmp(static_cast<void*>(fragment), &kFragmentPoison, sizeof(kFragmentPoison)) != 0) {
-        fail_thread(
-            thread_of(lane), where,
-            "race: the accumulator of the wgmma at " + line_of(accumulator.where) + " changed before this wait");
+        fail_thread(thread_of(lane), where, "race/wgmma-accumulator",
+                    "the accumulator of the wgmma at " + line_of(accumulator.where) + " changed before this wait");
       }
       for (int i = 0; i < 4; ++i)
         fragment[i] = accumulator.values[8 * f + accumulator_index(lane, i, accumulator.columns)];
@@ -82,14 +84,14 @@ void WgmmaQueue::land(const Accumulator& accumulator, Where where) {
 void WgmmaQueue::check_unchanged(const Operand& operand, Where where) {
   for (int lane = 0; lane < kLanes; ++lane) {
     if (std::memcmp(&operand.values[lane], operand.registers[lane], sizeof(FragmentC)) == 0) continue;
-    fail_thread(thread_of(lane), where,
-                "race: operand A of the wgmma at " + line_of(operand.where) + " changed before this wait");
+    fail_thread(thread_of(lane), where, "race/wgmma-operand",
+                "operand A of the wgmma at " + line_of(operand.where) + " changed before this wait");
   }
 }
 
 void WgmmaQueue::check_idle() const {
   if (accumulators_.empty()) return;
-  fail(accumulators_.front().where, "in flight: the thread exits, and has not waited for this wgmma");
+  fail(accumulators_.front().where, "in flight/wgmma", "the thread exits, and has not waited for this wgmma");
 }
 
 }  // namespace flashladder::emulation

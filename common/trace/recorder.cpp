@@ -45,7 +45,7 @@ std::string bytes_as_halves(std::span<const float> values) {
 [[noreturn]] void stop_endless_block(Where where) {
   std::exception_ptr finding;
   try {
-    fail(where, "too long: the block has not ended after ", kMostInstructions,
+    fail(where, "too long/trace", "the block has not ended after ", kMostInstructions,
          " instructions of its warps; if this loop does end, choose a smaller --seq");
   } catch (const Finding&) {
     finding = std::current_exception();

@@ -101,18 +101,21 @@ TEST(Tma, NeedsAFenceAndABarrierAfterInit) {
     mbarrier_wait(full(), 0);
   };
   expect_needed(64, [&](bool right) { kernel(right, true); }, "with no fence_proxy_async between them");
-  expect_needed(64, [&](bool right) { kernel(true, right); }, "initialised");
+  const Body unsynced = [&] { kernel(true, false); };
+  EXPECT_EQ(finding_of([&] { run(64, unsynced); }).id, "race/no-barrier");
+  EXPECT_EQ(finding_of([&] { run(64, unsynced, {.seed = 1}); }).id, "bad operand/no-mbarrier");
 }
 
 TEST(Tma, WrongByteCounts) {
   expect_finding(32, after_loading([] { load_tile(0, 0, kBoxBytes + 16); }), "deadlock");
-  expect_finding(32, after_loading([] { load_tile(0, 0, 0); }), "nobody has waited for this TMA copy");
+  expect_finding(32, after_loading([] { load_tile(0, 0, 0); }), "in flight/tma");
 }
 
 TEST(Tma, BadOperands) {
   expect_finding(32, after_loading([] { load_tile(0, 4); }), "misaligned");
   expect_finding(32, after_loading([] { tma_load(tile() + 64, map(), 0, 0, 0, 0, full()); }), "misaligned");
-  expect_finding(32, after_loading([] { tma_load(tile(), TensorMap{}, 0, 0, 0, 0, full()); }), "describes no data");
+  expect_finding(32, after_loading([] { tma_load(tile(), TensorMap{}, 0, 0, 0, 0, full()); }),
+                 "bad operand/tensor-map");
   expect_error([] { make_tensor_map({map().data, DType::fp16, {1, 1, 2, 8}, Strides{0, 0, 12}}, 8); }, "24 bytes");
   expect_error([] { make_tensor_map({map().data, DType::fp16, {1, 1, 2, 8}, Strides{0, 0, 8}}, 257); }, "257 rows");
 }
@@ -122,12 +125,12 @@ TEST(MBarrier, ANewOneHasEndedAPhaseOfParityOne) {
     init_barriers();
     mbarrier_wait(empty(), right ? 1 : 0);
   };
-  expect_needed(32, kernel, "threads 0 to 31: in mbarrier_wait");
+  expect_needed(32, kernel, "deadlock");
 }
 
 TEST(MBarrier, MustBeInitialised) {
-  expect_finding(1, [] { mbarrier_wait(full(), 0); }, "no mbarrier has been initialised");
-  expect_finding(1, [] { mbarrier_init(full(), 1); }, "needs sm_90, and this is sm_80", 80);
+  expect_finding(1, [] { mbarrier_wait(full(), 0); }, "bad operand/no-mbarrier");
+  expect_finding(1, [] { mbarrier_init(full(), 1); }, "unsupported/card", 80);
 }
 
 TEST(Wgmma, GroupsLandInOrderAndArePoisonUntilThen) {
@@ -156,8 +159,8 @@ TEST(Wgmma, RegistersMustNotChangeBeforeTheWait) {
       wgmma_wait<0>();
     };
   };
-  expect_finding(128, kernel([](Product& p) { p.d[3][1] *= 2; }), "thread 70: race: the accumulator of the wgmma at");
-  expect_finding(128, kernel([](Product& p) { p.a[2].bits = 1; }), "thread 70: race: operand A of the wgmma at");
+  EXPECT_EQ(expect_finding(128, kernel([](Product& p) { p.d[3][1] *= 2; }), "race/wgmma-accumulator").thread, 70);
+  EXPECT_EQ(expect_finding(128, kernel([](Product& p) { p.a[2].bits = 1; }), "race/wgmma-operand").thread, 70);
 }
 
 TEST(Wgmma, NeedsItsFenceAndItsWait) {
@@ -167,8 +170,8 @@ TEST(Wgmma, NeedsItsFenceAndItsWait) {
     product.start(fence);
     if (wait) wgmma_wait<0>();
   };
-  expect_needed(128, [&](bool right) { kernel(right, true); }, "no wgmma_fence");
-  expect_needed(128, [&](bool right) { kernel(true, right); }, "has not waited for this wgmma");
+  expect_needed(128, [&](bool right) { kernel(right, true); }, "race/no-wgmma-fence");
+  expect_needed(128, [&](bool right) { kernel(true, right); }, "in flight/wgmma");
 }
 
 TEST(Wgmma, SeesStoresOnlyThroughAProxyFence) {
@@ -201,9 +204,9 @@ TEST(Wgmma, NeedsAWholeWarpgroupOfAnSm90) {
   const auto kernel = [](bool right) {
     if (right || thread() < 96) Product().compute();
   };
-  expect_needed(128, kernel, "threads 0 to 95: in wgmma_wait");
-  expect_finding(96, [&] { kernel(true); }, "needs a warpgroup of four warps");
-  expect_finding(128, [&] { kernel(true); }, "needs sm_90, and this is sm_100", 100);
+  expect_needed(128, kernel, "deadlock");
+  expect_finding(96, [&] { kernel(true); }, "partial collective/warpgroup");
+  expect_finding(128, [&] { kernel(true); }, "unsupported/card", 100);
 }
 
 TEST(Wgmma, BadDescriptors) {
@@ -213,7 +216,7 @@ TEST(Wgmma, BadDescriptors) {
     wgmma_a_bt<64, Half>(d, Descriptor<Half>(tile() + offset, 0), {tile(), 0}, false);
   };
   expect_finding(128, [&] { kernel(56); }, "misaligned");
-  expect_finding(128, [&] { kernel(thread() % 2 * 16); }, "different descriptors");
+  expect_finding(128, [&] { kernel(thread() % 2 * 16); }, "bad operand/descriptors");
 }
 
 TEST(Registers, ComeOnlyFromWhatOthersGiveUp) {
@@ -222,7 +225,7 @@ TEST(Registers, ComeOnlyFromWhatOthersGiveUp) {
     setmaxnreg_inc<232>();
   };
   expect_needed(384, kernel, "in setmaxnreg_inc");
-  expect_finding(384, [] { setmaxnreg_inc<160>(); }, "from 168 to 160");
+  expect_finding(384, [] { setmaxnreg_inc<160>(); }, "bad operand/registers");
 }
 
 }  // namespace

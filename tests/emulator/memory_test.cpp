@@ -17,13 +17,15 @@ TEST(Address, AFindingNamesLineBlockAndThread) {
     if (blockIdx.x >= 5 && thread() == 37) load(words() + kSharedBytes / 4);
   };
   const int line = __LINE__ - 2;
-  expect_error([&] { run(64, kernel, {}, 40); },
-               sentence("tests/emulator/memory_test.cpp:", line,
-                        ": block 5, thread 37: out of range: 4 bytes at shared byte 32768, and the block has 32768"));
+  const emulation::Finding found = finding_of([&] { run(64, kernel, {}, 40); });
+  EXPECT_EQ(found.id, "out of range/shared");
+  EXPECT_EQ(found.evidence.address, shared_memory() + kSharedBytes);
+  EXPECT_TRUE(
+      mentions(found, sentence("tests/emulator/memory_test.cpp:", line, ": block 5, thread 37: out of range: ")));
 }
 
 TEST(Address, TheLineIsTheCallersByDefault) {
-  expect_finding(1, [] { load(words() + -1); }, sentence("memory_test.cpp:", __LINE__, ":"));
+  EXPECT_EQ(line_number(expect_finding(1, [] { load(words() + -1); }, "out of range/shared").where), __LINE__);
 }
 
 TEST(Address, OutOfRange) {
@@ -32,14 +34,14 @@ TEST(Address, OutOfRange) {
   expect_finding(1, [] { store(Shared<int>{0}, 1); }, "out of range");
   expect_finding(1, [] { cp_async(words() + kSharedBytes, kGlobal.reg); }, "out of range");
   expect_finding(32, [] { ldmatrix(words() + thread() * 1024); }, "out of range");
-  expect_finding(1, [] { load(static_cast<const int*>(nullptr)); }, "null global address");
+  expect_finding(1, [] { load(static_cast<const int*>(nullptr)); }, "out of range/global");
 }
 
 TEST(Address, Misaligned) {
-  expect_finding(1, [] { load_as<Four>(words() + 2); }, "misaligned: 16 bytes at shared byte 8");
-  expect_finding(32, [] { ldmatrix(words() + 1); }, "misaligned: 16 bytes at shared byte 4");
-  expect_finding(1, [] { load_as<Vector<int, 2>>(&kGlobal[1]); }, "misaligned: 8 bytes at global address");
-  expect_finding(1, [] { cp_async(words(), &kGlobal[1]); }, "misaligned: 16 bytes at global address");
+  expect_finding(1, [] { load_as<Four>(words() + 2); }, "misaligned/shared");
+  expect_finding(32, [] { ldmatrix(words() + 1); }, "misaligned/shared");
+  expect_finding(1, [] { load_as<Vector<int, 2>>(&kGlobal[1]); }, "misaligned/global");
+  expect_finding(1, [] { cp_async(words(), &kGlobal[1]); }, "misaligned/global");
 }
 
 TEST(SharedMemory, StartsPoisonedInEveryBlock) {
@@ -58,10 +60,13 @@ TEST(Race, ReadAfterWrite) {
     if (right) sync_block();
     if (thread() == 40) load(words());
   };
-  expect_needed(64, kernel, "with no barrier between them");
-  expect_error([&] { run(64, [&] { kernel(false); }); }, "thread 40 reads shared byte 0, which thread 0 wrote at");
-  expect_error([&] { run(64, [&] { kernel(false); }, {.seed = 1}); },
-               "thread 0 overwrites shared byte 0, which thread 40");
+  expect_needed(64, kernel, "race/no-barrier");
+  for (const uint64_t seed : {0, 1}) {
+    const emulation::Finding found = finding_of([&] { run(64, [&] { kernel(false); }, {.seed = seed}); });
+    EXPECT_EQ(found.thread, seed == 0 ? 40 : 0);
+    EXPECT_EQ(found.evidence.partner.value().actor, seed == 0 ? 0 : 40);
+    EXPECT_EQ(line_number(found.where) - line_number(found.evidence.partner->where), seed == 0 ? 2 : -2);
+  }
 }
 
 TEST(Race, WriteAfterWrite) {
@@ -70,7 +75,7 @@ TEST(Race, WriteAfterWrite) {
     if (right) sync_block();
     if (thread() == 40) store(words() + 3, 1);
   };
-  expect_needed(64, kernel, "overwrites");
+  expect_needed(64, kernel, "race/no-barrier");
 }
 
 TEST(Race, BetweenLanesOfOneWarp) {
@@ -144,7 +149,7 @@ TEST(CpAsync, NeedsItsWaitEvenBeforeABarrier) {
     sync_block();
     load(words() + 4 * thread());
   };
-  expect_needed(64, kernel, "before anyone has waited for the copy");
+  expect_needed(64, kernel, "race/copy-in-flight");
   expect_clean(64, [&] { kernel(false); }, 75);  // where it is a load and a store
 }
 

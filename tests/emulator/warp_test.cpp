@@ -11,12 +11,11 @@ TEST(Collective, PartOfAWarpHasExited) {
   const auto kernel = [] {
     if (thread() < 40) shuffle(1, 0);
   };
-  expect_finding(64, kernel, "block 0, thread 32: partial collective: only 8 of the warp's 32 lanes reach shuffle");
-  expect_finding(64, kernel, "threads 40 to 63: exited");
+  EXPECT_EQ(expect_finding(64, kernel, "partial collective/missing-lanes").thread, 32);
 }
 
 TEST(Collective, AWarpIsNotFull) {
-  expect_finding(20, [] { any_lane(true); }, "only 20 of the warp's 32 lanes");
+  expect_finding(20, [] { any_lane(true); }, "partial collective/missing-lanes");
 }
 
 TEST(Collective, LanesReachDifferentOnes) {
@@ -24,7 +23,7 @@ TEST(Collective, LanesReachDifferentOnes) {
     if (thread() % 2 == 0) redux_max(1);
     sync_block();
   };
-  expect_finding(32, kernel, "while others of its warp are in");
+  expect_finding(32, kernel, "partial collective/different-instructions");
 }
 
 TEST(Collective, GivesEachLaneItsResult) {
@@ -43,9 +42,9 @@ TEST(Barrier, ADeadlockSaysWhereEveryoneIs) {
   const auto kernel = [&] {
     if (thread() < 64) bar_sync(1, 96, where);
   };
-  expect_finding(96, kernel,
-                 sentence("block 0, thread 0: deadlock: no thread can go on\n  threads 0 to 63: in bar_sync at ",
-                          emulation::line_of(where), "\n  threads 64 to 95: exited"));
+  const emulation::Finding found = expect_finding(96, kernel, "deadlock/stuck");
+  EXPECT_EQ(found.where, where);
+  EXPECT_TRUE(mentions(found, "0 to 63") && mentions(found, "64 to 95")) << found.what();
 }
 
 TEST(Barrier, TheBlocksDoesNotWaitForWarpsThatHaveExited) {
@@ -58,14 +57,14 @@ TEST(Barrier, EachArrivalNeedsItsOwnRound) {
   const auto arrive = [](int times) {
     for (int i = 0; i < times; ++i) bar_arrive(1, 64);
   };
-  expect_finding(32, [&] { arrive(1); }, "nobody has waited for this arrival");
-  expect_finding(32, [&] { arrive(2); }, "arrives twice");
+  expect_finding(32, [&] { arrive(1); }, "in flight/arrival");
+  expect_finding(32, [&] { arrive(2); }, "race/arrives-twice");
 }
 
 TEST(Barrier, BadOperands) {
-  expect_finding(32, [] { bar_sync(16, 32); }, "bad operand");
-  expect_finding(32, [] { bar_sync(1, 20); }, "bad operand");
-  expect_finding(64, [] { bar_sync(1, thread() < 32 ? 64 : 96); }, "where others gave");
+  expect_finding(32, [] { bar_sync(16, 32); }, "bad operand/barrier");
+  expect_finding(32, [] { bar_sync(1, 20); }, "bad operand/barrier");
+  expect_finding(64, [] { bar_sync(1, thread() < 32 ? 64 : 96); }, "bad operand/barrier-counts");
 }
 
 TEST(Card, Sm75LacksBf16AndTf32) {
@@ -75,7 +74,7 @@ TEST(Card, Sm75LacksBf16AndTf32) {
   const Body bf16_pack = [] { pack<BFloat16>(1, 2); };
   for (const Body& kernel : {bf16_mma, tf32_mma, bf16_pack}) {
     expect_clean(32, kernel, 80);
-    expect_finding(32, kernel, "needs sm_80, and this is sm_75", 75);
+    expect_finding(32, kernel, "unsupported/card", 75);
   }
 }
 

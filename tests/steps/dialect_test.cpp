@@ -2,7 +2,7 @@
 #include <fstream>
 #include <regex>
 
-#include "expect_error.h"
+#include "../emulator/finding.h"
 #include "harness/ladder.h"
 #include "steps/support.h"
 
@@ -26,11 +26,13 @@ TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
   int number = 1, found = 0;
   for (std::string line; std::getline(source, line); ++number) {
     std::smatch comment;
-    if (!std::regex_search(line, comment, std::regex(R"(// (\d+): (.*))"))) continue;
+    if (!std::regex_search(line, comment, std::regex(R"(// (\d+): ([^;]*);? ?(.*))"))) continue;
     SCOPED_TRACE(line);
     const Inputs inputs = normal_inputs({.heads = std::stoi(comment[1])});
-    expect_error([&] { run(faults, inputs); }, comment[2].str());
-    expect_error([&] { run(faults, inputs); }, sentence("faults.cu:", number));
+    const emulation::Finding finding = finding_of([&] { run(faults, inputs); });
+    EXPECT_EQ(finding.id, comment[2].str());
+    EXPECT_TRUE(mentions(finding, sentence("faults.cu:", number)) && mentions(finding, comment[3].str()))
+        << finding.what();
     ++found;
   }
   EXPECT_EQ(found, 24);
@@ -47,7 +49,11 @@ TEST(OnTheEmulator, PlainPointersAreCounted) {
                                          .bank_conflicts = 2 * (passes - 1),
                                          .shuffles = 1,
                                          .barriers = 1,
-                                         .exposed_reads = 32}))
+                                         .exposed_reads = 32,
+                                         .global_accesses = 2,
+                                         .global_lines = 2,
+                                         .sectors_read = 2,
+                                         .sectors_written = 2}))
         << "stride " << stride;
   }
 }

@@ -1,4 +1,4 @@
-// `heads` chooses a kernel. A comment of the form "N: words" stands on the line that kernel N's finding must name.
+// `heads` chooses a kernel. "N: id; value" stands on the line that kernel N's finding must name, with that value.
 #include <cuda_fp16.h>
 
 #include "ptx/instructions.cuh"
@@ -8,35 +8,35 @@ struct Pair {
 };
 
 __device__ float load(const float* from) {
-  return *from;  // 2: out of range: reads 4 bytes at byte 256 of a buffer from cudaMalloc, which has 256
+  return *from;  // 2: out of range/global; byte 256
 }
 
 __global__ void faulty(int fault, const __half* k, __half* o, float* buffer, const float* on_host) {
   __shared__ __align__(16) float tile[64];
   const int me = threadIdx.x, length = fault * 64;
-  if (fault == 1) o[me] = k[length + me];  // 1: out of range: reads 2 bytes at byte 128 of k, which has 128
+  if (fault == 1) o[me] = k[length + me];  // 1: out of range/global; byte 128 of k
   if (fault == 2) o[me] = load(buffer + me + 1);
-  if (fault == 3) o[me - 1] = 0;                      // 3: out of range: writes 2 bytes at byte -2 of o
-  if (fault == 4) const_cast<__half*>(k)[me] = 0;     // 4: read-only: writes to k
-  if (fault == 5) o[me] = on_host[me];                // 5: which is not in the GPU's memory
-  if (fault == 6) o[me] = tile[me];                   // 6: reads tile[0], which nobody has written
-  if (fault == 7) tile[me + 1] = 0;                   // 7: out of range: 4 bytes at tile[64], and tile has 64 elements
-  if (fault == 8) *(float4*)(buffer + 1) = float4{};  // 8: misaligned: 16 bytes at byte 4
-  if (fault == 9) ((Pair*)buffer)[me] = Pair{1, 2};   // 9: out of range: writes 4 bytes at byte 256
-  if (fault == 10) tile[me / 2] = me;                 // 10: race
+  if (fault == 3) o[me - 1] = 0;                      // 3: out of range/global; byte -2 of o
+  if (fault == 4) const_cast<__half*>(k)[me] = 0;     // 4: read-only/write
+  if (fault == 5) o[me] = on_host[me];                // 5: out of range/global
+  if (fault == 6) o[me] = tile[me];                   // 6: unwritten/shared; tile[0]
+  if (fault == 7) tile[me + 1] = 0;                   // 7: out of range/shared; tile[64]
+  if (fault == 8) *(float4*)(buffer + 1) = float4{};  // 8: misaligned/global
+  if (fault == 9) ((Pair*)buffer)[me] = Pair{1, 2};   // 9: out of range/global; byte 256
+  if (fault == 10) tile[me / 2] = me;                 // 10: race/no-barrier
   if (fault == 11) {
     tile[me] = me;
-    o[me] = tile[63 - me];  // 11: race
+    o[me] = tile[63 - me];  // 11: race/no-barrier
   }
   if (fault == 12) {  // threads of one warp need a barrier too
     tile[me] = me;
-    o[me] = tile[me ^ 1];  // 12: race: thread 1 overwrites tile[1], which thread 0 read
+    o[me] = tile[me ^ 1];  // 12: race/no-barrier; tile[1]
   }
   if (fault == 13) {
     if (me < 16) cp_async(&tile[4 * me], buffer + 4 * me);
     cp_async_commit();
     __syncthreads();
-    o[me] = tile[me];  // 13: before anyone has waited for the copy
+    o[me] = tile[me];  // 13: race/copy-in-flight
   }
 }
 
@@ -46,7 +46,7 @@ struct Tiles {
 };
 
 __device__ void put(float* to) {
-  *to = 1;  // 21: (called from line 63): block 0, thread 0: race: thread 0 overwrites second[3]
+  *to = 1;  // 21: race/no-barrier; line 63
 }
 
 __global__ void named(int fault) {
@@ -57,13 +57,13 @@ __global__ void named(int fault) {
   auto& tiles = *reinterpret_cast<Tiles*>(dynamic + 64);
   lower[threadIdx.x / 8][threadIdx.x % 8] = *mine = 0;
   __syncthreads();
-  if (fault == 18) upper[4][1] = 0;       // 18: out of range: 4 bytes at upper[4][1], and upper has 4 × 8 elements
-  if (fault == 19) *mine = lower[-1][7];  // 19: out of range: 4 bytes at lower[-1][7]
-  if (fault == 20) dynamic[129] = 0;      // 20: out of range
+  if (fault == 18) upper[4][1] = 0;       // 18: out of range/shared; upper[4][1]
+  if (fault == 19) *mine = lower[-1][7];  // 19: out of range/shared; lower[-1][7]
+  if (fault == 20) dynamic[129] = 0;      // 20: out of range/shared
   if (fault == 21) put(second + 3);
-  if (fault == 22) rows[2][1] = 0;           // 22: overwrites rows[2][1]
-  if (fault == 23) tiles.keys[1][2][3] = 0;  // 23: overwrites tiles.keys[1][2][3]
-  if (fault == 24) tiles.count = 0;          // 24: overwrites tiles.count,
+  if (fault == 22) rows[2][1] = 0;           // 22: race/no-barrier; rows[2][1]
+  if (fault == 23) tiles.keys[1][2][3] = 0;  // 23: race/no-barrier; tiles.keys[1][2][3]
+  if (fault == 24) tiles.count = 0;          // 24: race/no-barrier; tiles.count
 }
 
 /// The lanes read words that lie `stride` apart.
@@ -83,8 +83,8 @@ void attention(const __half*, const __half* k, const __half*, __half* o, int, in
   cudaMalloc(&buffer, 64 * sizeof(float));
   float on_host[100] = {};
   faulty<<<1, 64>>>(heads, k, o, buffer, on_host);
-  if (heads == 14) buffer[0] = 1;                                             // 14: on the host: writes a buffer
-  if (heads == 15) cudaMemcpy(buffer, on_host, 400, cudaMemcpyHostToDevice);  // 15: out of range: writes 400 bytes
-  if (heads == 16) strided<<<1, 2048>>>(k, o, 1);                             // 16: bad launch
-  if (heads == 17) strided<<<1, 32, 60'000>>>(k, o, 1);                       // 17: first call cudaFuncSetAttribute
+  if (heads == 14) buffer[0] = 1;                                             // 14: on the host/gpu-pointer
+  if (heads == 15) cudaMemcpy(buffer, on_host, 400, cudaMemcpyHostToDevice);  // 15: out of range/global; 400
+  if (heads == 16) strided<<<1, 2048>>>(k, o, 1);                             // 16: bad launch/extent
+  if (heads == 17) strided<<<1, 32, 60'000>>>(k, o, 1);                       // 17: bad launch/no-attribute
 }

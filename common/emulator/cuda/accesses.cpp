@@ -68,11 +68,12 @@ void access_shared(Action does, const void* pointer, int bytes, Where where) {
 /// `buffer` is null if none holds the address.
 void access_global(Action does, const GlobalBuffer* buffer, const void* address, int bytes, Where where) {
   observe({.action = does, .site = site_of(does, where), .global = address, .bytes = bytes});
-  if (buffer == nullptr) fail(where, "out of range: ", verb(does), " ", program.stray_text(address, bytes));
+  if (buffer == nullptr) fail(where, "out of range/global", verb(does), " ", program.stray_text(address, bytes));
   if (buffer->offset_of(address) % bytes != 0) {
-    fail(where, "misaligned: ", bytes, " bytes at byte ", buffer->offset_of(address), " of ", buffer->name);
+    fail(where, "misaligned/global", bytes, " bytes at byte ", buffer->offset_of(address), " of ", buffer->name);
   }
-  if (does != Action::read && buffer->read_only) fail(where, "read-only: writes to ", buffer->name);
+  if (does != Action::read && buffer->read_only) fail(where, "read-only/write", "writes to ", buffer->name);
+  count_sectors(does != Action::read, address, bytes, where);
   (does == Action::read ? this_block().counts.global_bytes_read : this_block().counts.global_bytes_written) += bytes;
 }
 
@@ -91,8 +92,9 @@ void access_on_host(Action does, const void* address, Where where) {
   const GlobalBuffer* const buffer = program.find(address, 1);
   if (buffer == nullptr || buffer->host_may_use || program.host_finding) return;
   program.host_finding = std::make_exception_ptr(
-      Error(sentence(line_of(where), ": on the host: ", verb(does), " ", buffer->name,
-                     ", which is in the GPU's memory; use cudaMemcpy, or launch with <<<...>>>")));
+      Finding("on the host/gpu-pointer", where,
+              sentence("on the host: ", verb(does), " ", buffer->name,
+                       ", which is in the GPU's memory; use cudaMemcpy, or launch with <<<...>>>")));
 }
 
 /// Takes `bytes` in instructions of `width` bytes. The compiler allows no exception to leave a hook.
@@ -129,7 +131,7 @@ bool is_shared(const void* pointer) {
 
 std::uint32_t shared_address(const void* pointer, Where where) {
   if (!is_shared(pointer) && !near_shared(pointer)) {
-    fail(where, "bad operand: this needs a pointer into shared memory");
+    fail(where, "bad operand/not-shared", "this needs a pointer into shared memory");
   }
   return static_cast<std::uint32_t>(kSharedBase + shared_offset(pointer));
 }
@@ -137,7 +139,14 @@ std::uint32_t shared_address(const void* pointer, Where where) {
 std::uint32_t shared_address(const void* pointer) { return shared_address(pointer, CALLER); }
 
 void check_global_read(const void* address, std::size_t bytes, Where where) {
-  if (program.find(address, bytes) == nullptr) fail(where, "out of range: reads ", program.stray_text(address, bytes));
+  if (program.find(address, bytes) == nullptr)
+    fail(where, "out of range/global", "reads ", program.stray_text(address, bytes));
+}
+
+void count_sectors(bool writes, const void* address, int bytes, Where where) {
+  if (this_block().job().settings.counts == nullptr) return;
+  this_warp().banks.record(this_thread().lane(), reinterpret_cast<std::uintptr_t>(address), bytes, where,
+                           writes ? BankCounter::Way::to_global : BankCounter::Way::from_global);
 }
 
 void* dynamic_shared() { return this_block().shared.data(); }
@@ -154,13 +163,14 @@ void* static_shared(const void* key, const char* name, const SharedType* type, s
   if (address == 0) {
     const std::size_t all = block.shared.size_without_gaps() + bytes, declared = all - block.job().shared_bytes;
     if (declared > kSharedBytesUnasked) {
-      fail(CALLER, "bad launch: ", declared, " bytes of __shared__ variables; above ", kSharedBytesUnasked,
+      fail(CALLER, "bad launch/static-shared", declared, " bytes of __shared__ variables; above ", kSharedBytesUnasked,
            ", use extern __shared__");
     }
     const int most =
         program.allowed_shared_bytes > kSharedBytesUnasked ? shared_bytes_of(block.sm) : kSharedBytesUnasked;
     if (std::cmp_greater(all, most)) {
-      fail(CALLER, "bad launch: with the launch's, these are ", all, " bytes of shared memory; the limit is ", most);
+      fail(CALLER, "bad launch/shared-bytes", "with the launch's, these are ", all,
+           " bytes of shared memory; the limit is ", most);
     }
     address = block.shared.append(bytes, std::max<std::size_t>(alignment, kChunkBytes));
     block.shared.names.add({name, type, address, bytes});

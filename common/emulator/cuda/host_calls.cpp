@@ -20,22 +20,23 @@ constexpr std::size_t kLargestBuffer = std::size_t{4} << 30;  // a laptop must b
 constexpr const char* kAllocated = "a buffer from cudaMalloc";
 
 template <class... Parts>
-[[noreturn]] void fail_host(Where where, const Parts&... parts) {
-  refuse(line_of(where), ": on the host: ", parts...);
+[[noreturn]] void fail_host(Where where, const char* id, const Parts&... parts) {
+  throw emulation::Finding(id, where, sentence("on the host: ", emulation::kind_of(id), ": ", parts...));
 }
 
 void check_side(const char* does, const void* address, Memory memory, std::size_t bytes, Where where) {
   const GlobalBuffer* const buffer = program.find(address, 1);
   if (bytes == 0 || (buffer == nullptr && memory != Memory::gpu)) return;
   if (buffer == nullptr || !buffer->holds(address, bytes)) {
-    fail_host(where, "out of range: ", does, " ", program.stray_text(address, bytes));
+    fail_host(where, "out of range/global", does, " ", program.stray_text(address, bytes));
   }
-  if (buffer->read_only && does == std::string_view("writes")) fail_host(where, "read-only: writes to ", buffer->name);
+  if (buffer->read_only && does == std::string_view("writes"))
+    fail_host(where, "read-only/write", "writes to ", buffer->name);
 }
 
 void check_extent(const char* what, dim3 extent, dim3 most, Where where) {
   if (extent.x - 1 < most.x && extent.y - 1 < most.y && extent.z - 1 < most.z) return;
-  fail_host(where, "bad launch: a ", what, " of (", extent.x, ", ", extent.y, ", ", extent.z,
+  fail_host(where, "bad launch/extent", "a ", what, " of (", extent.x, ", ", extent.y, ", ", extent.z,
             "); each must be from 1 up to (", most.x, ", ", most.y, ", ", most.z, ")");
 }
 
@@ -85,7 +86,7 @@ void release(void* buffer) {
   if (buffer == nullptr) return;
   const auto is_it = [&](const GlobalBuffer& known) { return known.start == buffer && known.name == kAllocated; };
   if (std::erase_if(program.buffers, is_it) == 0) {
-    fail_host(CALLER, "bad operand: cudaFree of a pointer that is not from cudaMalloc, or is free already");
+    fail_host(CALLER, "bad operand/free", "cudaFree of a pointer that is not from cudaMalloc, or is free already");
   }
   ::operator delete(static_cast<std::byte*>(buffer) - kGapBytes, std::align_val_t{kBufferAlignment});
 }
@@ -106,21 +107,23 @@ void allow_shared_bytes(int bytes) { program.allowed_shared_bytes = std::max(pro
 void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, void (*run)(const void*), const void* arguments,
                 std::size_t argument_bytes) {
   if (program.host_finding) std::rethrow_exception(program.host_finding);
-  if (emulation::running_thread != nullptr) emulation::fail(CALLER, "unsupported: a launch from inside a kernel");
+  if (emulation::running_thread != nullptr)
+    emulation::fail(CALLER, "unsupported/nested-launch", "a launch from inside a kernel");
 
   constexpr int kMostBlocks = std::numeric_limits<int>::max();
   check_extent("grid", grid, {kMostBlocks, 65'535, 65'535}, CALLER);
   check_extent("block", block, {1024, 1024, 64}, CALLER);
   const std::int64_t blocks = std::int64_t{grid.x} * grid.y * grid.z;
   const int threads = static_cast<int>(block.x * block.y * block.z);
-  if (blocks > kMostBlocks) fail_host(CALLER, "unsupported: ", blocks, " blocks are too many for the emulator");
-  if (threads > emulation::kMaxThreads) fail_host(CALLER, "bad launch: ", threads, " threads; a block can have 1024");
+  if (blocks > kMostBlocks) fail_host(CALLER, "unsupported/blocks", blocks, " blocks are too many for the emulator");
+  if (threads > emulation::kMaxThreads)
+    fail_host(CALLER, "bad launch/threads", threads, " threads; a block can have 1024");
   if (std::cmp_greater(shared_bytes, card().shared_bytes)) {
-    fail_host(CALLER, "bad launch: ", shared_bytes, " bytes of shared memory; sm_", card().sm, " has ",
+    fail_host(CALLER, "bad launch/shared-bytes", shared_bytes, " bytes of shared memory; sm_", card().sm, " has ",
               card().shared_bytes);
   }
   if (std::cmp_greater(shared_bytes, program.allowed_shared_bytes)) {
-    fail_host(CALLER, "bad launch: ", shared_bytes, " bytes of shared memory; for more than ",
+    fail_host(CALLER, "bad launch/no-attribute", shared_bytes, " bytes of shared memory; for more than ",
               program.allowed_shared_bytes,
               ", first call cudaFuncSetAttribute with cudaFuncAttributeMaxDynamicSharedMemorySize");
   }

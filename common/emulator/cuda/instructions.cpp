@@ -162,6 +162,7 @@ void cp_async(void* to, const void* from, bool in_bounds) {
            .global = in_bounds ? from : nullptr,
            .bytes = emulation::kChunkBytes});
   if (in_bounds) check_global_read(from, emulation::kChunkBytes, CALLER);
+  count_sectors(false, in_bounds ? from : nullptr, emulation::kChunkBytes, CALLER);
   emulation::cp_async(address, static_cast<const Half*>(from), in_bounds, CALLER);
 }
 
@@ -229,7 +230,9 @@ void tma_load(void* to, const TensorMapBytes* map, int matrix, int row, int col,
                     .bytes = box.bytes()};
   const emulation::MBarrier full = observe_on(barrier, event);
   check_global_read(tensor.data, tensor.strides.batch * tensor.element_bytes, CALLER);
+  const std::int64_t before = this_block().counts.global_bytes_read;
   emulation::load_box(event.shared, box, full.address, CALLER);
+  this_block().counts.sectors_read += (this_block().counts.global_bytes_read - before) / emulation::kSectorBytes;
 }
 
 void wgmma_fence() {

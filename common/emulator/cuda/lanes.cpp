@@ -39,7 +39,7 @@ void meet(const Event& event, std::uint32_t mask, Execute execute) {
   Thread& thread = this_thread();
   Warp& warp = this_warp();
   if ((mask & thread.lane_bit()) == 0) {
-    fail(site.where, "bad operand: lane ", thread.lane(), " is not in the mask of ", site.instruction);
+    fail(site.where, "bad operand/mask", "lane ", thread.lane(), " is not in the mask of ", site.instruction);
   }
   thread.site = site;
   warp.masks[thread.lane()] = mask;
@@ -116,6 +116,6 @@ void shuffle(std::uint32_t mask, void* result, const void* value, int bytes, int
   std::memcpy(result, &mine.result, bytes);
 }
 
-void trap() { fail(CALLER, "trap: the kernel has called __trap()"); }
+void trap() { fail(CALLER, "trap/called", "the kernel has called __trap()"); }
 
 }  // namespace flashladder::cuda

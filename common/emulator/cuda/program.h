@@ -40,6 +40,9 @@ extern Program program;
 /// Checks that a kernel may read these bytes of global memory.
 void check_global_read(const void* address, std::size_t bytes, Where where);
 
+/// Counts the running thread's part in its warp's access to global memory.
+void count_sectors(bool writes, const void* address, int bytes, Where where);
+
 /// Checks that a kernel's pointer is into shared memory.
 std::uint32_t shared_address(const void* pointer, Where where);
 

@@ -24,17 +24,19 @@ inline void reach_barrier(Site site, Barrier& barrier, int threads, bool wait) {
 
 inline void reach_named_barrier(Site site, int id, int threads, bool wait) {
   if (id < 1 || id > 15 || threads < kLanes || threads % kLanes != 0) {
-    fail(site.where, "bad operand: barrier ", id, " for ", threads, " threads; it takes 1 to 15 and whole warps");
+    fail(site.where, "bad operand/barrier", "barrier ", id, " for ", threads,
+         " threads; it takes 1 to 15 and whole warps");
   }
   warp_wide(site, [&] {
     Barrier& barrier = this_block().barriers[id];
     if (barrier.arrived > 0 && barrier.expected != threads) {
-      fail(site.where, "bad operand: barrier ", id, " for ", threads, " threads, where others gave ", barrier.expected);
+      fail(site.where, "bad operand/barrier-counts", "barrier ", id, " for ", threads, " threads, where others gave ",
+           barrier.expected);
     }
     if (!wait) {
       const uint32_t warp_bit = 1U << this_warp().index;
       if ((barrier.passers & warp_bit) != 0)
-        fail(site.where, "race: this warp arrives twice in a round of barrier ", id);
+        fail(site.where, "race/arrives-twice", "this warp arrives twice in a round of barrier ", id);
       barrier.passers |= warp_bit;
     }
     reach_barrier(site, barrier, threads, wait);

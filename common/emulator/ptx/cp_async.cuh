@@ -5,24 +5,27 @@
 
 namespace flashladder::emulation {
 
+/// Of 4, 8 or 16 bytes.
+inline void start_cp_async(uint32_t to, const void* from, int bytes, int bytes_read, Where where) {
+  Block& block = this_block();
+  Thread& thread = this_thread();
+  if (bytes_read > 0) check_global(from, bytes, where);
+  block.counts.global_bytes_read += bytes_read;
+  block.shared.start_copy(thread.accessor(where), to, bytes);
+  block.count_shared(thread, to, bytes, where);
+  thread.copies.push_back(
+      {to, bytes_read > 0 ? from : nullptr, thread.copy_groups, this_warp().now, bytes, bytes_read});
+}
+
 template <class T>
 void cp_async(Shared<T> to, const T* from, bool in_bounds = true, Where where = Where::current()) {
-  Block& block = this_block();
-  if (block.sm < 80) return store(to, in_bounds ? load_as<Chunk<T>>(from, where) : Chunk<T>{}, where);
-
-  if (in_bounds) {
-    check_global(from, kChunkBytes, where);
-    block.counts.global_bytes_read += kChunkBytes;
-  }
-  block.shared.start_copy(this_thread().accessor(where), to.address);
-  block.count_shared(this_thread(), to.address, kChunkBytes, where);
-  this_thread().copies.push_back({to.address, in_bounds ? from : nullptr, this_thread().copy_groups, this_warp().now});
+  if (this_block().sm < 80) return store(to, in_bounds ? load_as<Chunk<T>>(from, where) : Chunk<T>{}, where);
+  start_cp_async(to.address, from, kChunkBytes, in_bounds ? kChunkBytes : 0, where);
 }
 
 inline void land(const AsyncCopy& copy) {
-  this_block().shared.land_copy(copy.to, copy.from, this_warp().now);
-  if (copy.from != nullptr && this_warp().multiplied >= copy.started)
-    this_block().counts.overlapped_copy_bytes += kChunkBytes;
+  this_block().shared.land_copy(copy.to, copy.from, this_warp().now, copy.bytes, copy.bytes_read);
+  if (this_warp().multiplied >= copy.started) this_block().counts.overlapped_copy_bytes += copy.bytes_read;
 }
 
 template <class T>

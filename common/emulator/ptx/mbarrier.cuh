@@ -16,7 +16,7 @@ inline MBarrierState& find_mbarrier(uint32_t address, Where where) {
   std::memcpy(&word, this_block().shared.peek(address, sizeof(word), where), sizeof(word));
   const uint64_t number = word ^ kMBarrierTag;
   if (number >= this_block().mbarriers.size()) {
-    fail(where, "bad operand: no mbarrier has been initialised at shared byte ", address - kSharedBase);
+    fail(where, "bad operand/no-mbarrier", "no mbarrier has been initialised at shared byte ", address - kSharedBase);
   }
   MBarrierState& barrier = this_block().mbarriers[number];
   const Accessor user = this_thread().accessor(where);
@@ -35,7 +35,7 @@ inline void end_phase_if_complete(MBarrierState& barrier) {
 
 inline void arrive(MBarrierState& barrier, Where where) {
   if (barrier.missing_arrivals == 0) {
-    fail(where, "bad operand: this phase of the mbarrier has already had its ", barrier.arrivals,
+    fail(where, "bad operand/too-many-arrivals", "this phase of the mbarrier has already had its ", barrier.arrivals,
          " arrivals, and lacks ", barrier.missing_bytes, " bytes");
   }
   --barrier.missing_arrivals;
@@ -47,10 +47,12 @@ using MBarrier = Shared<uint64_t>;
 
 inline void mbarrier_init(MBarrier barrier, int arrivals, Where where = Where::current()) {
   require_sm(90, {"mbarrier_init", where});
-  if (arrivals < 1 || arrivals > kMaxMBarrierCount) fail(where, "bad operand: an mbarrier for ", arrivals, " arrivals");
+  if (arrivals < 1 || arrivals > kMaxMBarrierCount)
+    fail(where, "bad operand/arrivals", "an mbarrier for ", arrivals, " arrivals");
   Block& block = this_block();
   const int number = static_cast<int>(block.mbarriers.size());
-  if (number == kMaxMBarriers) fail(where, "unsupported: the emulator has ", kMaxMBarriers, " mbarriers for a block");
+  if (number == kMaxMBarriers)
+    fail(where, "unsupported/mbarriers", "the emulator has ", kMaxMBarriers, " mbarriers for a block");
 
   const uint64_t word = kMBarrierTag ^ number;
   const Accessor writer = this_thread().accessor(where);
@@ -66,7 +68,8 @@ inline void mbarrier_arrive(MBarrier barrier, bool condition, Where where = Wher
 }
 
 inline void mbarrier_arrive_expect_tx(MBarrier barrier, int bytes, Where where = Where::current()) {
-  if (bytes < 0 || bytes > kMaxMBarrierCount) fail(where, "bad operand: an mbarrier cannot expect ", bytes, " bytes");
+  if (bytes < 0 || bytes > kMaxMBarrierCount)
+    fail(where, "bad operand/expected-bytes", "an mbarrier cannot expect ", bytes, " bytes");
   MBarrierState& state = find_mbarrier(barrier.address, where);
   state.missing_bytes += bytes;
   arrive(state, where);
@@ -74,7 +77,7 @@ inline void mbarrier_arrive_expect_tx(MBarrier barrier, int bytes, Where where =
 
 /// The first thread to see that a phase has ended lands its copies.
 inline void mbarrier_wait(MBarrier barrier, int parity, Where where = Where::current()) {
-  if (parity != 0 && parity != 1) fail(where, "bad operand: a parity of ", parity);
+  if (parity != 0 && parity != 1) fail(where, "bad operand/parity", "a parity of ", parity);
   MBarrierState& state = find_mbarrier(barrier.address, where);
   while (state.phase % 2 == parity) this_block().sleep({"mbarrier_wait", where}, state.sleepers);
 

@@ -9,9 +9,9 @@
 namespace flashladder::emulation {
 
 inline void check_global(const void* address, std::size_t alignment, Where where) {
-  if (address == nullptr) fail(where, "out of range: a null global address");
+  if (address == nullptr) fail(where, "out of range/global", "a null global address");
   if (reinterpret_cast<uintptr_t>(address) % alignment != 0) {
-    fail(where, "misaligned: ", alignment, " bytes at global address ", address);
+    fail(where, "misaligned/global", alignment, " bytes at global address ", address);
   }
 }
 

@@ -11,18 +11,19 @@
 
 namespace flashladder::emulation {
 
+/// The first 8 · `count` lanes give addresses.
 template <bool kTransposed, class T>
-Vector<Packed<T>, 4> load_matrices(Shared<T> row, Where where) {
+Vector<Packed<T>, 4> load_matrices(Shared<T> row, Where where, int count = 4) {
   struct {
     uint32_t address;
     Vector<Packed<T>, 4> result;
   } mine{row.address};
-  this_block().count_read(this_thread(), row.address, kChunkBytes, where);
+  if (this_thread().lane() < 8 * count) this_block().count_read(this_thread(), row.address, kChunkBytes, where);
 
   warp_wide({"ldmatrix", where}, mine, [&](auto lanes) {
     Matrix<uint16_t, kLanes, 8> rows;  // matrix i is rows 8i to 8i + 7
     SharedMemory& shared = this_block().shared;
-    for (int lane = 0; lane < kLanes; ++lane) {
+    for (int lane = 0; lane < 8 * count; ++lane) {
       Accessor reader = this_thread().accessor(where);
       reader.actor = this_warp().index * kLanes + lane;  // a finding names the lane that gave the address
       std::memcpy(&rows(lane, 0), shared.read(reader, lanes[lane].address, kChunkBytes), kChunkBytes);
@@ -30,7 +31,7 @@ Vector<Packed<T>, 4> load_matrices(Shared<T> row, Where where) {
     for (int lane = 0; lane < kLanes; ++lane) {
       const int g = lane / 4;
       const int t = lane % 4;
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < count; ++i) {
         const uint32_t first = kTransposed ? rows(8 * i + 2 * t, g) : rows(8 * i + g, 2 * t);
         const uint32_t second = kTransposed ? rows(8 * i + 2 * t + 1, g) : rows(8 * i + g, 2 * t + 1);
         lanes[lane].result[i] = {first | second << 16};
@@ -75,19 +76,22 @@ Vector<Packed<T>, 4> ldmatrix_trans(Shared<T> row, Where where = Where::current(
 
 /// A row counts as written by the lane that gave its address.
 template <class T>
-void stmatrix(Shared<T> row, const Vector<Packed<T>, 4>& m, Where where = Where::current()) {
+void store_matrices(Shared<T> row, const Vector<Packed<T>, 4>& m, Where where, int count, bool transposed) {
   struct {
     const Thread& thread;
     uint32_t address;
     Vector<Packed<T>, 4> m;
   } mine{this_thread(), row.address, m};
-  this_block().count_shared(this_thread(), row.address, kChunkBytes, where);
+  if (this_thread().lane() < 8 * count) this_block().count_shared(this_thread(), row.address, kChunkBytes, where);
 
   warp_wide({"stmatrix", where}, mine, [&](auto lanes) {
     require_sm(90, {"stmatrix", where});
-    for (int lane = 0; lane < kLanes; ++lane) {
-      Chunk<T> chunk;
-      for (int t = 0; t < 4; ++t) chunk[t] = lanes[lane % 8 * 4 + t].m[lane / 8];
+    for (int lane = 0; lane < 8 * count; ++lane) {
+      std::array<uint16_t, 8> chunk;
+      for (int col = 0; col < 8; ++col) {
+        const int g = transposed ? col : lane % 8, along = transposed ? lane % 8 : col;
+        chunk[col] = lanes[4 * g + along / 2].m[lane / 8].bits >> along % 2 * 16;
+      }
       const Accessor writer = lanes[lane].thread.accessor(where);
       std::memcpy(this_block().shared.write(writer, lanes[lane].address, kChunkBytes), &chunk, kChunkBytes);
     }

@@ -58,10 +58,11 @@ struct Box {
 };
 
 inline void load_box(uint32_t to, const Box& box, uint32_t barrier_address, Where where) {
-  if (box.map.data == nullptr) fail(where, "bad operand: the tensor map describes no data");
-  if (to % 1024 != 0) fail(where, "misaligned: a TMA box at shared byte ", to - kSharedBase, ", no multiple of 1,024");
+  if (box.map.data == nullptr) fail(where, "bad operand/tensor-map", "the tensor map describes no data");
+  if (to % 1024 != 0)
+    fail(where, "misaligned/tma", "a TMA box at shared byte ", to - kSharedBase, ", no multiple of 1,024");
   if ((box.first_col | box.map.shape.dim) * box.map.element_bytes % kChunkBytes != 0) {
-    fail(where, "misaligned: a TMA box at column ", box.first_col, " of ", box.map.shape.dim);
+    fail(where, "misaligned/tma", "a TMA box at column ", box.first_col, " of ", box.map.shape.dim);
   }
   Block& block = this_block();
   MBarrierState& barrier = find_mbarrier(barrier_address, where);
@@ -99,7 +100,7 @@ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head, int row, 
 inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
   require_sm(90, {"tma_reduce_add", where});
   check_global(to, kChunkBytes, where);
-  if (bytes % kChunkBytes != 0) fail(where, "misaligned: a TMA reduction of ", bytes, " bytes");
+  if (bytes % kChunkBytes != 0) fail(where, "misaligned/tma", "a TMA reduction of ", bytes, " bytes");
   const Accessor needs_fence{this_warp().clock, kFirstTensorCores + this_warp().index / kWarpsPerGroup, 0, where};
   for (int done = 0; done < bytes; done += kChunkBytes)
     this_block().shared.read(needs_fence, from.address + done, kChunkBytes);

@@ -17,36 +17,41 @@ inline int this_warpgroup() { return this_warp().index / kWarpsPerGroup; }
 /// An instruction that only a whole warpgroup of an sm_90 may execute.
 inline void require_warpgroup(Site site) {
   const Block& block = this_block();
-  if (block.sm != 90) fail(site.where, "unsupported: ", site.instruction, " needs sm_90, and this is sm_", block.sm);
+  if (block.sm != 90) fail(site.where, "unsupported/card", site.instruction, " needs sm_90, and this is sm_", block.sm);
   if (this_warpgroup() >= static_cast<int>(block.warps().size()) / kWarpsPerGroup) {
-    fail(site.where, "partial collective: ", site.instruction, " needs a warpgroup of four warps");
+    fail(site.where, "partial collective/warpgroup", site.instruction, " needs a warpgroup of four warps");
   }
 }
 
-/// The matrix that a descriptor names. A row runs on from one panel into the next.
-template <class T, int kHeight, int kWidth>
-Matrix<T, kHeight, kWidth> read_matrix(uint64_t descriptor, Where where) {
+/// Copies the matrix that a descriptor names. A row runs on from one panel into the next.
+inline void read_rows(void* to, uint64_t descriptor, int rows, uint32_t row_bytes, Where where) {
   const auto field = [&](int first_bit) { return static_cast<uint32_t>(descriptor >> first_bit & 0x3FFF) * 16; };
   const uint32_t start = field(0);
   const uint32_t panel_stride = field(16);
   const uint32_t group_stride = field(32);
-  if (descriptor >> 62 != 1) fail(where, "unsupported: a wgmma descriptor without the 128-byte swizzle");
-  if (start % 1024 + min(kWidth * sizeof(T), 128U) > 128) {
-    fail(where, "misaligned: a wgmma operand at shared byte ", start - kSharedBase,
+  if (descriptor >> 62 != 1) fail(where, "unsupported/descriptor", "a wgmma descriptor without the 128-byte swizzle");
+  if (start % 1024 + min(row_bytes, 128U) > 128) {
+    fail(where, "misaligned/wgmma", "a wgmma operand at shared byte ", start - kSharedBase,
          " runs past its row, or starts inside a group of 8 rows");
   }
 
   SharedMemory& shared = this_block().shared;
   const Accessor tensor_cores{this_warp().clock, kFirstTensorCores + this_warpgroup(), this_warp().wgmmas.issued(),
                               where};
-  Matrix<T, kHeight, kWidth> matrix;
-  for (int r = 0; r < kHeight; ++r) {
+  for (int r = 0; r < rows; ++r) {
     const uint32_t row = start + r / 8 * group_stride + r % 8 * 128;
-    for (uint32_t byte = 0; byte < kWidth * sizeof(T); byte += kChunkBytes) {
+    for (uint32_t byte = 0; byte < row_bytes; byte += kChunkBytes) {
       const uint32_t address = swizzle_128(row + byte / 128 * panel_stride + byte % 128);
-      std::memcpy(&matrix(r, byte / sizeof(T)), shared.read(tensor_cores, address, kChunkBytes), kChunkBytes);
+      std::memcpy(static_cast<std::byte*>(to) + r * row_bytes + byte, shared.read(tensor_cores, address, kChunkBytes),
+                  kChunkBytes);
     }
   }
+}
+
+template <class T, int kHeight, int kWidth>
+Matrix<T, kHeight, kWidth> read_matrix(uint64_t descriptor, Where where) {
+  Matrix<T, kHeight, kWidth> matrix;
+  read_rows(&matrix, descriptor, kHeight, kWidth * sizeof(T), where);
   return matrix;
 }
 
@@ -63,7 +68,7 @@ inline float* issue_wgmma(Lanes<WgmmaOperands> lanes, int columns, int depth, Wh
   PerLane<float*> registers;
   for (int lane = 0; lane < kLanes; ++lane) {
     if (lanes[lane].a != lanes[0].a || lanes[lane].b != lanes[0].b || lanes[lane].accumulate != lanes[0].accumulate) {
-      fail(where, "bad operand: lanes 0 and ", lane, " give this wgmma different descriptors or flags");
+      fail(where, "bad operand/descriptors", "lanes 0 and ", lane, " give this wgmma different descriptors or flags");
     }
     registers[lane] = static_cast<float*>(lanes[lane].d);
   }
@@ -105,7 +110,7 @@ inline void set_registers(Site site, int registers, bool more) {
     Block& block = this_block();
     const int wanted = registers - this_warp().registers;
     if (registers < 24 || registers > 256 || registers % 8 != 0 || (more ? wanted < 0 : wanted > 0)) {
-      fail(site.where, "bad operand: ", site.instruction, " from ", this_warp().registers, " to ", registers);
+      fail(site.where, "bad operand/registers", site.instruction, " from ", this_warp().registers, " to ", registers);
     }
     while (block.free_registers < wanted) block.sleep(site, block.waiting_for_registers);
     block.free_registers -= wanted;
