@@ -34,6 +34,14 @@ int pieces(std::span<const uint64_t> addresses, uint64_t bytes) {
 
 }  // namespace
 
+int extra_passes(std::array<uint64_t, kLanes> addresses, int bytes) {
+  // 128 bytes are served together: a warp of 4-byte accesses, half a warp of 8-byte ones, a quarter of 16-byte ones.
+  const int together = kBanks * kWordBytes / std::max(bytes, kWordBytes);
+  int passes = 0;
+  for (int lane = 0; lane < kLanes; lane += together) passes += conflicts(std::span(addresses).subspan(lane, together));
+  return passes;
+}
+
 void BankCounter::record(int lane, uint64_t address, int bytes, Where where, Way way) {
   auto place = std::ranges::find_if(
       places_, [&](const Place& known) { return known.where == where && known.bytes == bytes && known.way == way; });
@@ -46,8 +54,6 @@ void BankCounter::record(int lane, uint64_t address, int bytes, Where where, Way
 
 void BankCounter::flush(Counts& counts) {
   for (Place& place : places_) {
-    // 128 bytes are served together: a warp of 4-byte accesses, half a warp of 8-byte ones, a quarter of 16-byte ones.
-    const int together = kBanks * kWordBytes / std::max(place.bytes, kWordBytes);
     for (Addresses& addresses : place.instructions) {
       if (place.way != Way::shared) {
         std::ranges::sort(addresses);
@@ -58,9 +64,7 @@ void BankCounter::flush(Counts& counts) {
         continue;
       }
       ++counts.shared_accesses;
-      for (int lane = 0; lane < kLanes; lane += together) {
-        counts.bank_conflicts += conflicts(std::span(addresses).subspan(lane, together));
-      }
+      counts.bank_conflicts += extra_passes(addresses, place.bytes);
     }
   }
   places_.clear();

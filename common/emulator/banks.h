@@ -13,6 +13,9 @@ namespace flashladder::emulation {
 
 constexpr int kSectorBytes = 32;
 
+/// The passes beyond the first that a warp's access to shared memory takes. A lane that takes no part has address 0.
+int extra_passes(std::array<uint64_t, kLanes> addresses, int bytes);
+
 /// Lanes run one after another here, so this puts a warp's instructions back together: what each lane does on its nth
 /// visit to a place in the source is one instruction.
 class BankCounter {

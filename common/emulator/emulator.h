@@ -6,6 +6,11 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
+
+namespace flashladder::cuda {
+struct PlannedLaunch;
+}  // namespace flashladder::cuda
 
 namespace flashladder::emulation {
 
@@ -55,6 +60,9 @@ struct Settings {
   /// If set, every element of A and B of a 16-bit or TF32 MMA passes through it. That shows whether a kernel's result
   /// really comes from the tensor cores.
   float (*alter_operand)(float) = nullptr;
+
+  /// If set, the host code of ordinary CUDA makes a dry run: its launches are listed here, and nothing is computed.
+  std::vector<cuda::PlannedLaunch>* launches = nullptr;
 };
 
 /// Applies settings to the calling host thread until it is destroyed. Scopes nest. Other host threads have their own,

@@ -119,9 +119,7 @@ void SharedMemory::race(const Accessor& later, const char* does, uint32_t addres
   std::pair cause{"race/no-barrier", "barrier"};
   if (earlier.actor >= kFirstTensorCores) cause = {"race/no-wgmma-wait", "wgmma_wait and barrier"};
   if (earlier.actor >= kFirstTma) cause = {"race/no-mbarrier-wait", "mbarrier_wait"};
-  if (later.follows(earlier)) {
-    cause = {"race/no-proxy-fence", this_block().job().ordinary_cuda ? "fence_proxy_async" : "fence_async_proxy"};
-  }
+  if (later.follows(earlier)) cause = {"race/no-proxy-fence", "fence_proxy_async"};
   const char* const id = earlier.time == kInFlight ? "race/copy-in-flight" : cause.first;
 
   // A thread cannot race with its own finished write, but ldmatrix reads a thread's address for the whole warp.

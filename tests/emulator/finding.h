@@ -18,7 +18,7 @@ inline emulation::Finding finding_of(const std::function<void()>& call) {
 }
 
 /// In the innermost function.
-inline int line_number(Where where) { return calls_of({&where, 1}).front().front().line; }
+inline int line_number(Where where) { return emulation::calls_of({&where, 1}).front().front().line; }
 
 inline bool mentions(const emulation::Finding& finding, std::string_view value) {
   return std::string_view(finding.what()).find(value) != std::string_view::npos;

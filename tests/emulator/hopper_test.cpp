@@ -100,7 +100,7 @@ TEST(Tma, NeedsAFenceAndABarrierAfterInit) {
     if (thread() == 0) load_tile();
     mbarrier_wait(full(), 0);
   };
-  expect_needed(64, [&](bool right) { kernel(right, true); }, "with no fence_proxy_async between them");
+  expect_needed(64, [&](bool right) { kernel(right, true); }, "race/no-proxy-fence");
   const Body unsynced = [&] { kernel(true, false); };
   EXPECT_EQ(finding_of([&] { run(64, unsynced); }).id, "race/no-barrier");
   EXPECT_EQ(finding_of([&] { run(64, unsynced, {.seed = 1}); }).id, "bad operand/no-mbarrier");
@@ -179,7 +179,7 @@ TEST(Wgmma, SeesStoresOnlyThroughAProxyFence) {
     fill_with_ones(right);
     Product().compute();
   };
-  expect_needed(128, kernel, "with no fence_proxy_async between them");
+  expect_needed(128, kernel, "race/no-proxy-fence");
 }
 
 TEST(Wgmma, OneThreadMayReleaseATileForAllButOnlyAfterTheWait) {
@@ -224,7 +224,7 @@ TEST(Registers, ComeOnlyFromWhatOthersGiveUp) {
     if (thread() < 128) return right ? setmaxnreg_dec<40>() : setmaxnreg_dec<48>();
     setmaxnreg_inc<232>();
   };
-  expect_needed(384, kernel, "in setmaxnreg_inc");
+  expect_needed(384, kernel, "deadlock");
   expect_finding(384, [] { setmaxnreg_inc<160>(); }, "bad operand/registers");
 }
 

@@ -1,6 +1,9 @@
 add_executable(step_tests ../kernels/main.cpp dialect_test.cpp steps_test.cpp)
 flashladder_compile_as_one(step_tests)
 target_link_libraries(step_tests PRIVATE flashladder_test_support flashladder_steps_loader)
+if(FLASHLADDER_EMULATOR)
+  target_include_directories(step_tests PRIVATE ${PROJECT_SOURCE_DIR}/common/emulator)
+endif()
 set_target_properties(step_tests PROPERTIES ENABLE_EXPORTS ON)
 
 add_test(NAME steps.gpu COMMAND step_tests --backend gpu --gtest_filter=-OnTheEmulator.*)

@@ -2,9 +2,12 @@
 #include <fstream>
 #include <regex>
 
-#include "../emulator/finding.h"
 #include "harness/ladder.h"
 #include "steps/support.h"
+
+#if FLASHLADDER_HAS_EMULATOR
+#include "../emulator/finding.h"
+#endif
 
 namespace flashladder::test {
 namespace {
@@ -20,6 +23,7 @@ TEST(OrdinaryCuda, MeansWhatItMeansOnAGpu) {
   EXPECT_EQ(run(compile_and_load("dialect.cu"), normal_inputs({})).o[{}], 1);
 }
 
+#if FLASHLADDER_HAS_EMULATOR
 TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
   const steps::Loaded faults = compile_and_load("faults.cu");
   std::ifstream source(path_of("faults.cu"));
@@ -57,6 +61,7 @@ TEST(OnTheEmulator, PlainPointersAreCounted) {
         << "stride " << stride;
   }
 }
+#endif
 
 }  // namespace
 }  // namespace flashladder::test

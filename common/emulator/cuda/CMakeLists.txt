@@ -1,6 +1,6 @@
 # Ordinary CUDA on the emulator. These are objects, because only a file that is loaded later calls most of them.
-add_library(flashladder_ordinary_cuda OBJECT accesses.cpp host_calls.cpp instructions.cpp lanes.cpp rewrite.cpp
-                                             tokens.cpp)
+add_library(flashladder_ordinary_cuda OBJECT accesses.cpp host_calls.cpp instructions.cpp kernels.cpp lanes.cpp
+                                             rewrite.cpp tokens.cpp)
 target_link_libraries(flashladder_ordinary_cuda PRIVATE flashladder_emulator_options PUBLIC flashladder_emulator)
 
 # CUDA's other headers. Either cuda_runtime.h has all that the emulator offers of them, or they say what to use.

@@ -166,8 +166,7 @@ void* static_shared(const void* key, const char* name, const SharedType* type, s
       fail(CALLER, "bad launch/static-shared", declared, " bytes of __shared__ variables; above ", kSharedBytesUnasked,
            ", use extern __shared__");
     }
-    const int most =
-        program.allowed_shared_bytes > kSharedBytesUnasked ? shared_bytes_of(block.sm) : kSharedBytesUnasked;
+    const int most = program.most_shared_bytes;
     if (std::cmp_greater(all, most)) {
       fail(CALLER, "bad launch/shared-bytes", "with the launch's, these are ", all,
            " bytes of shared memory; the limit is ", most);

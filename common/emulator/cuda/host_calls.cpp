@@ -1,8 +1,7 @@
-// The host's side of ordinary CUDA: its buffers and its launches.
+// The host's side of ordinary CUDA: its card and its buffers.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <limits>
 #include <utility>
 
 #include "emulator/block.h"
@@ -17,12 +16,8 @@ namespace {
 
 constexpr std::size_t kBufferAlignment = 256;
 constexpr std::size_t kLargestBuffer = std::size_t{4} << 30;  // a laptop must be able to fill it
+constexpr int kMultiprocessorsOfH100 = 132;
 constexpr const char* kAllocated = "a buffer from cudaMalloc";
-
-template <class... Parts>
-[[noreturn]] void fail_host(Where where, const char* id, const Parts&... parts) {
-  throw emulation::Finding(id, where, sentence("on the host: ", emulation::kind_of(id), ": ", parts...));
-}
 
 void check_side(const char* does, const void* address, Memory memory, std::size_t bytes, Where where) {
   const GlobalBuffer* const buffer = program.find(address, 1);
@@ -34,11 +29,7 @@ void check_side(const char* does, const void* address, Memory memory, std::size_
     fail_host(where, "read-only/write", "writes to ", buffer->name);
 }
 
-void check_extent(const char* what, dim3 extent, dim3 most, Where where) {
-  if (extent.x - 1 < most.x && extent.y - 1 < most.y && extent.z - 1 < most.z) return;
-  fail_host(where, "bad launch/extent", "a ", what, " of (", extent.x, ", ", extent.y, ", ", extent.z,
-            "); each must be from 1 up to (", most.x, ", ", most.y, ", ", most.z, ")");
-}
+bool is_dry_run() { return emulation::settings().launches != nullptr; }
 
 }  // namespace
 
@@ -69,15 +60,16 @@ void with_buffers(const std::vector<GlobalBuffer>& lent, const std::function<voi
 
 Card card() {
   const Device& device = emulator::current_device();
-  return {device.sm, device.multiprocessors, device.shared_bytes};
+  return {device.sm, is_dry_run() ? kMultiprocessorsOfH100 : device.multiprocessors, device.shared_bytes};
 }
 
 void* allocate(std::size_t bytes, bool host_may_use) {
+  if (emulation::Counts* const counts = emulation::settings().counts) counts->allocated_bytes += std::int64_t(bytes);
+  if (is_dry_run()) bytes = 0;
   if (bytes > kLargestBuffer) return nullptr;
   void* const memory = ::operator new(bytes + 2 * kGapBytes, std::align_val_t{kBufferAlignment}, std::nothrow);
   if (memory == nullptr) return nullptr;
   void* const start = std::memset(static_cast<std::byte*>(memory) + kGapBytes, emulation::kPoison, bytes);
-  if (emulation::Counts* const counts = emulation::settings().counts) counts->allocated_bytes += std::int64_t(bytes);
   program.buffers.push_back({.start = start, .bytes = bytes, .name = kAllocated, .host_may_use = host_may_use});
   return start;
 }
@@ -92,51 +84,16 @@ void release(void* buffer) {
 }
 
 void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::size_t bytes) {
+  if (is_dry_run()) return;
   check_side("reads", from, from_memory, bytes, CALLER);
   check_side("writes", to, to_memory, bytes, CALLER);
   std::memmove(to, from, bytes);
 }
 
 void fill(void* to, int byte, std::size_t bytes) {
+  if (is_dry_run()) return;
   check_side("writes", to, Memory::gpu, bytes, CALLER);
   std::memset(to, byte, bytes);
-}
-
-void allow_shared_bytes(int bytes) { program.allowed_shared_bytes = std::max(program.allowed_shared_bytes, bytes); }
-
-void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, void (*run)(const void*), const void* arguments,
-                std::size_t argument_bytes) {
-  if (program.host_finding) std::rethrow_exception(program.host_finding);
-  if (emulation::running_thread != nullptr)
-    emulation::fail(CALLER, "unsupported/nested-launch", "a launch from inside a kernel");
-
-  constexpr int kMostBlocks = std::numeric_limits<int>::max();
-  check_extent("grid", grid, {kMostBlocks, 65'535, 65'535}, CALLER);
-  check_extent("block", block, {1024, 1024, 64}, CALLER);
-  const std::int64_t blocks = std::int64_t{grid.x} * grid.y * grid.z;
-  const int threads = static_cast<int>(block.x * block.y * block.z);
-  if (blocks > kMostBlocks) fail_host(CALLER, "unsupported/blocks", blocks, " blocks are too many for the emulator");
-  if (threads > emulation::kMaxThreads)
-    fail_host(CALLER, "bad launch/threads", threads, " threads; a block can have 1024");
-  if (std::cmp_greater(shared_bytes, card().shared_bytes)) {
-    fail_host(CALLER, "bad launch/shared-bytes", shared_bytes, " bytes of shared memory; sm_", card().sm, " has ",
-              card().shared_bytes);
-  }
-  if (std::cmp_greater(shared_bytes, program.allowed_shared_bytes)) {
-    fail_host(CALLER, "bad launch/no-attribute", shared_bytes, " bytes of shared memory; for more than ",
-              program.allowed_shared_bytes,
-              ", first call cudaFuncSetAttribute with cudaFuncAttributeMaxDynamicSharedMemorySize");
-  }
-
-  program.arguments = {.start = arguments, .bytes = argument_bytes};
-  emulation::run_grid({.kernel = [&] { run(arguments); },
-                       .blocks = static_cast<int>(blocks),
-                       .threads = threads,
-                       .shared_bytes = static_cast<int>(shared_bytes),
-                       .settings = emulation::settings(),
-                       .ordinary_cuda = true,
-                       .grid = grid,
-                       .block = block});
 }
 
 }  // namespace flashladder::cuda

@@ -6,7 +6,7 @@
 
 #include "emulator/cuda/buffers.h"
 #include "emulator/cuda/include/emulator/calls.h"
-#include "emulator/where.h"
+#include "emulator/findings.h"
 
 /// The line of ordinary CUDA that called this function.
 #define CALLER ::flashladder::emulation::Where::before(__builtin_return_address(0))
@@ -17,8 +17,8 @@ using emulation::Where;
 
 struct Program {
   std::vector<GlobalBuffer> buffers;
-  GlobalBuffer arguments;  ///< of the running kernel
-  int allowed_shared_bytes = kSharedBytesUnasked;
+  GlobalBuffer arguments;           ///< of the running kernel
+  int most_shared_bytes = 0;        ///< that the running kernel may have, static and dynamic together
   std::exception_ptr host_finding;  ///< one that could not be thrown where it happened
 
   [[nodiscard]] const GlobalBuffer* find(const void* address, std::size_t bytes) const {
@@ -36,6 +36,11 @@ struct Program {
 };
 
 extern Program program;
+
+template <class... Parts>
+[[noreturn]] void fail_host(Where where, const char* id, const Parts&... parts) {
+  throw emulation::Finding(id, where, sentence("on the host: ", emulation::kind_of(id), ": ", parts...));
+}
 
 /// Checks that a kernel may read these bytes of global memory.
 void check_global_read(const void* address, std::size_t bytes, Where where);

@@ -70,6 +70,7 @@ class Rewriter {
 
   void visit(Index i) {
     if (at(i) == "{" && i > end_of_function_ && starts_function(i)) enter_function(i);
+    if (at(i) == "__global__") declare_kernel(i);
     if (at(i) == "__shared__") declare_shared(i);
     if (i < end_of_function_ && start_of_statement(i) == i) name_parts(i);
     if (three(i, "<") && at(i - 1) != "operator") launch(i);
@@ -112,6 +113,13 @@ class Rewriter {
     return std::any_of(&at(first), &at(last), [&](const Token& token) { return token == name; });
   }
 
+  /// On one line.
+  [[nodiscard]] std::string text_between(Index open, Index close) const {
+    std::string text;
+    for (Index i = open + 1; i < close; ++i) text.append(at(i).before.empty() ? "" : " ").append(at(i).text);
+    return text;
+  }
+
   [[nodiscard]] bool starts_function(Index brace) const {
     for (Index i = start_of_statement(brace); i < brace; ++i) {
       if (at(i) == ")" && (i + 1 == brace || at(i + 1) == "const" || at(i + 1) == "noexcept" || at(i + 1) == "-"))
@@ -130,6 +138,21 @@ class Rewriter {
       in_shared_.insert(name);
       capture_by_reference(brace, name);
     }
+  }
+
+  /// A kernel starts by saying who it is. Flattened, each call of a helper is a place of its own, as it is on a GPU.
+  void declare_kernel(Index keyword) {
+    edits_[keyword] = "__attribute__((flatten))";
+    std::string bounds;
+    Index i = start_of_statement(keyword);
+    for (; i < end_ && at(i) != "{" && at(i) != ";"; i = std::max(i, partner(i)) + 1) {
+      if (at(i) != "__launch_bounds__") continue;
+      bounds = ", " + text_between(i + 1, partner(i + 1));
+      for (Index j = i; j <= partner(i + 1); ++j) edits_[j] = "";
+    }
+    if (at(i) != "{") return;
+    edit(i) += " struct flashladder_kernel {}; if (::flashladder::cuda::turns_back(typeid(flashladder_kernel).name()" +
+               bounds + ")) return;";
   }
 
   /// In CUDA a lambda does not capture a shared variable, so [=] must not copy it.

@@ -99,6 +99,11 @@ void store_matrices(Shared<T> row, const Vector<Packed<T>, 4>& m, Where where, i
 }
 
 template <class T>
+void stmatrix(Shared<T> row, const Vector<Packed<T>, 4>& m, Where where = Where::current()) {
+  store_matrices(row, m, where, 4, false);
+}
+
+template <class T>
 void mma_m16n8k16(FragmentC& c, const FragmentA<T>& a, const FragmentB<T>& b, Where where = Where::current()) {
   MmaOperands<FragmentA<T>, FragmentB<T>> mine{a, b, c};
   warp_wide({"mma", where}, mine, [&](auto lanes) {

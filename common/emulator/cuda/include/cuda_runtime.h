@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <type_traits>
+#include <typeinfo>
 
 #include <assert.h>
 #include <limits.h>
@@ -19,16 +20,14 @@
 
 #define FLASHLADDER_INLINE __attribute__((always_inline)) inline
 
-// rewrite.cpp deals with __shared__, __noinline__ and <<<...>>>, which no macro can.
+// rewrite.cpp deals with __global__, __launch_bounds__, __shared__, __noinline__ and <<<...>>>, which no macro can.
 #define __CUDACC__ 1
-#define __global__ __attribute__((flatten))  // each call of a helper is then a place of its own, as it is on a GPU
 #define __device__
 #define __host__
 #define __constant__
 #define __managed__
 #define __grid_constant__
 #define __forceinline__
-#define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #include "emulator/calls.h"

@@ -25,11 +25,28 @@ void* allocate(std::size_t bytes, bool host_may_use);  ///< null if there is no 
 void release(void* buffer);
 void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::size_t bytes);
 void fill(void* to, int byte, std::size_t bytes);
-void allow_shared_bytes(int bytes);
 
-/// Each thread calls run(arguments).
-void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, void (*run)(const void*), const void* arguments,
-                std::size_t argument_bytes);
+// ---- Launches: kernels.cpp ----
+
+/// run(closure) calls a kernel with its arguments.
+struct KernelCall {
+  void (*run)(const void*);
+  const void* closure;
+  std::size_t bytes;
+};
+
+struct Argument {
+  const void* bytes;  ///< null for an integer
+  std::size_t size;
+  std::int64_t integer;
+};
+
+/// Every kernel starts with this, and returns if it is true. `tag` names a type that is local to the kernel, and the
+/// numbers are its __launch_bounds__.
+bool turns_back(const char* tag, int most_threads = 0, int blocks = 0, int cluster = 0);
+
+void allow_shared_bytes(KernelCall call, int bytes);  ///< to every kernel, if the call is null
+void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, KernelCall call, const Argument* arguments, int count);
 
 // ---- A thread's memory: accesses.cpp ----
 

@@ -15,6 +15,17 @@ inline cudaError_t last_error = cudaSuccess;
 
 inline cudaError_t error_unless(bool good, cudaError_t error) { return good ? cudaSuccess : last_error = error; }
 
+template <class Closure>
+KernelCall call_of(const Closure& closure) {
+  return {[](const void* erased) { (*static_cast<const Closure*>(erased))(); }, &closure, sizeof(closure)};
+}
+
+template <class T>
+Argument argument_of(const T& value) {
+  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) return {nullptr, 8, static_cast<int64_t>(value)};
+  return {&value, sizeof(T), 0};
+}
+
 /// rewrite.cpp turns kernel<<<grid, block>>>(a, b) into launch(a lambda that calls the kernel, grid, block)(a, b).
 template <class Kernel>
 struct Launch {
@@ -25,8 +36,8 @@ struct Launch {
   template <class... Arguments>
   FLASHLADDER_INLINE void operator()(Arguments... arguments) const {
     const auto call = [copy = kernel, arguments...] { copy(arguments...); };
-    const auto run = [](const void* erased) { (*static_cast<decltype(&call)>(erased))(); };
-    run_kernel(grid, block, shared_bytes, run, &call, sizeof(call));
+    const Argument list[] = {argument_of(arguments)..., {}};
+    run_kernel(grid, block, shared_bytes, call_of(call), list, sizeof...(arguments));
   }
 };
 
@@ -117,13 +128,28 @@ FLASHLADDER_INLINE cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, s
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributePreferredSharedMemoryCarveout };
 constexpr int cudaSharedmemCarveoutMaxShared = 100;
 
-/// The limit holds for every kernel of the file: a launch does not show the emulator which kernel it starts.
-template <class Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute attribute, int value) {
+namespace flashladder::cuda {
+
+inline cudaError_t set_attribute(KernelCall call, cudaFuncAttribute attribute, int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
-  const bool fits = value <= flashladder::cuda::card().shared_bytes;
-  if (fits) flashladder::cuda::allow_shared_bytes(value);
-  return flashladder::cuda::error_unless(fits, cudaErrorInvalidValue);
+  if (value <= card().shared_bytes) allow_shared_bytes(call, value);
+  return error_unless(value <= card().shared_bytes, cudaErrorInvalidValue);
+}
+
+template <class T>
+alignas(T) constexpr char kZeros[sizeof(T)] = {};
+
+}  // namespace flashladder::cuda
+
+template <class... Parameters>
+cudaError_t cudaFuncSetAttribute(void (*kernel)(Parameters...), cudaFuncAttribute attribute, int value) {
+  using namespace flashladder::cuda;
+  const auto call = [kernel] { kernel(*reinterpret_cast<const Parameters*>(kZeros<Parameters>)...); };
+  return set_attribute(call_of(call), attribute, value);
+}
+
+inline cudaError_t cudaFuncSetAttribute(const void*, cudaFuncAttribute attribute, int value) {
+  return flashladder::cuda::set_attribute({}, attribute, value);
 }
 
 enum cudaFuncCache {
