@@ -8,8 +8,7 @@ target_link_libraries(flashladder_test_support INTERFACE $<TARGET_NAME_IF_EXISTS
 # A test's own code is seldom what it waits for, and GoogleTest's macros are slow to optimise.
 target_compile_options(flashladder_test_support INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
 
-# The program with every kernel, whichever ones build/flashladder has gained so far.
-flashladder_add_program(flashladder_whole flashladder_all_kernels)
+flashladder_add_program(flashladder_whole flashladder_all_kernels program/main.cpp)
 target_link_libraries(flashladder_whole PRIVATE flashladder_experiments)
 
 # flashladder_python_test(<name> <script> [<argument>...]): a test that says so if it is skipped for want of Python.

@@ -17,9 +17,6 @@ std::optional<std::string> refuses_device(const Kernel& kernel, const Device& de
   if (device.sm < kernel.min_sm) {
     return sentence("needs sm_", kernel.min_sm, ", and ", device.name, " runs sm_", device.sm, " code");
   }
-  if (kernel.launch == nullptr && kernel.missing.empty()) {
-    return "is not in this build, whose architectures do not include 90a";
-  }
   return std::nullopt;
 }
 
@@ -38,15 +35,13 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
     return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", problem.q.shape.dim);
   }
   if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage2 has, in fp16 and bf16";
-  return std::nullopt;
+  return kernel.refuses == nullptr ? std::nullopt : kernel.refuses(problem, device);
 }
 
-/// Whether to split the keys between blocks: for a few queries, or for too few tiles of 128 rows to fill the card.
-bool splitting_pays(const Problem& problem, const Device& device) {
-  const Shape& q = problem.q.shape;
-  const std::int64_t keys = problem.k.shape.seq, row_tiles = q.batch * q.heads * ((q.seq + 127) / 128);
-  return (q.seq <= 16 && keys > 256) ||
-         (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
+bool can_run(const BackwardPass& pass, const BackwardProblem& problem, const Device& device) {
+  if (pass.hopper_only && device.sm != 90) return false;
+  if (problem.forward.dropout.p != 0 && !pass.takes_dropout) return false;
+  return pass.can_run == nullptr || pass.can_run(problem, device);
 }
 
 bool wants_counter(const Problem& problem) { return has_key_ranges(problem) || problem.window != Window{}; }
@@ -71,8 +66,8 @@ const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, s
     const Kernel& next = backend.find(candidate);
     if (!takes(next, product_type(problem))) continue;
     kernel = &next;
-    if (refuses_problem(*kernel, problem, device)) continue;
-    if (!kernel->splits_keys || (splitting_pays(problem, device) && workspace_of(*kernel, problem) <= workspace)) break;
+    if (refuses_problem(next, problem, device) || (next.pays != nullptr && !next.pays(problem, device))) continue;
+    if (next.workspace == nullptr || next.workspace(problem) <= workspace) break;
   }
   if (const auto reason = refuses_problem(*kernel, problem, device)) refuse(name, ' ', *reason);
   return *kernel;
@@ -92,18 +87,23 @@ void check_workspace(const Launch& launch, std::size_t needed, std::string_view 
 /// The launch function of a Kernel or a BackwardPass.
 template <class Row>
 auto launcher_of(const Row& row, const Problem& problem) {
-  if (!row.missing.empty()) refuse("this program was linked without ", row.missing);
-  if (problem.dropout.p == 0) return row.launch;
-  if (row.launch_with_dropout == nullptr) refuse("this program was linked without dropout");
-  return row.launch_with_dropout;
+  const auto launch = problem.dropout.p == 0 ? row.launch : row.launch_with_dropout;
+  if (launch == nullptr) refuse("this program was linked without that part of ", row.name, "; ./run builds it");
+  return launch;
+}
+
+auto quantizer_of(const Backend& backend) {
+  if (backend.launch_quantizer == nullptr) refuse("this program was linked without the quantiser; ./run builds it");
+  return backend.launch_quantizer;
 }
 
 void launch_forward(const Backend& backend, const Kernel& kernel, Call call) {
-  const auto launch = launcher_of(kernel, call.problem);
+  const bool tuned = kernel.launch_tuned != nullptr && call.problem.dropout.p == 0 && !backend.tuned_tiles().empty();
+  const auto launch = tuned ? kernel.launch_tuned : launcher_of(kernel, call.problem);
   Prepared prepared;
   if (call.problem.fp8) {
     const quantizer::Workspace workspace(call.problem, call.workspace);
-    backend.launch_quantizer(call, workspace.targets());
+    quantizer_of(backend)(call, workspace.targets());
     prepared = workspace.prepared();
     call.prepared = &prepared;
     call.problem = workspace.quantized(call.problem);
@@ -171,8 +171,8 @@ void Backend::quantize(const Quantization& job) const {
   if (device().sm < 89) refuse("FP8 needs sm_89, and ", device().name, " runs sm_", device().sm, " code");
   if (job.from.shape.batch == 0 || job.from.shape.heads == 0) return;
   // The tensor is quantised as the Q of a problem in which every query sees a key.
-  launch_quantizer({{.q = valid.from, .k = valid.from, .v = valid.from}, device(), job.stream},
-                   {.q = {quantizer::fp8_view(job.to, job.from.shape), job.descales, job.workspace}});
+  quantizer_of (*this)({{.q = valid.from, .k = valid.from, .v = valid.from}, device(), job.stream},
+                       {.q = {quantizer::fp8_view(job.to, job.from.shape), job.descales, job.workspace}});
 }
 
 std::vector<Footprint> Backend::footprints(const Problem& problem, std::string_view name) const {
@@ -185,13 +185,13 @@ std::vector<Footprint> Backend::footprints(const Problem& problem, std::string_v
 }
 
 const BackwardPass& Backend::choose_backward(const BackwardProblem& problem, std::string_view name) const {
-  const int stage = choose_for_valid(*this, validated_backward(problem).forward, name).stage;
-  const bool for_hopper = (find(name).hopper_only || !find(name).first_of.empty()) && device().sm == 90;
-  const BackwardPass* usable = nullptr;
-  for (const BackwardPass& pass : backward_passes) {
-    const bool built = pass.launch != nullptr || !pass.missing.empty();
-    if (!pass.hopper_only || (for_hopper && built && !problem.deterministic)) usable = &pass;
-    if (pass.stage == stage && usable != nullptr) return *usable;
+  const BackwardProblem valid = validated_backward(problem);
+  choose_for_valid(*this, valid.forward, name);
+  const Kernel& kernel = find(name);
+  for (const std::string_view candidate : kernel.backward.empty() ? std::span(&kernel.name, 1) : kernel.backward) {
+    const auto pass = std::ranges::find(backward_passes, candidate, &BackwardPass::name);
+    if (pass == backward_passes.end() || !can_run(*pass, valid, device())) continue;
+    if (kernel.first_of.empty() || pass->pays == nullptr || pass->pays(valid, device())) return *pass;
   }
   refuse(name, " has no backward pass");
 }

@@ -11,43 +11,10 @@
 
 #include <flashladder/attention.h>
 
+#include "api/kernel.h"
 #include "api/quantize.h"
-#include "base/call.h"
-#include "base/device.h"
 
 namespace flashladder {
-
-/// One row of the table, which CMake generates from each stage's flashladder_kernel() lines.
-struct Kernel {
-  std::string_view name;
-  int stage = 0;
-  bool exact = true;
-  double tolerance = 0;  // if not exact: the limit on its relative error, on standard normal fp16 inputs
-  bool rung = true;      // has a row in the default ladder
-  std::vector<DType> dtypes;
-  int max_dim = 0;
-  int min_sm = kOldestSm;
-  bool hopper_only = false;
-  bool takes_dropout = false;
-  bool splits_keys = false;               // is made for few queries on many keys
-  bool takes_counter = false;             // is faster with a workspace, for a counter or for Vᵀ, but also runs without
-  void (*launch)(const Call&) = nullptr;  // null if the build left the kernel out
-  std::size_t (*workspace)(const Problem&) = nullptr;  // null if it needs none
-  void (*launch_with_dropout)(const Call&) = nullptr;
-  std::vector<std::string_view> first_of;  // not empty: a name for the first of these that suits the problem
-  std::string_view missing;                // not empty: this program was linked without that CMake target
-};
-
-/// One row of the second table, from a stage's flashladder_backward() line.
-struct BackwardPass {
-  int stage = 0;
-  std::string_view name;
-  bool hopper_only = false;  // for dropout or the deterministic mode, the row above runs in its place
-  void (*launch)(const BackwardCall&) = nullptr;
-  std::size_t (*workspace)(const BackwardProblem&) = nullptr;
-  void (*launch_with_dropout)(const BackwardCall&) = nullptr;
-  std::string_view missing;  // as in Kernel
-};
 
 /// The tiles that `./run tune` has kept. On any other card the kernels use their default tiles.
 struct Tuning {
@@ -106,7 +73,7 @@ struct Backend {
   [[nodiscard]] std::vector<KernelInfo> list() const;
 };
 
-// A program gets these from its kernel set: see common/cmake/KernelSets.cmake.
+// A program gets these from its kernel set: see table.cpp.
 const Backend& gpu_backend();
 const Backend& emulator_backend();  // its tensors are in host memory
 

@@ -33,6 +33,7 @@ struct Call {
   void* workspace = nullptr;
   std::vector<Footprint>* dry_run = nullptr;  // if set, launches are listed here and not run
   const Prepared* prepared = nullptr;         // if set, problem.v has only its shape, and o may be fp16
+  void* log = nullptr;                        // where the instrumented build of a kernel notes its cycles
 };
 
 /// Either the queries or the keys may be empty here, because the other's gradients must still be set to zero.

@@ -6,7 +6,6 @@
 
 #include "base/refuse.h"
 #include "cli/files/atomic_write.h"
-#include "cli/on_demand.h"
 #include "cli/options.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
@@ -53,9 +52,6 @@ int run_explain(const Options& options) {
   const Opened& counting = twin.machine ? twin : opened;
 
   Request request = prepare(options, counting);
-#if FLASHLADDER_HAS_GPU
-  require_kernels(gpu_backend(), workload_of(request.inputs), request.rungs);  // for their machine code
-#endif
   const Ladder ladder = kHasEmulator ? run_request(options, *counting.machine, std::move(request))
                                      : Ladder{workload_of(request.inputs), 0, request.rungs};
   Gaps gaps;

@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include <CLI/CLI.hpp>
@@ -220,19 +221,21 @@ void add_paper_flags(CLI::App& paper, Options& options) {
   add_json(paper, options);
 }
 
-void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
+void add_commands(CLI::App& app, const OwnCommands& own, CommandLine& line, Switches& switches) {
   Options& options = line.options;
-  const auto add = [&](const char* name, int (*run)(const Options&), const char* help) -> CLI::App& {
-    return *app.add_subcommand(name, help)->callback([&line, run] { line.command = run; });
-  };
-  // ./run starts these itself. They are here to be listed in the help.
-  const auto add_script = [&](const std::string& name, const char* help) {
-    app.add_subcommand(name, help)->allow_extras()->callback([name] {
-      refuse("start this command with ./run ", name);
+  const auto add = [&](const std::string& name, Command run, const char* help) -> CLI::App& {
+    return *app.add_subcommand(name, help)->callback([&line, name, run] {
+      if (name == "trace" && !harness::kHasEmulator) {
+        refuse("trace runs on the emulator, which needs Boost.Context; this build has no emulator");
+      }
+      if (run == nullptr) refuse("start this command with ./run ", name);
+      line.command = run;
     });
   };
+  // ./run starts these itself. They are here to be listed in the help.
+  const auto add_script = [&](const char* name, const char* help) { add(name, nullptr, help).allow_extras(); };
 
-  CLI::App& steps = add("steps", run_steps, "Compile, check and time the steps, or your own kernels");
+  CLI::App& steps = add("steps", own.steps, "Compile, check and time the steps, or your own kernels");
   steps.add_option("file", options.sources, "Files that define attention(); by default the steps")
       ->type_name("FILE.cu");
   add_step_flags(steps, options, switches);
@@ -242,7 +245,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
   add_csv(steps, options);
 
   CLI::App& trace =
-      add("trace", run_trace, "Run a kernel on the emulator, and write a page that shows one block at work");
+      add("trace", own.trace, "Run a kernel on the emulator, and write a page that shows one block at work");
   add_value(trace, "file", "FILE.cu", "A file that defines attention()", [&](const auto& path) {
     options.sources = {path};
   })->required();
@@ -273,7 +276,7 @@ void add_commands(CLI::App& app, CommandLine& line, Switches& switches) {
   add_csv(sweep, options);
   add_path(sweep, "--baseline", options.baseline, "An earlier sweep's JSON from the same card: name what got slower");
 
-  add_paper_flags(add("paper", run_paper, "Repeat the paper's experiments, and print its figures beside ours"),
+  add_paper_flags(add("paper", own.paper, "Repeat the paper's experiments, and print its figures beside ours"),
                   options);
   add_script("peers", "Time the kernels beside cuDNN, FlashAttention and PyTorch's own");
   add_script("model", "Try each kernel in a language model");
@@ -317,7 +320,7 @@ Words normalized(Words words, const CLI::App& app) {
 
 }  // namespace
 
-CommandLine parse_command_line(std::vector<std::string> words) {
+CommandLine parse_command_line(std::vector<std::string> words, const OwnCommands& own) {
   CommandLine line;
   Switches switches;
   CLI::App app(
@@ -326,7 +329,7 @@ CommandLine parse_command_line(std::vector<std::string> words) {
       "./run");
   app.set_version_flag("--version", std::string("flashladder " FLASHLADDER_VERSION ", commit ") + kCommit);
   app.require_subcommand(1);
-  add_commands(app, line, switches);
+  add_commands(app, own, line, switches);
 
   words = normalized(std::move(words), app);
   std::ranges::reverse(words);  // as CLI11 takes them

@@ -53,7 +53,6 @@ int run_sweep(const Options& options);
 int run_list(const Options& options);
 int run_apply(const Options& options);
 int run_explain(const Options& options);
-int run_paper(const Options& options);
 int run_steps(const Options& options);
 int run_trace(const Options& options);
 int run_tune(const Options& options);

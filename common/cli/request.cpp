@@ -13,7 +13,6 @@
 #include "base/refuse.h"
 #include "cli/files/replacing.h"
 #include "cli/files/rounding_loss.h"
-#include "cli/on_demand.h"
 #include "cli/table.h"
 #include "harness/placed.h"
 
@@ -151,7 +150,6 @@ Request request_from_file(const Options& options, const Machine& machine, std::v
   Request request{.inputs = inputs_of(workload, std::move(read.q), std::move(read.k), std::move(read.v)),
                   .rungs = accepted_rungs(options, machine, workload),  // key ranges can change the choice
                   .arrangement = read.arrangement};
-  require_kernels(machine.backend(), workload, request.rungs);
   if (workload.useful_scores() == 0) notes.emplace_back("no query sees a key, so o is 0");
   if (workload.dtype == DType::fp8) quantize_with_note(machine, request.inputs, notes);
   return request;
@@ -160,7 +158,6 @@ Request request_from_file(const Options& options, const Machine& machine, std::v
 Request request_from_flags(const Options& options, const Machine& machine) {
   const Workload workload = workload_from(options, as_gpu(machine) == nullptr ? kEmulatorDefault : kGpuDefault);
   std::vector<Rung> rungs = accepted_rungs(options, machine, workload);
-  require_kernels(machine.backend(), workload, rungs);
   return {normal_inputs(workload), std::move(rungs)};
 }
 

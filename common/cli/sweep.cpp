@@ -10,7 +10,6 @@
 #include "base/dtypes.h"
 #include "base/refuse.h"
 #include "cli/files/atomic_write.h"
-#include "cli/on_demand.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
 #include "cli/result_tables.h"
@@ -144,7 +143,6 @@ int sweep(const Options& options, const Gpu& gpu, std::span<const Workload> grid
       refuse(options.baseline, " has no time for these kernels on this grid in ", name_of(dtype));
     }
   }
-  for (std::size_t i = 0; i < grid.size(); ++i) require_kernels(gpu.backend(), grid[i], rungs[i]);
 
   std::vector<Ladder> cells;
   try {

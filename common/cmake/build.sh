@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # build.sh TARGET  configures ./run's build folder if the machine has changed, and builds the target.
 #
-#   FLASHLADDER_NEEDS          kernels to add to the program, as a CMake list: see common/cli/on_demand.h
 #   FLASHLADDER_PYTHON_BINARY  for flashladder_python: the interpreter, and
 #   FLASHLADDER_PYTHON_SITE    the folder to install the package in
 set -euo pipefail
@@ -30,11 +29,11 @@ build_failed() {
 
 configure() {
   local options
-  read -ra options <<<"-DFLASHLADDER_PROGRAM_KERNELS= ${FLASHLADDER_CMAKE_ARGS-}"
+  read -ra options <<<"${FLASHLADDER_CMAKE_ARGS-}"
   rm -f "$build/machine.txt"
   (
     get_tools
-    cmake -S "$root" --preset default --fresh "${options[@]}" || build_failed "could not set up the build"
+    cmake -S "$root" --preset default --fresh ${options[@]+"${options[@]}"} || build_failed "could not set up the build"
     cmake --build "$build" --target clean >/dev/null  # a compiler may have changed under the same name
   )
   describe_machine >"$build/machine.txt" || true
@@ -55,9 +54,6 @@ without_idle_lines() {
 
 [[ -f $build/CMakeCache.txt && $(cat "$build/machine.txt" 2>/dev/null) == "$(describe_machine)" ]] || configure
 
-if [[ -n ${FLASHLADDER_NEEDS-} && $(cached FLASHLADDER_PROGRAM_KERNELS) != all ]]; then
-  reconfigure -DFLASHLADDER_PROGRAM_KERNELS="$FLASHLADDER_NEEDS;$(cached FLASHLADDER_PROGRAM_KERNELS)"
-fi
 if [[ $1 == flashladder_python && $(cached FLASHLADDER_BINDING_PYTHON) != "$FLASHLADDER_PYTHON_BINARY" ]]; then
   reconfigure -U '*Python_*' -U 'NB_*' -DFLASHLADDER_BINDING_PYTHON:FILEPATH="$FLASHLADDER_PYTHON_BINARY" \
     -Dnanobind_DIR="$("$FLASHLADDER_PYTHON_BINARY" -m nanobind --cmake_dir)"

@@ -151,8 +151,9 @@ std::vector<Rung> choose_rungs(const Backend& backend, const Workload& workload,
   if (!names.empty()) return rungs;
 
   if (workload.pass != Pass::forward) {
-    for (const BackwardPass& pass : backend.backward_passes) {
-      rungs.push_back(rung_or_reason(backend, workload, sentence("stage", pass.stage)));
+    for (const Kernel& kernel : backend.kernels) {
+      if (kernel.name == sentence("stage", kernel.stage))
+        rungs.push_back(rung_or_reason(backend, workload, kernel.name));
     }
   } else {
     for (const Kernel& kernel : backend.kernels) {

@@ -1,6 +1,7 @@
 # ./run trace. Its page's own files are in common/trace/page, and are read when it runs.
-flashladder_add_program(flashladder_trace program_kernels)
+flashladder_add_program(flashladder_trace no_kernels)
 if(NOT FLASHLADDER_EMULATOR)
+  target_sources(flashladder_trace PRIVATE ../cli/main.cpp)  # which says that there is no emulator
   return()
 endif()
 

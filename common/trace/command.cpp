@@ -7,6 +7,7 @@
 #include "api/validate.h"
 #include "cli/files/atomic_write.h"
 #include "cli/files/replacing.h"
+#include "cli/program.h"
 #include "cli/request.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/compile.h"
@@ -105,3 +106,7 @@ int run_trace(const Options& options) {
 }
 
 }  // namespace flashladder::cli
+
+int main(int argc, char** argv) {
+  return flashladder::cli::run_program(argc, argv, {.trace = flashladder::cli::run_trace});
+}

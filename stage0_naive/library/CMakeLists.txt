@@ -1,2 +1,2 @@
-flashladder_kernel(stage0 SOURCE launch.cu LAUNCH stage0::launch_attention WORKSPACE stage0::workspace_bytes)
-flashladder_backward(stage0 SOURCE backward/launch.cu)
+flashladder_kernel(stage0 launch.cu ladder)
+flashladder_kernel(stage0:backward backward/launch.cu backward)

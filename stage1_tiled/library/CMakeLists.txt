@@ -1,2 +1,3 @@
-flashladder_kernel(stage1 SOURCE launch.cu LAUNCH stage1::launch_attention TUNE THREAD_TILES)
-flashladder_backward(stage1 SOURCE backward/launch.cu)
+flashladder_kernel(stage1 launch.cu ladder)
+flashladder_kernel(stage1:backward backward/launch.cu backward)
+flashladder_tunable(stage1 tune.cu)

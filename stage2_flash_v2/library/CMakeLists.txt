@@ -1,2 +1,5 @@
-flashladder_kernel(stage2 SOURCE launch.cu LAUNCH stage2::launch_attention DROPOUT launch_dropout.cu TUNE WARP_TILES)
-flashladder_backward(stage2 SOURCE backward/launch.cu DROPOUT backward/launch_dropout.cu)
+flashladder_kernel(stage2 launch.cu ladder)
+flashladder_kernel(stage2:dropout launch_dropout.cu variants)
+flashladder_kernel(stage2:backward backward/launch.cu backward)
+flashladder_kernel(stage2:backward:dropout backward/launch_dropout.cu variants)
+flashladder_tunable(stage2 tune.cu)

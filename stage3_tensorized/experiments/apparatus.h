@@ -3,14 +3,14 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/call.h"
 
 namespace flashladder::paper {
 
-/// Another build of a kernel, from a flashladder_variant() line. It takes whatever the kernel before the colon takes.
+/// Another build of a kernel. It takes whatever the kernel before the colon takes.
 struct Variant {
   std::string_view name;                  ///< as in "stage3/ilp-paper:rows-1/4"
   void (*launch)(const Call&) = nullptr;  ///< null if the build left it out
@@ -32,11 +32,12 @@ struct Loads {
 };
 
 struct Apparatus {
-  std::span<const Variant> variants;
+  std::vector<Variant> variants;
   Loads loads;
 };
 
-/// Empty in a program that was built without it.
-Apparatus apparatus();
+std::vector<Variant> published_variants();
+void add_warp_loads(Loads& loads);
+void add_warpgroup_loads(Loads& loads);
 
 }  // namespace flashladder::paper

@@ -4,7 +4,6 @@
 
 #include "base/refuse.h"
 #include "cli/files/atomic_write.h"
-#include "cli/on_demand.h"
 #include "cli/request.h"
 #include "cli/result_tables.h"
 #include "cli/sweep.h"
@@ -105,23 +104,21 @@ int run_experiments(const cli::Options& options, const Bench& bench, std::ostrea
   return failed ? cli::kFailedCheck : cli::kSuccess;
 }
 
-}  // namespace flashladder::paper
-
-int flashladder::cli::run_paper(const Options& options) {
-  const harness::Opened opened = harness::open_machine(options.machine);
+int run(const cli::Options& options, const Apparatus& apparatus) {
+  const Opened opened = open_machine(options.machine);
   const bool on_gpu = as_gpu(*opened.machine) != nullptr;
-  const paper::Apparatus apparatus = on_gpu ? paper::apparatus() : paper::Apparatus{};
   if (on_gpu && apparatus.variants.empty()) refuse("this program has no instrumented kernels; ./run paper builds them");
-  require_all_kernels(opened.machine->backend());
   if (!opened.no_gpu.empty()) std::cerr << "No GPU to use (" << opened.no_gpu << ").\n";
 
   Backend backend = opened.machine->backend();
-  const std::vector<Kernel> kernels = paper::with_variants(backend, apparatus.variants);
+  const std::vector<Kernel> kernels = with_variants(backend, on_gpu ? apparatus.variants : std::vector<Variant>{});
   backend.kernels = kernels;
   opened.machine->use(backend);
 
-  const ProgressLine line;
+  const cli::ProgressLine line;
   const auto progress = [&](const std::string& step) { step.empty() ? line.erase() : line.show(step); };
-  const paper::Bench bench = paper::bench_for(*opened.machine, apparatus.loads, progress, options);
-  return paper::run_experiments(options, bench, std::cout);
+  const Bench bench = bench_for(*opened.machine, apparatus.loads, progress, options);
+  return run_experiments(options, bench, std::cout);
 }
+
+}  // namespace flashladder::paper

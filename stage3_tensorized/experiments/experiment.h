@@ -43,6 +43,9 @@ Findings interval(const Bench& bench);
 Findings accuracy(const Bench& bench);
 Findings ceilings(const Bench& bench);
 
+/// The command.
+int run(const cli::Options& options, const Apparatus& apparatus);
+
 /// Runs the experiments that the options name, and returns the exit code.
 int run_experiments(const cli::Options& options, const Bench& bench, std::ostream& out);
 

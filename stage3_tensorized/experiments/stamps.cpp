@@ -47,8 +47,9 @@ StampedKernel::StampedKernel(const harness::Gpu& gpu, const std::string& kernel,
 }
 
 void StampedKernel::launch() const {
-  // Backend::attention() passes on only a workspace that the kernel has asked for.
-  gpu_.backend().find(name_).launch({validated(problem_), gpu_.backend().device(), nullptr, memory_.get()});
+  const Backend& backend = gpu_.backend();
+  Launcher* const instrumented = backend.find(name_).launch;
+  instrumented({.problem = validated(problem_), .device = backend.device(), .log = memory_.get()});
 }
 
 std::vector<WarpLog> StampedKernel::logs() const {

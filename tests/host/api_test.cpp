@@ -22,27 +22,36 @@ std::optional<Problem> launched;
 
 void note_call(const Call& call) { launched = call.problem; }
 
+std::size_t sixty_four(const Problem& /*problem*/) { return 64; }
+
 const Backend& backend() {
-  const std::vector both{DType::fp16, DType::bf16};
+  static constexpr std::string_view kBest[] = {"brief", "hopper", "plain"};
   static const std::vector<Kernel> table = {
-      {.name = "plain", .dtypes = both, .max_dim = 256, .launch = note_call},
-      {.name = "hungry",
-       .dtypes = both,
-       .max_dim = 256,
+      {.name = "plain", .launch = note_call},
+      {.name = "hungry", .launch = note_call, .workspace = sixty_four},
+      {.name = "narrow", .dtypes = kOnlyFp16, .max_dim = 128, .min_sm = 80, .launch = note_call},
+      {.name = "hopper", .max_dim = 128, .hopper_only = true, .launch = note_call},
+      {.name = "unlinked", .hopper_only = true},
+      {.name = "eight", .dtypes = kOnlyFp8, .hopper_only = true, .takes_counter = true, .launch = note_call},
+      {.name = "brief",
+       .refuses = [](const Problem& p, const Device&) -> std::optional<std::string> {
+         if (p.k.shape.seq > 8) return "takes at most 8 keys";
+         return std::nullopt;
+       },
+       .pays = [](const Problem& p, const Device&) { return p.k.shape.seq <= 4; },
+       .backward = kBest,
        .launch = note_call,
-       .workspace = [](const Problem&) -> std::size_t { return 64; }},
-      {.name = "narrow", .dtypes = {DType::fp16}, .max_dim = 128, .min_sm = 80, .launch = note_call},
-      {.name = "hopper", .dtypes = both, .max_dim = 128, .hopper_only = true, .launch = note_call},
-      {.name = "unbuilt", .dtypes = both, .max_dim = 256, .hopper_only = true},
-      {.name = "eight",
-       .dtypes = {DType::fp8},
-       .max_dim = 256,
-       .hopper_only = true,
-       .takes_counter = true,
-       .launch = note_call},
-      {.name = "best", .dtypes = both, .max_dim = 256, .first_of = {"unbuilt", "hopper", "plain"}},
+       .workspace = sixty_four},
+      {.name = "best", .first_of = kBest, .backward = kBest},
   };
-  static const Backend instance{table, []() -> const Device& { return card; }};
+  static const std::vector<BackwardPass> passes = {
+      {.name = "plain", .takes_dropout = true},
+      {.name = "hopper", .hopper_only = true},
+      {.name = "brief",
+       .can_run = [](const BackwardProblem& p, const Device&) { return !p.deterministic; },
+       .pays = [](const BackwardProblem& p, const Device&) { return p.forward.k.shape.seq <= 4; }},
+  };
+  static const Backend instance{table, []() -> const Device& { return card; }, nullptr, passes};
   return instance;
 }
 
@@ -174,7 +183,7 @@ TEST_F(Api, NeverRunsAnotherKernelInstead) {
   expect_refusal({}, "unknown kernel 'plane'; the kernels are plain, hungry", {"plane"});
   expect_refusal(as_bf16, "narrow does not take bf16", {"narrow"});
   expect_refusal(with_dim(136), "up to 128, not 136", {"narrow"});
-  expect_refusal({}, "not in this build", {"unbuilt"});
+  expect_refusal({}, "linked without", {"unlinked"});
   card.sm = 120;
   expect_refusal({}, "needs a Hopper GPU", {"hopper"});
   card.sm = 75;
@@ -189,13 +198,38 @@ TEST_F(Api, AnAliasStandsForTheFirstKernelThatCanRun) {
   EXPECT_EQ(backend().choose(problem(), "best").name, "plain");
 }
 
+TEST_F(Api, AnAliasTakesAKernelWhereItPaysAndItsWorkspaceFits) {
+  const auto with_keys = [](std::int64_t keys) { return harness::Workload{.seq_q = 4, .seq_k = keys}.problem(); };
+  EXPECT_EQ(backend().choose(with_keys(4), "best").name, "brief");
+  EXPECT_EQ(backend().plan(with_keys(4), "best", 63).kernel.name, "hopper");
+  EXPECT_EQ(backend().choose(with_keys(5), "best").name, "hopper");
+  EXPECT_EQ(backend().choose(with_keys(8), "brief").name, "brief");
+  expect_error([&] { (void)backend().choose(with_keys(9), "brief"); }, "brief takes at most 8 keys");
+}
+
+TEST_F(Api, TheBackwardPassIsTheFirstThatCanRun) {
+  const auto pass = [](std::string_view name, std::int64_t keys, harness::Pass kind = harness::Pass::backward) {
+    return backend()
+        .choose_backward(harness::Workload{.seq_q = 4, .seq_k = keys, .pass = kind}.backward_problem(), name)
+        .name;
+  };
+  EXPECT_EQ(pass("plain", 4), "plain");
+  EXPECT_EQ(pass("best", 4), "brief");
+  EXPECT_EQ(pass("best", 5), "hopper");
+  EXPECT_EQ(pass("brief", 5), "brief");  // whoever names a kernel gets it, whether it pays or not
+  EXPECT_EQ(pass("best", 4, harness::Pass::deterministic_backward), "hopper");
+  card.sm = 86;
+  EXPECT_EQ(pass("best", 5), "plain");
+  expect_error([&] { pass("hungry", 4); }, "hungry has no backward pass");
+}
+
 TEST_F(Api, ListsWhatTheCardCanRun) {
   card.sm = 75;
   std::vector<std::string_view> available;
   for (const KernelInfo& info : backend().list()) {
     if (info.available) available.push_back(info.name);
   }
-  EXPECT_EQ(available, (std::vector<std::string_view>{"plain", "hungry", "best"}));
+  EXPECT_EQ(available, (std::vector<std::string_view>{"plain", "hungry", "brief", "best"}));
 }
 
 TEST_F(Api, AProblemWithoutRowsNeedsNoData) {

@@ -105,7 +105,7 @@ void launch(const Call& call) {
 template <Fault kFault>
 Kernel kernel(std::string_view name) {
   return {.name = name,
-          .dtypes = {DType::fp16, DType::bf16},
+
           .max_dim = kMaxDim,
           .launch = launch<kFault>,
           .workspace = [](const Problem&) { return kWorkspaceBytes; }};

@@ -35,7 +35,7 @@ void crash(const Call& /*call*/) { throw Error("an illegal address"); }
 
 const Backend& timed_backend() {
   const auto kernel = [](std::string_view name, void (*function)(const Call&)) {
-    return Kernel{.name = name, .dtypes = {DType::fp16}, .max_dim = 64, .launch = function};
+    return Kernel{.name = name, .dtypes = kOnlyFp16, .max_dim = 64, .launch = function};
   };
   static const std::vector<Kernel> table = [&] {
     std::vector rows{kernel("stage0", launch<40>), kernel("hungry", launch<1>), kernel("wrong", launch<1, false>),
@@ -182,7 +182,7 @@ TEST(Ladder, NewColumnsOfTheCsvComeLast) {
 TEST(Ladder, HasARowForAChoiceOnlyIfThatKernelHasNone) {
   const auto last_row = [](std::string_view choice) {
     std::vector<Kernel> table(timed_backend().kernels.begin(), timed_backend().kernels.end());
-    table.push_back({.name = "best", .rung = false, .dtypes = {DType::fp16}, .max_dim = 64, .first_of = {choice}});
+    table.push_back({.name = "best", .rung = false, .dtypes = kOnlyFp16, .max_dim = 64, .first_of = {&choice, 1}});
     return choose_rungs({table, timed_backend().device}, kWorkload, {}).back().name;
   };
   EXPECT_EQ(last_row("paper"), "fast");

@@ -32,7 +32,7 @@ void stamped(const Call& call) {
   if (call.dry_run != nullptr) return call.dry_run->push_back({.threads = 32 * kWarps, .blocks = 1});
   plain<105>(call);
   for (int warp = 0; warp < kWarps; ++warp) {
-    WarpLog& log = static_cast<WarpLog*>(call.workspace)[warp];
+    WarpLog& log = static_cast<WarpLog*>(call.log)[warp];
     log = steady_log({.softmax = kSoftmaxCycles, .slot = static_cast<std::uint32_t>(warp)});
     log.fallbacks = 2;
   }
@@ -42,9 +42,8 @@ class Paper : public testing::Test {
  protected:
   void SetUp() override {
     for (const std::string& name : paper::ablation_kernels(DType::fp16)) {
-      const bool hopper = name.starts_with("stage3/tlp");
-      add(name, hopper ? nullptr : name == "stage3/ilp" ? uneven : plain<100>);
-      add(name + ":stamped", hopper ? nullptr : stamped<600>);
+      add(name, name == "stage3/ilp" ? uneven : plain<100>);
+      add(name + ":stamped", stamped<600>);
     }
     for (const char* variant : {"none", "columns-2/4", "rows-2/4", "all", "offset"}) {
       add(std::string("stage3/ilp-published:") + variant, plain<125>);
@@ -53,7 +52,11 @@ class Paper : public testing::Test {
   }
 
   void add(const std::string& name, void (*launch)(const Call&)) {
-    kernels.push_back({.name = names_.emplace_back(name), .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch});
+    kernels.push_back({.name = names_.emplace_back(name),
+                       .dtypes = kOnlyFp16,
+                       .max_dim = 8,
+                       .hopper_only = name.starts_with("stage3/tlp"),
+                       .launch = launch});
   }
 
   void spoil(std::string_view name) {

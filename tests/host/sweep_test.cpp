@@ -34,8 +34,8 @@ void launch_by_seq(const Call& call) {
 }
 
 const std::vector<Kernel> kKernels{
-    {.name = "good", .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch_by_seq<true>},
-    {.name = "flaky", .dtypes = {DType::fp16}, .max_dim = 8, .launch = launch_by_seq<false>}};
+    {.name = "good", .dtypes = kOnlyFp16, .max_dim = 8, .launch = launch_by_seq<true>},
+    {.name = "flaky", .dtypes = kOnlyFp16, .max_dim = 8, .launch = launch_by_seq<false>}};
 
 std::string read(const std::string& path) {
   std::ostringstream text;

@@ -1,5 +1,5 @@
 // ./run tune, on the pretend GPU.
-#include "cli/tune/tune.h"
+#include "cli/tune.h"
 
 #include <filesystem>
 #include <fstream>
@@ -38,10 +38,9 @@ class Tune : public testing::Test {
   void TearDown() override { std::filesystem::remove(file); }
 
   /// The kernel's default has 64 keys and takes 100 ms.
-  int run(std::vector<tune::Candidate> candidates) {
+  int run(std::vector<Candidate> candidates) {
     candidates.push_back({"mine", "Tiles<64>", 16, 64, tiled<64, 100>});
-    const std::vector<Kernel> kernels{
-        {.name = "mine", .dtypes = {DType::fp16}, .max_dim = 16, .launch = tiled<64, 100>}};
+    const std::vector<Kernel> kernels{{.name = "mine", .dtypes = kOnlyFp16, .max_dim = 16, .launch = tiled<64, 100>}};
     const Backend backend{kernels, broken_backend().device};
     const std::vector<harness::Workload> problems{{.seq_q = 40, .dim = 16}};
     PretendGpu gpu(backend);

@@ -15,9 +15,13 @@ STAND_IN = """
 cmake_minimum_required(VERSION 3.25)
 project(stand_in NONE)
 file(WRITE ${PROJECT_BINARY_DIR}/left_out.txt "${LEFT_OUT}")
-file(GENERATE OUTPUT program CONTENT "#!/bin/sh\\necho ran with $*\\n" FILE_PERMISSIONS OWNER_READ OWNER_EXECUTE)
-add_custom_target(flashladder_program COMMAND sh ${PROJECT_SOURCE_DIR}/compile.sh
-                  COMMAND ${CMAKE_COMMAND} -E copy_if_different program flashladder)
+foreach(name program forward ladder help steps trace paper tune)
+  string(REPLACE _program "" file flashladder_${name})
+  file(GENERATE OUTPUT ${name}.sh CONTENT "#!/bin/sh\\necho ${name} ran with $*\\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_EXECUTE)
+  add_custom_target(flashladder_${name} COMMAND sh ${PROJECT_SOURCE_DIR}/compile.sh
+                    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${name}.sh ${file})
+endforeach()
 """
 
 # Its program prints the plan for the GPU, and the cards that CUDA would see.
@@ -30,9 +34,10 @@ set(CMAKE_IGNORE_PATH /usr/local/cuda/bin)
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/common/cmake)
 include(Toolkit)
 flashladder_plan_gpu_build()
-file(GENERATE OUTPUT flashladder CONTENT "#!/bin/sh\\necho '${cause}${architectures}' $CUDA_VISIBLE_DEVICES\\n"
+file(GENERATE OUTPUT flashladder_ladder
+     CONTENT "#!/bin/sh\\necho '${cause}${architectures}' $CUDA_VISIBLE_DEVICES\\n"
      FILE_PERMISSIONS OWNER_READ OWNER_EXECUTE)
-add_custom_target(flashladder_program)
+add_custom_target(flashladder_ladder)
 """
 
 # All that a Mac with a compiler and CMake would find, and the GNU options that its own sed and readlink refuse.
@@ -90,13 +95,25 @@ class Run(InAProject):
         (self.folder / "link").symlink_to("project/run")
         for script in (self.project / "run", self.folder / "link"):
             done = self.run_script("ladder", "--causal", script=script)
-            self.assertEqual((done.returncode, done.stdout), (0, "ran with ladder --causal\n"), done.stderr)
+            self.assertEqual((done.returncode, done.stdout), (0, "ladder ran with ladder --causal\n"), done.stderr)
             self.assertNotRegex(done.stderr, "not found|illegal option|waiting")
+
+    def test_a_command_gets_the_smallest_program_that_has_its_kernels(self):
+        for program, commands in {
+            "help": ["--version", "list --json", "steps --help", "--backward -h", "tune --reset"],
+            "ladder": ["--seq 64 --causal", "explain --arch sm_80", "sweep"],
+            "forward": ["--kernel=stage1", "sweep --dtype fp8", "--seq 1 --seq-k 4k", "ladder --input list"],
+            "program": ["--kernel stage1 --backward"],
+            "steps": ["steps a.cu"],
+            "tune": ["tune"],
+        }.items():
+            for command in commands:
+                self.assertEqual(self.run_script(*command.split()).stdout, f"{program} ran with {command}\n")
 
     def test_two_runs_do_not_build_at_once(self):
         self.compile_with("mkdir building && sleep 1 && rmdir building")
         done = self.run_script("-c", '"$0" & "$0" && wait $!', self.project / "run", script=self.tools / "bash")
-        self.assertEqual((done.returncode, done.stdout), (0, "ran with\n" * 2), done.stderr)
+        self.assertEqual((done.returncode, done.stdout), (0, "ladder ran with\n" * 2), done.stderr)
 
     def test_a_failed_gpu_build_ends_with_the_way_to_the_emulator(self):
         self.compile_with("exit 1")

@@ -9,7 +9,7 @@
 #include "base/refuse.h"
 #include "cli/files/atomic_write.h"
 #include "cli/json.h"
-#include "cli/on_demand.h"
+#include "cli/program.h"
 #include "cli/request.h"
 #include "cli/result_files.h"
 #include "harness/steps/apart.h"
@@ -36,7 +36,7 @@ double emulator_seconds(const Workload& workload) {
 Race plan_race(const Options& options, std::span<const Step> steps) {
   struct Found {
     Target target;
-    Text no_gpu, yardstick, missing;
+    Text no_gpu, yardstick;
   } found;
   const auto workload_on = [&](const Target& target) {
     return workload_from(options, target.gpu ? kGpuDefault : kEmulatorProblem);
@@ -50,12 +50,9 @@ Race plan_race(const Options& options, std::span<const Step> steps) {
     validated(workload.problem());
     refuse_if_tensors_do_not_fit(*opened.machine, workload);
     if (!result->target.gpu || backend.kernels.empty()) return;  // a hand-out has none
-    const Kernel& yardstick = backend.choose(workload.problem(), kYardstick);
-    result->yardstick = yardstick.name;
-    result->missing = yardstick.missing;
+    result->yardstick = backend.choose(workload.problem(), kYardstick).name;
   });
   if (!ending.cause.empty()) refuse(ending.cause);
-  if (!found.missing.str().empty()) throw MissingKernels{{found.missing.str()}};
 
   const Workload workload = workload_on(found.target);
   const double likely = emulator_seconds(workload) / std::ranges::min(steps, {}, &Step::emulated_speed).emulated_speed;
@@ -141,3 +138,7 @@ int run_steps(const Options& options) {
 }
 
 }  // namespace flashladder::cli
+
+int main(int argc, char** argv) {
+  return flashladder::cli::run_program(argc, argv, {.steps = flashladder::cli::run_steps});
+}

@@ -10,12 +10,11 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 
 static __constant__ WarpLog* logs;  // each translation unit has its own
 
-/// To be called before each launch.
-static void log_into_workspace(const Call& call) {
+static void hand_over_log(const Call& call) {
   static const void* current = nullptr;
-  if (call.dry_run != nullptr || call.workspace == current) return;
-  cuda_check(cudaMemcpyToSymbol(logs, &call.workspace, sizeof(void*)), "could not hand the kernel its log");
-  current = call.workspace;
+  if (call.dry_run != nullptr || call.log == current) return;
+  cuda_check(cudaMemcpyToSymbol(logs, &call.log, sizeof(void*)), "could not hand the kernel its log");
+  current = call.log;
 }
 
 __device__ inline WarpLog& log_of_warp() { return logs[(blockIdx.x * blockDim.x + threadIdx.x) / kWarpSize]; }

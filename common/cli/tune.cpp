@@ -1,8 +1,9 @@
-#include "cli/tune/tune.h"
+#include "cli/tune.h"
 
 #include <algorithm>
 #include <deque>
 #include <iostream>
+#include <iterator>
 #include <utility>
 
 #include "base/refuse.h"
@@ -195,7 +196,10 @@ int flashladder::cli::run_tune(const Options& options) {
   const harness::Opened opened = harness::open_machine({});
   auto* const gpu = dynamic_cast<harness::Gpu*>(opened.machine.get());
   if (gpu == nullptr) refuse("tune measures times, so it needs a GPU (", opened.no_gpu, ')');
-  const std::vector<tune::Candidate> candidates = tune::candidates();
+  std::vector<Candidate> candidates;
+  for (const Kernel& kernel : gpu->backend().kernels) {
+    if (kernel.candidates != nullptr) std::ranges::move(kernel.candidates(), std::back_inserter(candidates));
+  }
   if (candidates.empty()) refuse("this program has no other tiles; ./run tune builds them");
 
   std::vector<harness::Workload> problems;  // with the same work at each head dimension

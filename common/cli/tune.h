@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 
-#include "cli/tune/candidates.h"
 #include "harness/inputs.h"
 #include "harness/machine.h"
 #include "harness/timing.h"

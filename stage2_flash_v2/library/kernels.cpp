@@ -1,0 +1,33 @@
+// Stage 2's rows in the table of kernels.
+#include "api/table.h"
+
+namespace flashladder::inline FLASHLADDER_BACKEND {
+namespace stage2 {
+
+Launcher launch_attention, launch_attention_with_dropout, launch_tuned;
+Candidates candidates;
+BackwardLauncher launch_backward, launch_backward_with_dropout;
+BackwardWorkspaceSize backward_workspace_bytes;
+
+constexpr auto kKernels = linked_kernels({
+    {.name = "stage2",
+     .takes_dropout = true,
+     .launch = launch_attention,
+     .launch_with_dropout = launch_attention_with_dropout,
+     .launch_tuned = launch_tuned,
+     .candidates = candidates},
+});
+
+constexpr auto kBackwardPasses = linked_passes({
+    {.name = "stage2",
+     .takes_dropout = true,
+     .launch = launch_backward,
+     .workspace = backward_workspace_bytes,
+     .launch_with_dropout = launch_backward_with_dropout},
+});
+
+}  // namespace stage2
+
+const Stage kStage2{stage2::kKernels, stage2::kBackwardPasses};
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -1,0 +1,22 @@
+// stage3/ilp with other tile sizes, for ./run tune. This is linked in place of the file that it includes.
+#include "softmax_lazy.cu"
+#include "tile/tuning.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
+
+struct Retiled {
+  template <class Sizes, class Types>
+  static void with(const Call& call) {
+    launch_with_tiles<Sizes, Types>(call);
+  }
+};
+
+#ifdef FLASHLADDER_KEPT_TILES
+void launch_tuned(const Call& call) {
+  if (!launch_kept<Retiled, FLASHLADDER_KEPT_TILES>(call)) launch_lazy(call);
+}
+#else
+std::vector<Candidate> candidates() { return candidates_of<Retiled>("stage3/ilp", "WarpTiles", WarpTilesToTry{}); }
+#endif
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp
