@@ -66,4 +66,7 @@ endif()
 
 if(SKBUILD OR EXISTS "${FLASHLADDER_BINDING_PYTHON}")
   add_subdirectory(common/python)
+  if(FLASHLADDER_HARNESS)
+    add_subdirectory(common/bench)
+  endif()
 endif()

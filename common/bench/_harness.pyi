@@ -1,12 +1,16 @@
-"""The C++ harness, from harness.cpp. Tensors are contiguous and on the CPU. With `gpu` False the emulator is meant."""
+"""The C++ harness, from harness.cpp. Tensors are contiguous and on the CPU. With `gpu` False the emulator is meant.
+
+A `problem` is a Problem of problems.py.
+"""
 
 from collections.abc import Callable, Sequence
 from enum import Enum
 from pathlib import Path
+from typing import TypeVar
 
 from torch import Tensor
 
-from ._commands.problems import Problem
+_Result = TypeVar("_Result")
 
 GRID_TIME_LIMIT: float
 MARGIN_LEGEND: str
@@ -41,7 +45,7 @@ class Rung:
 class Referee:
     """Makes a problem's inputs, and checks what contenders make of them."""
 
-    def __init__(self, problem: Problem, gpu: bool, /) -> None: ...
+    def __init__(self, problem: object, gpu: bool, /) -> None: ...
     def tensors(self) -> list[tuple[Tensor, float]]:
         """The bits, as int16, and the descale of q, k and v. A backward pass adds dO for timing and dO for checking."""
     def rung(self, name: str, ours: bool, /) -> Rung: ...
@@ -57,8 +61,11 @@ def check_causal(
 ) -> Verdict:
     """`key_start` is empty, or has each query's first key."""
 
-def problem_text(problem: Problem, /) -> str: ...
-def describe_file(problem: Problem, /) -> tuple[int, int, int, int, int, list[str]]:
+def count_paths(work: Callable[[], _Result], /) -> tuple[_Result, dict[str, int]]:
+    """Also gives how often the softmaxes that `work` ran on the emulator left their fast paths."""
+
+def problem_text(problem: object, /) -> str: ...
+def describe_file(problem: object, /) -> tuple[int, int, int, int, int, list[str]]:
     """The batch, heads, seq_q, seq_k and dim of the problem's file, and notes for the user."""
 
 def paper_grid(dims: Sequence[int], lengths: Sequence[int], /) -> list[tuple[int, int, int, int, bool]]:

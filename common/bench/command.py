@@ -4,9 +4,9 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from functools import partial
 
-from .. import _harness
-from .._native import Error
-from . import model, peers
+from flashladder import Error
+
+from . import _harness, model, peers
 from .command_line import progress
 
 

@@ -1,18 +1,18 @@
 """What both commands share: flags, tables on stdout, progress on stderr, and the result file."""
 
 import json
-import os
 import sys
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, TextIO, TypeVar
+from typing import Any, TypeVar
 
 import torch
 
-from .. import _harness
-from .._kernels import KernelInfo, kernels
-from .._native import Error
+from flashladder import Error, KernelInfo, kernels
+from report.writing import say
+
+from . import _harness
 
 T = TypeVar("T")
 
@@ -68,15 +68,6 @@ def find_kernels(names: Iterable[str], device: torch.device) -> list[KernelInfo]
         return [table[name] for name in dict.fromkeys(names)]
     except KeyError as name:
         raise Error(f"unknown kernel {name}; the kernels are {', '.join(table)}") from None
-
-
-def say(text: str, stream: TextIO | None = None) -> None:
-    """The command goes on, and writes its files, when a reader such as `head` has gone."""
-    stream = stream or sys.stdout
-    try:
-        print(text, file=stream, flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def progress(text: str) -> None:

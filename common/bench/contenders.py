@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .. import attention, scaled_dot_product_attention
-from .._kernels import KernelInfo
+from flashladder import KernelInfo, attention, scaled_dot_product_attention
+
 from .problems import Problem
 
 Call = Callable[[Tensor, Tensor, Tensor], Tensor]  # O from q, k and v, all [batch, heads, seq, dim]

@@ -12,11 +12,12 @@ from itertools import cycle, islice
 import torch
 from torch import Tensor
 
-from .. import _harness
-from .._attention import _new_seed
-from .._harness import Reading
-from .._kernels import DTYPES
-from .._native import Error
+from flashladder import Error
+from flashladder._attention import _new_seed
+from flashladder._kernels import DTYPES
+
+from . import _harness
+from ._harness import Reading
 from .command_line import first_line
 from .contenders import Call, Contender, Setup
 from .gpu import Gpu

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .. import _harness
+from . import _harness
 
 
 class Gpu:

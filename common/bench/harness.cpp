@@ -1,4 +1,4 @@
-// flashladder._harness: the C++ harness, for the commands peers and model. _harness.pyi describes each function.
+// bench._harness: the C++ harness, for the commands peers and model. _harness.pyi describes each function.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -23,6 +23,7 @@
 #include "cli/result_tables.h"
 #include "cli/spelling.h"
 #include "cli/sweep.h"
+#include "emulator/emulator.h"
 #include "harness/check_gradients.h"
 #include "harness/hard_inputs.h"
 #include "harness/rotation.h"
@@ -62,7 +63,7 @@ bool fits(const Tensor& result, const Tensor& input) {
 
 Verdict misfit() { return {Outcome::failed, "its result has the wrong shape or type", NAN, NAN, NAN, NAN, NAN}; }
 
-// In the three functions below, `problem` is a Problem of _commands/problems.py.
+// In the three functions below, `problem` is a Problem of problems.py.
 
 Workload workload_from(nb::handle problem) {
   const auto size = [&](const char* name) { return field<std::optional<std::int64_t>>(problem, name).value_or(0); };
@@ -197,6 +198,22 @@ Verdict check_causal(const std::array<HostArray, 4>& qkvo, std::optional<float> 
   return fits(output.o, inputs.q) ? check(output, reference::attend(inputs), Rule::exact) : misfit();
 }
 
+nb::tuple count_paths([[maybe_unused]] const nb::callable& work) {
+#if FLASHLADDER_HAS_EMULATOR
+  emulation::Counts counts;
+  const emulation::Scope scope({.counts = &counts});
+  const nb::object result = work();
+  nb::dict paths;
+  paths["softmax_tiles"] = counts.softmax_tiles;
+  paths["rescales"] = counts.rescales;
+  paths["fallbacks"] = counts.fallbacks;
+  paths["redone_tiles"] = counts.redone_tiles;
+  return nb::make_tuple(result, paths);
+#else
+  refuse("only the emulator counts, and this flashladder was built without it");
+#endif
+}
+
 void bind_checking(nb::module_& module) {
   nb::class_<Verdict>(module, "Verdict")
       .def_prop_ro("failed", [](const Verdict& verdict) { return verdict.outcome == Outcome::failed; })
@@ -216,6 +233,7 @@ void bind_checking(nb::module_& module) {
       .def("verdict", &Referee::verdict)
       .def("record", &Referee::record);
   module.def("check_causal", check_causal, "qkvo"_a, "scale"_a.none(), "key_start"_a, "descales"_a);
+  module.def("count_paths", count_paths);
   module.def("problem_text", [](nb::handle problem) { return workload_from(problem).text(); });
   module.def("describe_file", [](nb::handle problem) {
     const files::Inputs read = read_file(problem);
@@ -292,9 +310,7 @@ void bind_command_line(nb::module_& module) {
 
 }  // namespace
 
-/// This module is in the file of _native, so that the kernels are linked only once.
-void bind_harness() {
-  auto module = nb::borrow<nb::module_>(PyImport_AddModule("flashladder._harness"));
+NB_MODULE(_harness, module) {
   bind_checking(module);
   bind_timing(module);
   bind_command_line(module);

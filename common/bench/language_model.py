@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from .. import _harness, _native, _transformers
-from .._kernels import DTYPES, KernelInfo
+from flashladder import Error, KernelInfo, _transformers
+from flashladder._kernels import DTYPES
+
+from . import _harness
 from .command_line import first_line
 
 PROBE = "probe"  # the attention implementation through which every layer is seen
@@ -77,7 +79,7 @@ class LanguageModel:
             self.model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
-            raise _native.Error(f"cannot load {name}: {first_line(error)}") from None
+            raise Error(f"cannot load {name}: {first_line(error)}") from None
         _transformers.require_interface(self.model)
         transformers.AttentionMaskInterface.register(PROBE, _transformers.make_mask)
 
@@ -86,12 +88,12 @@ class LanguageModel:
         self.fp8, self.dtype = dtype == "fp8", DTYPES["fp16" if dtype == "fp8" else dtype]
         self.context = getattr(self.model.config, "max_position_embeddings", None) or tokens + generate
         if self.tokens < 2 or generate >= self.context:
-            raise _native.Error(
+            raise Error(
                 f"the text gives {self.tokens} tokens and --generate is {generate}, but {name} takes from 2 to "
                 f"{self.context} tokens"
             )
         if context is not None and not 2 <= context <= self.context:
-            raise _native.Error(f"--context is {context}, but {name} takes from 2 to {self.context} tokens")
+            raise Error(f"--context is {context}, but {name} takes from 2 to {self.context} tokens")
         self.pieces = self.ids.split(context or self.context, dim=1)
 
     @cached_property
@@ -107,7 +109,7 @@ class LanguageModel:
         self._use(None, lambda layer: layers.append(layer if len(layers) in numbers else None))
         self._read(self.pieces[0])
         if unknown := [number for number in numbers if not 0 <= number < len(layers)]:
-            raise _native.Error(f"there is no layer {unknown[0]}; the model has 0 to {len(layers) - 1}")
+            raise Error(f"there is no layer {unknown[0]}; the model has 0 to {len(layers) - 1}")
         return {number: layer for number, layer in enumerate(layers) if layer}
 
     def compare(self, kernel: KernelInfo | None) -> Comparison:
@@ -116,7 +118,7 @@ class LanguageModel:
         errors: list[_harness.Verdict] = []
         self._use(kernel, lambda layer: errors.append(layer.verdict()))
         read_first = partial(self._read, self.pieces[0])  # the reference is slow, so it checks only one piece
-        first, paths = _native.count_paths(read_first) if kernel and self.ids.is_cpu else (read_first(), None)
+        first, paths = _harness.count_paths(read_first) if kernel and self.ids.is_cpu else (read_first(), None)
         self._use(kernel, lambda _: None)
         logits = [first, *map(self._read, self.pieces[1:])]
         outputs = self._outputs(logits)
@@ -157,7 +159,7 @@ class LanguageModel:
             module: torch.nn.Module, q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, **options: float
         ) -> object:
             if attention_mask is None and options.get("is_causal", getattr(module, "is_causal", True)) is False:
-                raise _native.Error(f"{self.model.name_or_path} is not a causal language model")
+                raise Error(f"{self.model.name_or_path} is not a causal language model")
             qkv = q.to(self.dtype), k.to(self.dtype), v.to(self.dtype)
             o, _ = forward(module, *qkv, attention_mask, **options)
             scale = options.get("scaling") or q.shape[-1] ** -0.5

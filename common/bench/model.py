@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from .. import _harness
-from .._kernels import DTYPES, kernels
-from .._native import Error
+from flashladder import Error, kernels
+from flashladder._kernels import DTYPES
+from report.writing import say
+
+from . import _harness
 from .command_line import (
     add_common_flags,
     add_names,
@@ -18,7 +20,6 @@ from .command_line import (
     find_kernels,
     print_table,
     progress,
-    say,
     spelled,
     write_json,
 )

@@ -6,8 +6,7 @@ from itertools import groupby
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from .. import _harness
-from . import problems
+from . import _harness, problems
 from .command_line import print_table
 from .problems import Problem, Sizes
 from .race import Row

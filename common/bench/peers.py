@@ -9,9 +9,11 @@ from pathlib import Path
 
 import torch
 
-from .. import _harness
-from .._harness import Pace
-from .._native import Error
+from flashladder import Error
+from report.writing import say
+
+from . import _harness
+from ._harness import Pace
 from .command_line import (
     add_common_flags,
     add_names,
@@ -19,7 +21,6 @@ from .command_line import (
     find_kernels,
     first_line,
     progress,
-    say,
     seconds,
     spelled,
     write_json,

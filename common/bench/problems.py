@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from .. import _harness
-from .._native import Error
+from flashladder import Error
+
+from . import _harness
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 import torch.utils.deterministic
 
-from .. import _harness
-from .._kernels import DTYPES
+from flashladder._kernels import DTYPES
+
+from . import _harness
 from .contenders import Contender
 from .entries import BackwardEntry, DroppedOutError, Entry, GraphEntry, HostEntry, Inputs, Result
 from .gpu import Gpu

@@ -27,7 +27,7 @@ else()
 endif()
 flashladder_require_a_backend()
 
-if(NOT FLASHLADDER_HARNESS AND NOT SKBUILD)
+if(NOT FLASHLADDER_HARNESS)
   return()
 endif()
 
@@ -63,10 +63,6 @@ if(downloaded)
   add_library(flashladder_zlib STATIC ${inflating})
   target_include_directories(flashladder_zlib SYSTEM PUBLIC ${downloaded})
   add_library(ZLIB::ZLIB ALIAS flashladder_zlib)
-endif()
-
-if(NOT FLASHLADDER_HARNESS)  # the Python package needs no more
-  return()
 endif()
 
 flashladder_provide(CLI11 VERSIONS 2.1 PACKAGE libcli11-dev

@@ -1,6 +1,5 @@
 # shellcheck shell=bash
-# The part of ./run that readies the Python package. It builds in ./run's own folder, so no kernel is compiled twice,
-# and it installs there too, so the user's Python is left as it was.
+# The part of ./run that the commands in Python share. Downloads go into build/, so the user's Python is left as it was.
 : "${root:?}" "${build:?}"
 
 find_python
@@ -23,14 +22,5 @@ prepare_site() {
   export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
 }
 
-# prepare_python COMMAND
-prepare_python() {
-  prepare_site
-  get_module torch
-  get_module nanobind
-  [[ $1 != model ]] || get_module transformers
-  [[ -f $(ask_python "sysconfig.get_path('include')")/Python.h ]] || install_package python3-dev ||
-    fail "needs the headers of $python, which Debian and Ubuntu have in python3-dev"
-
-  FLASHLADDER_PYTHON_BINARY=$python FLASHLADDER_PYTHON_SITE=$site build flashladder_python
-} >&2 </dev/null
+# run_package PACKAGE ARGUMENT...  is python -m without the current folder, where a report.py of the user's may lie.
+run_package() { exec "$python" -c "import sys; sys.path[0] = sys.argv.pop(1); import $1.__main__" "$root/common" "${@:2}"; }

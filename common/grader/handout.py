@@ -23,7 +23,6 @@ COPIED = (
     *(".clang-format", ".devcontainer/*", ".dockerignore", ".gitattributes", ".gitignore"),
     *(f"common/{name}/**/*" for name in ("api", "base", "cmake", "emulator", "grader", "harness", "include", "ptx")),
     *(f"common/{name}/**/*" for name in ("cli", "reference", "report", "trace")),
-    "common/python/prepare.sh",
 )
 NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$")
 

@@ -5,15 +5,14 @@ endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(flashladder_python NOMINSIZE NB_SUPPRESS_WARNINGS harness.cpp native.cpp)
-set_source_files_properties(harness.cpp PROPERTIES COMPILE_OPTIONS -O1)  # it compiles in half the time
+nanobind_add_module(flashladder_python NOMINSIZE NB_SUPPRESS_WARNINGS native.cpp)
 set_target_properties(flashladder_python PROPERTIES OUTPUT_NAME _native)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # not ours to lint
 target_compile_definitions(flashladder_python PRIVATE FLASHLADDER_VERSION="${PROJECT_VERSION}"
                            FLASHLADDER_GPU=$<BOOL:${FLASHLADDER_GPU}> FLASHLADDER_EMULATOR=$<BOOL:${FLASHLADDER_EMULATOR}>)
-target_link_libraries(flashladder_python PRIVATE flashladder_cli flashladder_all_kernels)
-flashladder_add_commit(flashladder_python flashladder_all_kernels flashladder_cli flashladder_harness)
+target_link_libraries(flashladder_python PRIVATE flashladder_api flashladder_all_kernels
+                                                 $<TARGET_NAME_IF_EXISTS:flashladder_emulator>)
 
 if(FLASHLADDER_GPU)
   # PyTorch brings a CUDA runtime too, perhaps of another version. Neither may see the other's symbols.

@@ -22,9 +22,6 @@
 #if FLASHLADDER_GPU
 #include "base/cuda_check.h"
 #endif
-#if FLASHLADDER_EMULATOR
-#include "emulator/emulator.h"
-#endif
 
 namespace flashladder {
 namespace {
@@ -175,27 +172,7 @@ nb::list list_kernels(bool gpu) {
   return rows;
 }
 
-/// Returns the result of `work`, and how often the softmaxes that it ran on the emulator left their fast paths.
-nb::tuple count_paths([[maybe_unused]] const nb::callable& work) {
-#if FLASHLADDER_EMULATOR
-  emulation::Counts counts;
-  const emulation::Scope scope({.counts = &counts});
-  const nb::object result = work();
-  nb::dict paths;
-  paths["softmax_tiles"] = counts.softmax_tiles;
-  paths["rescales"] = counts.rescales;
-  paths["fallbacks"] = counts.fallbacks;
-  paths["redone_tiles"] = counts.redone_tiles;
-  for (const char* key : {"warp_row_tiles", "safe_paths"}) paths[key] = 0;  // schema 1 has them; no kernel counts them
-  return nb::make_tuple(result, paths);
-#else
-  refuse("only the emulator counts, and this flashladder was built without it");
-#endif
-}
-
 }  // namespace
-
-void bind_harness();  // in harness.cpp
 
 NB_MODULE(_native, module) {
   nb::exception<Error>(module, "Error", PyExc_RuntimeError).attr("__module__") = "flashladder";
@@ -210,8 +187,6 @@ NB_MODULE(_native, module) {
   module.def("backward", backward);
   module.def("quantize", quantize);
   module.def("list_kernels", list_kernels);
-  module.def("count_paths", count_paths);
-  bind_harness();
 }
 
 }  // namespace flashladder

@@ -3,9 +3,9 @@
 import torch
 from support import exact
 
-from flashladder._commands.contenders import Contender
-from flashladder._commands.gpu import Gpu
-from flashladder._harness import Reading
+from bench._harness import Reading
+from bench.contenders import Contender
+from bench.gpu import Gpu
 
 REAL_CALL_SECONDS = 0.1
 

@@ -1,4 +1,4 @@
-"""python -m flashladder model, on a small model with random weights."""
+"""./run model, on a small model with random weights."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from flashladder._commands import main
+from bench.command import main
 
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")

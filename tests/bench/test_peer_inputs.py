@@ -8,10 +8,10 @@ from pretend_gpu import PretendGpu
 from safetensors.torch import save_file
 from support import normal
 
-from flashladder import _harness, _native, attention
-from flashladder._commands import problems
-from flashladder._commands.problems import Problem
-from flashladder._commands.race import Inputs
+from bench import _harness, problems
+from bench.problems import Problem
+from bench.race import Inputs
+from flashladder import attention
 
 
 def made(problem):
@@ -44,7 +44,7 @@ def test_peaked_and_shifted_change_one_tensor():
 @pytest.mark.parametrize("inputs", ["normal", "outlier", "scattered", "rising"])
 def test_each_warp_redoes_one_tile_however_many_overflow(cpu, dtype, inputs):
     q, k, v, descale = made(Problem(1, 1, 768, 128, False, dtype, inputs=inputs))
-    _, paths = _native.count_paths(partial(attention, q[:, :, :128], k, v, descale=descale, kernel="stage3/tlp"))
+    _, paths = _harness.count_paths(partial(attention, q[:, :, :128], k, v, descale=descale, kernel="stage3/tlp"))
     warps = 128 // 16
     expected = {"normal": [0], "scattered": range(warps // 2, warps + 1)}  # there a warp may by chance have no overflow
     assert paths["redone_tiles"] in expected.get(inputs, [warps])

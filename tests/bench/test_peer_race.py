@@ -8,13 +8,13 @@ import torch
 from pretend_gpu import PretendGpu
 from support import exact
 
+from bench import contenders
+from bench import race as racing
+from bench._harness import Pace, Reading, TimingPlan
+from bench.contenders import Contender
+from bench.gpu import Gpu
+from bench.problems import Problem
 from flashladder import Error, kernels
-from flashladder._commands import contenders
-from flashladder._commands import race as racing
-from flashladder._commands.contenders import Contender
-from flashladder._commands.gpu import Gpu
-from flashladder._commands.problems import Problem
-from flashladder._harness import Pace, Reading, TimingPlan
 
 pytestmark = pytest.mark.usefixtures("cpu")
 

@@ -1,4 +1,4 @@
-"""python -m flashladder peers, on a pretend card, with small problems and stand-ins for the peers that need a GPU."""
+"""./run peers, on a pretend card, with small problems and stand-ins for the peers that need a GPU."""
 
 import json
 import re
@@ -14,9 +14,10 @@ import torch
 from pretend_gpu import PretendGpu
 from support import exact, normal
 
-from flashladder import Error, _harness
-from flashladder._commands import contenders, entries, main, peers, problems
-from flashladder._commands.problems import Problem
+from bench import _harness, contenders, entries, peers, problems
+from bench.command import main
+from bench.problems import Problem
+from flashladder import Error
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The tests run on the installed package: on the GPU and on the emulator, wherever each is there."""
+"""Fixtures that run a test on the GPU and on the emulator, wherever each is there."""
 
 import pytest
 import torch

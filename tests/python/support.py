@@ -25,6 +25,12 @@ def qkv(device: str, seq_q: int = 40, seq_k: int = 72, dtype: torch.dtype = torc
     return normal(device, (2, 2, seq_q, 32), (2, 2, seq_k, 32), (2, 2, seq_k, 32), dtype=dtype)
 
 
+def uneven_heads(device: str) -> list[Tensor]:
+    """Grouped heads, each with a magnitude of its own."""
+    tensors = normal(device, (2, 4, 40, 32), (2, 2, 150, 32), (2, 2, 150, 32))
+    return [t * torch.linspace(0.5, 2, 2 * t.shape[1]).view(2, -1, 1, 1).to(t) for t in tensors]
+
+
 def exact(q: Tensor, k: Tensor, v: Tensor, **options: object) -> Tensor:
     return functional.scaled_dot_product_attention(*(t.cpu().double() for t in (q, k, v)), **options)
 

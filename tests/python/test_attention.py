@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import has
+from devices import has
 from support import assert_close, exact, normal, qkv
 from torch import Tensor
 from torch.autograd import forward_ad

@@ -4,18 +4,12 @@ from collections.abc import Callable
 
 import pytest
 import torch
-from support import exact, normal, qkv
+from support import exact, normal, qkv, uneven_heads
 from torch import Tensor
 
-from flashladder import Error, _harness, attention, kernels, quantize
+from flashladder import Error, attention, quantize
 
 FP8 = torch.float8_e4m3fn
-
-
-def uneven_heads(device: str) -> list[Tensor]:
-    """Grouped heads, each with a magnitude of its own."""
-    tensors = normal(device, (2, 4, 40, 32), (2, 2, 150, 32), (2, 2, 150, 32))
-    return [t * torch.linspace(0.5, 2, 2 * t.shape[1]).view(2, -1, 1, 1).to(t) for t in tensors]
 
 
 def layer(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,16 +28,6 @@ def test_quantize_rounds_as_pytorch_does(hopper: str, dtype: torch.dtype, view: 
     assert descale.equal(expected)
     assert result.dtype == FP8 and result.is_contiguous()
     assert result.float().equal((tensor.cpu() * descale.reciprocal()[..., None, None]).to(FP8).float())
-
-
-@pytest.mark.parametrize("kernel", [k.name for k in kernels() if FP8 in k.dtypes])
-def test_kernels_meet_the_contract(hopper: str, kernel: str) -> None:
-    tensors, descale = zip(*map(quantize, uneven_heads(hopper)), strict=True)
-    o = attention(*tensors, causal=True, descale=descale, kernel=kernel)
-    assert o.dtype == torch.bfloat16
-    qkv, factors = [t.view(torch.uint8).cpu() for t in tensors], [t.flatten().tolist() for t in descale]
-    assert not _harness.check_causal([*qkv, o.cpu()], None, [], factors).failed
-    assert _harness.check_causal([*qkv, o.cpu() * 1.15], None, [], factors).failed
 
 
 def test_the_result_is_near_that_of_the_original_tensors(hopper: str) -> None:

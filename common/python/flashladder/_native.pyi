@@ -1,7 +1,4 @@
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-_Result = TypeVar("_Result")
 
 VERSION: str
 MAX_BACKWARD_DIM: int
@@ -35,4 +32,3 @@ def quantize(
     source: object, result: object, descales: object, stream: int, allocate: Callable[[int], object], /
 ) -> None: ...
 def list_kernels(gpu: bool, /) -> list[tuple[str, int, bool, list[str], bool]]: ...
-def count_paths(work: Callable[[], _Result], /) -> tuple[_Result, dict[str, int]]: ...
