@@ -118,15 +118,15 @@ def print_results(table: Table, rows: Sequence[Row], ours: Sequence[str]) -> Non
 
 def _cells(row: Row, figure: Figure) -> dict[str, str]:
     return {
-        record["name"] + ("" if record["exact"] else " (inexact)"): record["status"].replace("_", " ")
-        if record[figure.key] is None
+        record["name"] + ("" if record["exact"] else " (inexact)"): record["check"].replace("_", " ")
+        if figure.key not in record
         else format(record[figure.key] / figure.unit, figure.style)
-        for record in row.record["contenders"]
+        for record in row.record["kernels"]
     }
 
 
 def _clock(row: Row, name: str) -> str:
-    return next((str(record.get("clock_mhz", "")) for record in row.record["contenders"] if record["name"] == name), "")
+    return next((str(record.get("clock_mhz", "")) for record in row.record["kernels"] if record["name"] == name), "")
 
 
 def _speedup(row: Row, name: str, others: Sequence[str] | set[str]) -> tuple[float, str, str] | None:
@@ -140,13 +140,13 @@ def _speedup_cells(title: str, speedup: tuple[float, str, str] | None) -> dict[s
 
 
 def _notes(rows: Sequence[Row]) -> Iterator[str]:
-    records = [record for row in rows for record in row.record["contenders"]]
+    records = [record for row in rows for record in row.record["kernels"]]
     for name in dict.fromkeys(record["name"] for record in records):
         runs = [record.get("runs", "-") for record in records if record["name"] == name]
         if set(runs) - {name, "-"}:
             spans = [(each, len(list(same))) for each, same in groupby(runs)]
             listed = "; ".join(each + f" ({count} rows)" * (count > 1) for each, count in spans) + ", row by row"
             yield f"{name} ran as {runs[0] if len(spans) == 1 else listed}."
-    yield from (f"{r['name']}: {text}" for r in records for text in (r["reason"], r.get("remark")) if text)
+    yield from (f"{r['name']}: {text}" for r in records for text in (r.get("reason"), r.get("remark")) if text)
     for row in rows:
         yield from (f"Warning at {_harness.problem_text(row.problem)}: {text}." for text in row.record["warnings"])

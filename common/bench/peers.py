@@ -92,14 +92,13 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
     for name, reason in missing.items():
         say(f"{name} is missing: {reason}")
 
-    records: list[dict[str, object]] = []
-    results: dict[str, object] = {"cudnn": cudnn, "missing": missing, "rows": records, "complete": False}
+    cells: list[dict[str, object]] = []
+    results: dict[str, object] = {"schema": 2, "cudnn": cudnn, "missing": missing, "complete": False, "cells": cells}
     rows: list[Row] = []
     for (table, _), problems in plan.items():
         for row in _race_all(gpu, table, problems, fields[table], timing, options.limit):
             rows.append(row)
-            records.append({"table": table} | row.record)
-            results["checked_rows"] = min(each.record["problem"]["checked_rows"] for each in rows)
+            cells.append({"table": table} | row.record)
             if _can_be_rewritten(options.json):  # so that a run that is cut short keeps its rows
                 write_json(options.json, "peers", gpu.device, results, timing.pace)
         print_results(TABLES[table], rows[-len(problems) :], [each.name for each in fields[table] if each.ours])

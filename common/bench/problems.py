@@ -12,8 +12,6 @@ from . import _harness
 
 @dataclass(frozen=True)
 class Problem:
-    """The fields are the keys of its JSON."""
-
     batch: int
     heads: int
     seq: int

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -93,21 +93,19 @@ def _time(gpu: Gpu, entries: Sequence[Entry], plan: _harness.TimingPlan) -> None
 
 
 def _record(problem: Problem, referee: _harness.Referee, results: Sequence[Result], on_host: bool) -> dict[str, Any]:
-    """A cell of a sweep, with the keys that docs/peers.md lists."""
-    cell = json.loads(referee.record([result.rung for result in results]))
+    """A cell of a sweep, with the further keys that docs/peers.md lists."""
+    cell: dict[str, Any] = json.loads(referee.record([result.rung for result in results]))
+    cell["problem"]["input"] = problem.file or problem.model or (None if problem.inputs == "normal" else problem.inputs)
+    cell["problem"] |= {key: getattr(problem, key) for key in ("dropout", "packed", "layout", "tensors")}
     cache_elements = 2 * problem.batch * (problem.kv_heads or 0) * (problem.seq_k or 0) * problem.dim
-    contenders = []
     for result, kernel in zip(results, cell["kernels"], strict=True):
-        seconds = kernel["seconds"]
-        record = dict.fromkeys(["name", "exact", "relative_error", "seconds", "seconds_min", "seconds_max"])
-        record |= {key: value for key, value in kernel.items() if value is not None and key not in ("check", "tflops")}
-        record |= {"status": result.status or kernel["check"], "reason": result.reason or kernel["reason"]}
-        record["peak_bytes"] = result.peak_bytes
-        if not on_host:
-            record["tflops"] = kernel["tflops"]
-            record["tokens_per_second"] = seconds and problem.batch * problem.seq / seconds
-        if problem.cuda_graph:
-            record["bytes_per_second"] = seconds and cache_elements * DTYPES[problem.dtype].itemsize / seconds
-        contenders.append(record)
-    checked = {"checked_rows": cell["problem"]["checked_rows"]}
-    return {"problem": asdict(problem) | checked, "contenders": contenders, "warnings": cell["warnings"]}
+        kernel["check"], kernel["reason"] = result.status or kernel["check"], result.reason or kernel["reason"]
+        kernel["peak_bytes"] = result.peak_bytes
+        if on_host:
+            kernel["tflops"] = None
+        elif seconds := kernel["seconds"]:
+            kernel["tokens_per_second"] = problem.batch * problem.seq / seconds
+            if problem.cuda_graph:
+                kernel["bytes_per_second"] = cache_elements * DTYPES[problem.dtype].itemsize / seconds
+    cell["kernels"] = [{key: value for key, value in each.items() if value is not None} for each in cell["kernels"]]
+    return cell

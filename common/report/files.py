@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import RefusedError
+from . import RefusedError, peers_schema_1
 from .checked import MalformedError, as_record, plain_text
-from .schema import Cell, Cells, Header, Model, Paper, PeerRow, Peers, Problem
+from .schema import Cell, Cells, Header, Model, Paper, PeerCell, Peers
 
-SCHEMA = 1
 MOST_LISTED = 20
 # Any other table of ./run peers counts as "others".
 PEER_TABLES = ["grid", "long", "host", "short", "window", "packed", "dropout", "deterministic", "decode"]
@@ -88,8 +87,9 @@ def read(path: Path) -> Run:
         raise RefusedError(f"{path} is not JSON, or is damaged{where}") from None
     if not isinstance(document, dict) or "schema" not in document:
         raise NotAResultError(f"{path} has no schema, so it is not a file that --json wrote")
-    if document["schema"] != SCHEMA or document["schema"] is True:
-        raise RefusedError(f"{path} has schema {json.dumps(document['schema'])[:40]}, and this program reads {SCHEMA}")
+    schema, known = document["schema"], (1, 2) if document.get("command") == "peers" else (1,)
+    if schema not in known or schema is True:
+        raise RefusedError(f"{path} has schema {json.dumps(schema)[:40]}, and this program reads {max(known)}")
     try:
         digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
         header = as_record(Header, document)
@@ -102,7 +102,7 @@ def read(path: Path) -> Run:
     return run
 
 
-def _fill(run: Run, document: object) -> None:
+def _fill(run: Run, document: dict[str, object]) -> None:
     match command := run.header.command:
         case "ladder" | "steps" | "explain":
             cell = as_record(Cell, document)
@@ -111,13 +111,9 @@ def _fill(run: Run, document: object) -> None:
         case "sweep":
             run.cells = [(command, cell) for cell in as_record(Cells, document).cells]
         case "peers":
-            peers = as_record(Peers, document)
+            peers = peers_schema_1.read(document) if document["schema"] == 1 else as_record(Peers, document)
             run.ceilings = {"decode_" + name: rate for name, rate in peers.ceilings.items()}  # not the roofline's
-            rows = [
-                replace(row, problem=replace(row.problem, file=_tensor_file(run, row.problem.file)))
-                for row in peers.rows
-            ]
-            run.cells = [(row.table if row.table in PEER_TABLES else "others", _peer_cell(row)) for row in rows]
+            run.cells = [_peer_cell(run, cell) for cell in peers.cells]
         case "model":
             run.model = as_record(Model, document)
         case "paper":
@@ -135,15 +131,13 @@ def _tensor_file(run: Run, path: str | None) -> str | None:
     return posixpath.basename(path)
 
 
-def _peer_cell(row: PeerRow) -> Cell:
-    p = row.problem
-    causal = "bottom-right" if p.causal else None
-    problem = Problem(p.batch, p.heads, p.kv_heads or p.heads, p.seq, p.seq_k or p.seq, p.dim, p.dtype, causal)
-    source = p.file or p.model or (None if p.inputs == "normal" else p.inputs)
-    source = "ours with fp8=True" if p.quantising else source  # so that it is not pooled with our 16-bit kernels
-    problem = replace(problem, input=source, backward=p.backward, deterministic=p.deterministic or not p.backward)
-    problem = replace(problem, window=p.window, key_ranges=bool(p.packed), dropout=p.dropout)
-    return Cell(problem, [replace(entry, check=entry.status, runs=None) for entry in row.contenders], row.warnings)
+def _peer_cell(run: Run, cell: PeerCell) -> tuple[str, Cell]:
+    source = _tensor_file(run, cell.problem.input) if cell.table == "files" else cell.problem.input
+    if cell.table == "quantising":
+        source = "ours with fp8=True"  # so that it is not pooled with our 16-bit kernels
+    kernels = [replace(entry, runs=None) for entry in cell.kernels]  # stage3 keeps its name, whichever kernel it ran
+    table = cell.table if cell.table in PEER_TABLES else "others"
+    return table, Cell(replace(cell.problem, input=source), kernels, cell.warnings)
 
 
 def _paper_cells(paper: Paper) -> Iterator[tuple[str, Cell]]:

@@ -138,43 +138,14 @@ class Cells:
     cells: list[Cell]
 
 
-@dataclass(frozen=True)
-class PeerProblem:
-    batch: Size
-    heads: Size
-    seq: Size
-    dim: Size
-    causal: bool
-    dtype: str
-    backward: bool = False
-    deterministic: bool = False
-    inputs: str = "normal"
-    file: str | None = None
-    kv_heads: Size | None = None
-    seq_k: Size | None = None
-    model: str | None = None
-    window: tuple[int, int] | None = None
-    packed: list[Size] = field(default_factory=list)
-    dropout: Amount = 0
-    quantising: bool = False
-
-
-@dataclass(frozen=True)
-class PeerEntry(Entry):
-    status: str = "passed"
-
-
-@dataclass(frozen=True)
-class PeerRow:
+@dataclass(frozen=True, kw_only=True)
+class PeerCell(Cell):
     table: str
-    problem: PeerProblem
-    contenders: list[PeerEntry]
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Peers:
-    rows: list[PeerRow]
+    cells: list[PeerCell]
     ceilings: dict[str, Positive] = field(default_factory=dict)
 
 

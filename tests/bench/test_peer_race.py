@@ -43,7 +43,7 @@ def raising(error, after=0):
 
 
 def column(row, key):
-    return [record[key] for record in row.record["contenders"]]
+    return [record.get(key) for record in row.record["kernels"]]
 
 
 def test_only_checked_contenders_get_a_time():
@@ -57,11 +57,11 @@ def test_only_checked_contenders_get_a_time():
         gpu.contender("fast", 0.01),
     ]
     row = race(gpu, PROBLEM, field, limit_seconds=1)
-    assert column(row, "status") == ["passed", "refused", "out_of_memory", "too_slow", "refused", "passed"]
+    assert column(row, "check") == ["passed", "refused", "out_of_memory", "too_slow", "refused", "passed"]
     assert column(row, "seconds") == [pytest.approx(0.02), None, None, None, None, pytest.approx(0.01)]
     assert column(row, "reason")[1] == "no such operator"
     assert [name for name, _ in gpu.log].count("slow") == 2
-    fast = row.record["contenders"][-1]
+    fast = row.record["kernels"][-1]
     assert (fast["speedups"], fast["margins"], fast["rounds"]) == ({"right": 2}, {"right": 0.005}, 5)
     assert fast["tflops"] == pytest.approx(2 * 2 * 100 * 100 * 16 / 0.01 / 1e12)
 
@@ -79,7 +79,7 @@ def test_only_checked_contenders_get_a_time():
 def test_a_broken_output_fails(spoil):
     gpu = PretendGpu()
     row = race(gpu, PROBLEM, [gpu.contender("wrong", 0.02, spoil)])
-    assert column(row, "status") == ["failed"] and column(row, "seconds") == [None] and column(row, "reason")[0]
+    assert column(row, "check") == ["failed"] and column(row, "seconds") == [None] and column(row, "reason")[0]
 
 
 def test_a_contender_that_cannot_fit_is_never_started():
@@ -87,7 +87,7 @@ def test_a_contender_that_cannot_fit_is_never_started():
     gpu.free_bytes = lambda: 4 * 2 * 100 * 100 - 1  # less than one matrix of scores in fp32
     plain = replace(contenders.PEERS["plain"]("plain"), prepare=gpu.contender("plain", 0.02).prepare)
     row = race(gpu, PROBLEM, [plain, ours("stage0"), ours("stage2")])
-    assert column(row, "status") == ["out_of_memory", "out_of_memory", "passed"] and not gpu.log
+    assert column(row, "check") == ["out_of_memory", "out_of_memory", "passed"] and not gpu.log
 
 
 def test_a_deterministic_contender_must_repeat_its_bits():
@@ -113,8 +113,8 @@ def test_an_inexact_kernel_is_held_to_its_own_tolerance():
     gpu = PretendGpu()
     gpu.time = lambda *_: Reading(1)  # times nothing, which the emulator would be slow at
     row = race(gpu, problem, field)
-    assert column(row, "status") == ["passed"] and column(row, "relative_error")[0] > 3e-3
-    assert column(race(gpu, replace(PROBLEM, inputs="peaked"), field), "status") == ["no_verdict"]
+    assert column(row, "check") == ["passed"] and column(row, "relative_error")[0] > 3e-3
+    assert column(race(gpu, replace(PROBLEM, inputs="peaked"), field), "check") == ["no_verdict"]
 
 
 @pytest.mark.parametrize(("l2_in_inputs", "copies"), [(0.5, 1), (2, 5)])
@@ -135,7 +135,7 @@ def test_gradients_are_checked_before_they_are_timed():
     field = [ours("stage2"), contenders.PEERS["plain"]("plain"), *map(spoiled, range(3)), ours("stage3/ilp-paper")]
     with torch.no_grad():
         row = race(PretendGpu(), replace(PROBLEM, backward=True), field)
-    assert column(row, "status") == ["passed"] * 2 + ["failed"] * 3 + ["refused"]
+    assert column(row, "check") == ["passed"] * 2 + ["failed"] * 3 + ["refused"]
     assert [reason[:2] for reason in column(row, "reason")[2:5]] == ["dQ", "dK", "dV"]
     assert column(row, "tflops")[0] == pytest.approx(5 * 2 * 100 * 100 * 16 / 0.1 / 1e12)
 
@@ -151,7 +151,7 @@ def test_a_peer_must_drop_the_share_that_it_was_asked_to(backward):
     row = race(
         PretendGpu(), Problem(1, 8, 100, 16, False, backward=backward, dropout=0.1), list(map(dropping, (1, 0, 2)))
     )
-    assert column(row, "status") == ["passed", "failed", "failed"]
+    assert column(row, "check") == ["passed", "failed", "failed"]
 
 
 def test_compiling_a_backward_pass_with_dropout_does_not_count_as_slow():
@@ -184,7 +184,7 @@ def test_a_graph_races_the_fastest_call_that_works():
 
     problem = Problem(2, 4, 1, 16, False, kv_heads=2, seq_k=50, cuda_graph=True)
     row = race(gpu, problem, [Contender("tuned", prepare), gpu.contender("picky", 1, raising(RuntimeError("never")))])
-    tuned, picky = row.record["contenders"]
+    tuned, picky = row.record["kernels"]
     assert (tuned["runs"], tuned["seconds"], picky["reason"]) == ("fast", pytest.approx(0.01), "never")
     assert tuned["bytes_per_second"] == pytest.approx(2 * (2 * 2 * 50 * 16) * 2 / 0.01)
 
@@ -196,14 +196,14 @@ def test_an_fp8_result_has_the_descale_of_v(cuda_graph):
         return {"": lambda q, k, v: exact(q, k, v, scale=scale).to(v.dtype)}
 
     problem = Problem(1, 2, 1, 16, False, "fp8", seq_k=50, cuda_graph=cuda_graph)
-    assert column(race(PretendGpu(), problem, [Contender("like cuDNN", prepare)]), "status") == ["passed"]
+    assert column(race(PretendGpu(), problem, [Contender("like cuDNN", prepare)]), "check") == ["passed"]
 
 
 def test_a_graph_that_does_not_write_its_output_fails():
     gpu = PretendGpu()
     gpu.capture = lambda calls: (lambda: None, [call() for call in calls])
     problem = Problem(1, 2, 1, 16, False, kv_heads=1, seq_k=9, cuda_graph=True)
-    assert column(race(gpu, problem, [gpu.contender("right", 0.02)]), "status") == ["failed"]
+    assert column(race(gpu, problem, [gpu.contender("right", 0.02)]), "check") == ["failed"]
 
 
 def test_garbage_from_an_earlier_problem_does_not_lower_the_peak(monkeypatch):

@@ -18,6 +18,7 @@ from bench import _harness, contenders, entries, peers, problems
 from bench.command import main
 from bench.problems import Problem
 from flashladder import Error
+from report.files import read
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def flash3(compare, monkeypatch):
 
 
 def statuses(results):
-    return [{each["name"]: each["status"] for each in row["contenders"]} for row in results["rows"]]
+    return [{each["name"]: each["check"] for each in row["kernels"]} for row in results["cells"]]
 
 
 def test_the_whole_command(compare, monkeypatch, capsys):
@@ -81,11 +82,28 @@ def test_the_whole_command(compare, monkeypatch, capsys):
     for text in ("flash3 is missing", "flashladder.attention", "tokens per second", "peak MiB", "TFLOP/s"):
         assert text in out
     assert re.search(r"1\.00× +±0\.5% noise", out) and "stage2 over the fastest peer: 1.000×" in out
-    assert passed and results["complete"] and "flash3" in results["missing"] and results["checked_rows"] == 16
+    assert passed and results["complete"] and "flash3" in results["missing"] and results["schema"] == 2
     assert {"schema", "command", "backend", "gpu", "driver", "toolkit", "commit", "torch", "cudnn"} <= results.keys()
-    assert [row["table"] for row in results["rows"]] == ["host", "long", "grid", "grid"]
-    long = {contender["name"]: contender for contender in results["rows"][1]["contenders"]}
+    assert [row["table"] for row in results["cells"]] == ["host", "long", "grid", "grid"]
+    long = {contender["name"]: contender for contender in results["cells"][1]["kernels"]}
     assert long["stage2"]["tokens_per_second"] == long["plain"]["tokens_per_second"] == pytest.approx(16 / 0.1)
+
+
+def test_the_report_reads_what_the_command_writes(compare, monkeypatch, tmp_path):
+    monkeypatch.setattr(problems, "LONG_MODELS", [Problem(1, 4, 20, 32, True, kv_heads=2, model="ViT-B/32")])
+    compare("--table models dropout quantising --seq 64 --dim 64 --peer plain --limit 0")
+    cells = read(tmp_path / "r.json").cells
+    assert [(table, cell.problem.text()) for table, cell in cells if cell.problem.causal] == [
+        ("others", "fp16, batch 1, 4 heads on 2, seq 20, dim 32, causal, ViT-B/32"),
+        ("dropout", "fp16, batch 1, 2 heads, seq 64, dim 64, causal, dropout 0.1"),
+        ("dropout", "fp16, backward, batch 1, 2 heads, seq 64, dim 64, causal, dropout 0.1"),
+        ("others", "fp16, batch 1, 2 heads, seq 64, dim 64, causal, ours with fp8=True"),
+    ]
+    assert cells[1][1].problem.dropout == 0.1  # as in the files of schema 1, or the two would not be pooled
+    assert [(entry.name, entry.check) for entry in cells[1][1].kernels] == [
+        ("stage3", "too_slow"),
+        ("plain", "too_slow"),
+    ]
 
 
 def test_a_run_that_is_cut_short_keeps_its_rows(compare, monkeypatch, tmp_path):
@@ -99,7 +117,7 @@ def test_a_run_that_is_cut_short_keeps_its_rows(compare, monkeypatch, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         compare("--table grid --seq 16 32 --kernel stage2 --peer plain", gpu)
     results = json.loads((tmp_path / "r.json").read_text())
-    assert len(results["rows"]) == 1 and not results["complete"]
+    assert len(results["cells"]) == 1 and not results["complete"]
 
 
 def test_what_is_too_slow_is_not_tried_on_longer_problems(compare, monkeypatch):
@@ -119,7 +137,7 @@ def test_our_fp8_races_the_peers_16_bits(compare, flash3, monkeypatch):
     words = "--table quantising --dtype bf16 --seq 100 --dim 64 --kernel stage2 stage3 --peer flash3"
     passed, results = compare(words)
     assert passed and statuses(results) == [{"stage3": "passed", "flash3": "passed"}] * 2
-    ours, peer = results["rows"][0]["contenders"]
+    ours, peer = results["cells"][0]["kernels"]
     assert ours["relative_error"] > 0.03 and not ours["exact"] and peer["exact"]
 
     right = contenders.attention
@@ -138,7 +156,7 @@ def test_fp8_is_raced_by_those_that_take_it(compare, flash3):
 
 def test_the_inputs_table(compare, capsys):
     passed, results = compare("--table inputs --seq 32 --dim 64 --kernel stage3 stage3/ilp-paper --peer plain")
-    kinds = [row["problem"]["inputs"] for row in results["rows"]]
+    kinds = [row["problem"]["input"] for row in results["cells"]]
     assert passed and kinds == ["peaked", "peaked", "outlier", "self", "scattered", "rising"]
     assert statuses(results) == [{"stage3": "passed", "stage3/ilp-paper": "no_verdict", "plain": "passed"}] * 6
     assert "Other inputs, fp16: relative error" in capsys.readouterr().out
@@ -155,13 +173,13 @@ def test_the_short_table_has_both_passes(compare, monkeypatch):
     monkeypatch.setattr(problems, "SHORT_MODELS", [Problem(2, 2, 17, 32, False, model="Tiny")])
     passed, results = compare("--table short --peer plain")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}] * 2
-    assert [row["problem"]["backward"] for row in results["rows"]] == [False, True]
+    assert [row["problem"]["backward"] for row in results["cells"]] == [False, True]
 
 
 def test_the_deterministic_table_asks_the_peers_for_that_mode(compare, flash3):
     passed, results = compare("--table deterministic --seq 16 --dim 64 --peer flash3 flash4")
     assert passed and statuses(results) == [dict.fromkeys(["stage3", "flash3", "flash4"], "passed")] * 2
-    assert flash3 == {(1, None, True)} and results["rows"][0]["problem"]["deterministic"]
+    assert flash3 == {(1, None, True)} and results["cells"][0]["problem"]["deterministic"]
 
 
 def test_sustained_turns_are_long(compare, monkeypatch, capsys):
@@ -177,8 +195,8 @@ def test_the_window_table(compare, flash3, monkeypatch):
     passed, results = compare("--table window --seq 40 --dim 64")
     everyone = dict.fromkeys(["stage3", "flash3", "flash4", "flex", "plain"], "passed")
     assert passed and all(everyone.items() <= row.items() for row in statuses(results))
-    plain, windowed = (row["contenders"][0]["tflops"] for row in results["rows"])
-    assert windowed / plain == pytest.approx((36 + 32 * 8) / 800) and results["rows"][1]["problem"]["window"] == [7, 0]
+    plain, windowed = (row["kernels"][0]["tflops"] for row in results["cells"])
+    assert windowed / plain == pytest.approx((36 + 32 * 8) / 800) and results["cells"][1]["problem"]["window"] == [7, 0]
 
 
 def test_the_packed_table(compare, flash3, monkeypatch):
@@ -186,15 +204,15 @@ def test_the_packed_table(compare, flash3, monkeypatch):
     monkeypatch.setattr(problems, "LONGEST_PACKED", 20)
     passed, results = compare("--table packed --seq 50 --dim 64 --peer flash3 flex plain")
     assert passed and statuses(results) == [dict.fromkeys(["stage3", "flash3", "flex", "plain"], "passed")] * 2
-    row = results["rows"][0]
+    row = results["cells"][0]
     scores = sum(length**2 for length in row["problem"]["packed"])
-    assert scores < 50 * 20 and row["contenders"][0]["tflops"] == pytest.approx(4 * 2 * scores * 64 / 0.1 / 1e12)
+    assert scores < 50 * 20 and row["kernels"][0]["tflops"] == pytest.approx(4 * 2 * scores * 64 / 0.1 / 1e12)
 
 
 def test_the_dropout_table(compare, flash3):
     passed, results = compare("--table dropout --seq 64 --dim 64 --peer plain flash3")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}] * 4
-    assert [row["problem"]["backward"] for row in results["rows"]] == [False, False, True, True]
+    assert [row["problem"]["backward"] for row in results["cells"]] == [False, False, True, True]
 
 
 def test_the_decode_table(compare, flash3, monkeypatch, capsys):
@@ -214,9 +232,9 @@ def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
     words = f"--input {path} --layout BSHD --tensors a,b,c --kernel stage3 --peer plain"
     passed, results = compare(f"{words} --causal --dtype fp16 fp8")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}, {"stage3": "passed"}]
-    row = results["rows"][0]
+    row = results["cells"][0]
     assert row["table"] == "files"
-    assert [row["problem"][key] for key in ("batch", "heads", "seq", "causal")] == [3, 4, 20, True]
+    assert [row["problem"][key] for key in ("batch", "heads", "seq_q", "causal")] == [3, 4, 20, "bottom-right"]
 
     with pytest.raises(Error, match="is the input"):
         compare(f"{words} --json {path}")

@@ -68,39 +68,36 @@ def sweep(gpu=H100, factor=1, lengths=(512, 2048, 8192)):
 
 
 def peers():
-    rows = []
-    for each in grid({"stage3": 700, "flash3": 650, "cudnn": 600, "plain": 20}):
-        p = each["problem"]
-        shape = {"batch": p["batch"], "heads": 16, "seq": p["seq_q"], "dim": 128, "causal": True, "dtype": "fp16"}
-        keys = ["name", "exact", "reason", "relative_error", "peak_bytes", "seconds", "tflops"]
-        contenders = [{key: k[key] for key in keys} | {"status": "passed"} for k in each["kernels"]]
-        rows.append({"table": "grid", "problem": shape, "contenders": contenders})
-    rows[-1]["contenders"][-1].update(status="out_of_memory", seconds=None, tflops=None, peak_bytes=None)
-    record = document("peers", torch="2.11", missing={}, rows=rows)
-    del record["arch"]
-    return record
+    rates = {"stage3": 700, "flash3": 650, "cudnn": 600, "plain": 20}
+    cells = [{"table": "grid"} | each for each in grid(rates, causal="bottom-right")]
+    cells[-1]["kernels"][-1] = {"name": "plain", "check": "out_of_memory"}
+    return document("peers", schema=2, torch="2.11", missing={}, cells=cells)
 
 
 def decode_and_windows():
     def row(table, rates, margin, **shape):
         contenders = [
-            {"name": name, "status": "passed", "tflops": rate, "seconds": 1e-3 / rate, "bytes_per_second": rate * 1e10}
+            {"name": name, "check": "passed", "tflops": rate, "seconds": 1e-3 / rate, "bytes_per_second": rate * 1e10}
             for name, rate in rates.items()
         ]
         contenders[0]["runs"] = "stage3/decode"
         for peer in contenders[1:]:
             peer |= {"speedups": {"stage3": peer["tflops"] / rates["stage3"]}, "margins": {"stage3": margin}}
-        usual = {"batch": 1, "heads": 32, "seq": 1, "dim": 128, "causal": False, "dtype": "bf16"}
-        return {"table": table, "problem": usual | shape, "contenders": contenders}
+        return {
+            "table": table,
+            "problem": problem(1, 1, heads=32, kv_heads=32, dtype="bf16") | shape,
+            "kernels": contenders,
+        }
 
+    long = {"seq_q": 16384, "seq_k": 16384, "causal": "bottom-right"}
     rows = [
         row("decode", {"stage3": 100, "cudnn": 99, "flash3": 50}, 0.02, seq_k=1024),
         row("decode", {"stage3": 200, "cudnn": 100, "flash3": 250}, 0.01, seq_k=4096),
-        row("window", {"stage3": 700}, 0.01, seq=16384, causal=True),
-        row("window", {"stage3": 630, "flex": 315}, 0.01, seq=16384, causal=True, window=[1023, 0]),
+        row("window", {"stage3": 700}, 0.01, **long),
+        row("window", {"stage3": 630, "flex": 315}, 0.01, **long, window=[1023, 0]),
     ]
     rows[1]["warnings"] = ["the card's speed drifted"]
-    return document("peers", rows=rows, ceilings={"memory_bytes_per_second": 3.1e12})
+    return document("peers", schema=2, cells=rows, ceilings={"memory_bytes_per_second": 3.1e12})
 
 
 def model():

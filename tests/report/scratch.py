@@ -1,12 +1,22 @@
 """A test case with a folder of its own."""
 
 import json
+import sys
 import tempfile
 import unittest
+from importlib.util import find_spec
 from pathlib import Path
 
+from report import ROOT
 from report.files import read_all
 from report.pool import Pool
+
+
+def require_matplotlib():
+    sys.path.append(str(ROOT / "build/python" / sys.implementation.cache_tag))  # ./run report may have downloaded it
+    if not find_spec("matplotlib"):
+        print("Skipped\ndrawing the report needs matplotlib, which ./run report gets")
+        sys.exit(77)
 
 
 class ScratchTest(unittest.TestCase):

@@ -38,6 +38,7 @@ class Files(ScratchTest):
         words["cells"][2]["problem"]["dim"] = "128"
         cases = [
             (made_up.ladder() | {"schema": 2}, "has schema 2, and this program reads 1"),
+            (made_up.peers() | {"schema": 3}, "has schema 3, and this program reads 2"),
             (made_up.ladder() | {"schema": "1"}, 'has schema "1"'),
             (made_up.ladder() | {"schema": True}, "has schema true"),
             (made_up.ladder() | {"command": "dance"}, 'is "dance"'),

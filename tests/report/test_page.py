@@ -9,13 +9,11 @@ import sys
 import unittest
 from contextlib import redirect_stderr, redirect_stdout
 from html.parser import HTMLParser
-from importlib.util import find_spec
-from pathlib import Path
 from unittest import mock
 from xml.etree import ElementTree
 
 import made_up
-from scratch import ScratchTest
+from scratch import ScratchTest, require_matplotlib
 
 from report import ROOT, command, measure
 from report.style import LOOKS
@@ -131,9 +129,5 @@ class Command(ScratchTest):
 
 
 if __name__ == "__main__":
-    # ./run report may have downloaded it.
-    sys.path.append(str(Path(os.environ["FLASHLADDER"]).parent / "python" / sys.implementation.cache_tag))
-    if not find_spec("matplotlib"):
-        print("Skipped\ndrawing the report needs matplotlib, which ./run report gets")
-        sys.exit(77)
+    require_matplotlib()
     unittest.main()

@@ -40,6 +40,10 @@ class Pieces(ScratchTest):
         self.update()
         return self.page.read_text(encoding="utf-8")
 
+    def assert_gives(self, wanted):
+        for words, text in wanted.items():
+            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+
     def test_numbers(self):
         wanted = {
             "value ladder tflops stage0": "10.0",
@@ -54,8 +58,14 @@ class Pieces(ScratchTest):
             "ratio steps-64 tflops 08_wgmma stage3": "0.64×",
             "card ladder": "H100 80GB HBM3",
         }
-        for words, text in wanted.items():
-            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+        self.assert_gives(wanted)
+
+    def test_the_perplexity_is_that_of_the_named_kernel(self):
+        results = made_up.model()
+        results["kernels"].append({"name": "stage3", "perplexity": 7.31246})
+        self.save("docs/results/model.json", results)
+        self.assert_gives({"perplexity model stage2": "7.2500", "perplexity model stage3": "7.3125"})
+        self.assertRaises(RefusedError, self.made_of, "A " + piece("perplexity model stage7"))
 
     def test_a_race_has_a_line_for_each_problem(self):
         self.save("docs/results/new.json", made_up.decode_and_windows())
@@ -70,37 +80,33 @@ class Pieces(ScratchTest):
             "gain new/decode stage3 peers keys=4096": "0.80× ±1.0%",
             "ceiling decode_memory_bytes_per_second new": "3.10 TB/s",
         }
-        for words, text in wanted.items():
-            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+        self.assert_gives(wanted)
 
     def test_a_peer_that_has_no_time_does_not_hide_a_problem(self):
         results = made_up.decode_and_windows()
-        results["rows"][1]["contenders"][1] = {"name": "cudnn", "status": "refused"}
+        results["cells"][1]["kernels"][1] = {"name": "cudnn", "check": "refused"}
         self.save("docs/results/new.json", results)
-        words = "least-ratio new/decode tflops stage3 peers"
-        self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, '0.80×')}.")
+        self.assert_gives({"least-ratio new/decode tflops stage3 peers": "0.80×"})
 
     def test_the_input_is_a_label_and_a_filter(self):
         results = made_up.decode_and_windows()
-        results["rows"][3]["problem"]["inputs"] = "rising"
+        results["cells"][3]["problem"]["input"] = "rising"
         self.save("docs/results/new.json", results)
         lines = self.made_of(piece("race new/window input tflops stage3,flex")).splitlines()
         self.assertEqual(lines[4:6], ["| normal | 700 | – | – |", "| rising | 630 | 315 | 2.00× ±1.0% |"])
         for name, text in {"normal": "700", "rising": "630", "ris": "630"}.items():
-            words = f"value new/window tflops stage3 input={name}"
-            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+            self.assert_gives({f"value new/window tflops stage3 input={name}": text})
 
     def test_a_ratio_of_rates_is_the_speedup_from_paired_rounds(self):
         results = made_up.decode_and_windows()
-        results["rows"][3]["contenders"][1]["speedups"] = {"stage3": 0.4}  # the medians say 0.5
+        results["cells"][3]["kernels"][1]["speedups"] = {"stage3": 0.4}  # the medians say 0.5
         self.save("docs/results/new.json", results)
         wanted = {
             "ratio new/window tflops stage3 flex": "2.50×",
             "ratio new/window tflops flex stage3": "0.40×",
             "ratio new/window bandwidth stage3 flex": "2.00×",
         }
-        for words, text in wanted.items():
-            self.assertEqual(self.made_of(f"It is {piece(words)}."), f"It is {piece(words, text)}.")
+        self.assert_gives(wanted)
 
     def test_a_table_has_the_rows_asked_for(self):
         lines = self.made_of(piece("table ladder tflops,gain stage1 stage3/ilp-paper stage3/tlp")).splitlines()
@@ -149,6 +155,7 @@ class Pieces(ScratchTest):
             "A " + piece("value gone tflops stage2"): "gone.json cannot be read",
             "A " + piece("value peers tflops stage3"): "several problems",
             "A " + piece("value ladder"): "missing a required argument",
+            "A " + piece("perplexity ladder stage2"): "not from ./run model",
             "A " + piece("dance"): "the pieces are",
             "- " + piece("card ladder"): "starts a line",
             "A <!-- generated: card ladder --> and prose " + piece("card ladder", "H100 80GB HBM3"): "has no <!-- end",

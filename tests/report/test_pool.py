@@ -83,7 +83,7 @@ class Pooling(ScratchTest):
 
     def test_each_table_of_peers_keeps_its_problems_apart(self):
         peers = made_up.peers()
-        for row, table in zip(peers["rows"], ("short", "deterministic", "grid"), strict=True):
+        for row, table in zip(peers["cells"], ("short", "deterministic", "grid"), strict=True):
             row["table"] = table
             row["problem"] |= {"backward": True, "deterministic": table == "deterministic"}
         tables = next(section for section in sections(self.pool(peers)) if section.title == "Peers").tables
