@@ -1,6 +1,7 @@
 # The libraries of the harness, the tests and the emulator. The library that users link needs none of them.
 
 include(Provide)
+set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)  # so that a download's option() respects what is set here
 
 function(_flashladder_header_library target folder)
   add_library(${target} INTERFACE IMPORTED)
@@ -53,16 +54,33 @@ if(downloaded)
   target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY=1)
 endif()
 
-flashladder_provide(ZLIB PACKAGE zlib1g-dev
-                    URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
-                    SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+# A function, so that libzip's options reach nothing else.
+function(_flashladder_build_libzip source)
+  flashladder_provide(ZLIB PACKAGE zlib1g-dev
+                      URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
+                      SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+  if(downloaded)
+    file(GLOB zlib_sources ${downloaded}/*.c)
+    list(FILTER zlib_sources EXCLUDE REGEX "/gz[a-z]+.c$")
+    add_library(flashladder_zlib STATIC ${zlib_sources})
+    set(ZLIB_LIBRARY flashladder_zlib)  # what libzip's find_package(ZLIB) will take
+    set(ZLIB_INCLUDE_DIR ${downloaded})
+    target_include_directories(flashladder_zlib SYSTEM PUBLIC ${downloaded})
+    add_library(ZLIB::ZLIB ALIAS flashladder_zlib)
+  endif()
+  foreach(option ENABLE_COMMONCRYPTO ENABLE_GNUTLS ENABLE_MBEDTLS ENABLE_OPENSSL ENABLE_BZIP2 ENABLE_LZMA ENABLE_ZSTD
+                 BUILD_TOOLS BUILD_REGRESS BUILD_OSSFUZZ BUILD_EXAMPLES BUILD_DOC BUILD_SHARED_LIBS LIBZIP_DO_INSTALL)
+    set(${option} OFF)
+  endforeach()
+  add_subdirectory(${source} ${source}-build EXCLUDE_FROM_ALL SYSTEM)
+endfunction()
+
+flashladder_provide(Libzip PACKAGE libzip-dev
+                    URL https://libzip.org/download/libzip-1.11.2.tar.gz
+                    SHA256 6b2a43837005e1c23fdfee532b78f806863e412d2089b9c42b49ab08cbcd7665)
 if(downloaded)
   enable_language(C)
-  set(inflating adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c)
-  list(TRANSFORM inflating PREPEND ${downloaded}/)
-  add_library(flashladder_zlib STATIC ${inflating})
-  target_include_directories(flashladder_zlib SYSTEM PUBLIC ${downloaded})
-  add_library(ZLIB::ZLIB ALIAS flashladder_zlib)
+  _flashladder_build_libzip(${downloaded})
 endif()
 
 flashladder_provide(CLI11 VERSIONS 2.1 PACKAGE libcli11-dev
@@ -77,6 +95,5 @@ flashladder_provide(GTest PACKAGE libgtest-dev
                     SHA256 8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7)
 if(downloaded)
   set(INSTALL_GTEST OFF)
-  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)  # so that its option() respects the line above
   add_subdirectory(${downloaded} ${downloaded}-build EXCLUDE_FROM_ALL SYSTEM)
 endif()

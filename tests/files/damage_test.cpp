@@ -5,7 +5,6 @@
 
 #include "cli/files/npy.h"
 #include "cli/files/tensor_files.h"
-#include "cli/files/zip.h"
 #include "harness/bytes.h"
 #include "support.h"
 
@@ -122,10 +121,9 @@ TEST_F(Damage, AHeaderThatClaimsMoreThanTheFileHoldsIsRefused) {
   EXPECT_TRUE(says(verdict("a.safetensors", number_bytes(50'000, 8) + std::string(50'000, '[')), "nested too deeply"));
 
   // The directory says that q inflates to a terabyte.
-  const ZipMember q = zip_members(InputFile(fixture("zip64_compressed.npz")))[0];
   std::string archive = contents_of(fixture("zip64_compressed.npz"));
-  const std::string sizes = number_bytes(q.size, 8) + number_bytes(q.packed_size, 8);
-  archive.replace(archive.rfind(sizes), 8, number_bytes(std::uint64_t{1} << 40, 8));
+  const std::size_t name = archive.find("q.npy", archive.find("PK\1\2"));  // then come a tag, a length and the size
+  archive.replace(name + 5 + 4, 8, number_bytes(std::uint64_t{1} << 40, 8));
   EXPECT_TRUE(says(verdict("a.npz", archive), "does not yield the size it claims"));
 }
 

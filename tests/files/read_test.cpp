@@ -121,15 +121,15 @@ TEST_F(Read, RefusesSettingsUntilEachIsLeftOutByName) {
 TEST_F(Read, FindsOneSetOfOtherNames) {
   for (const std::string names : {"layer0.attn.q layer0.attn.k layer0.attn.v", "q_proj k_proj v_proj",
                                   "query_states key_states value_states", "xq xk xv", "Q1 K1 V1"}) {
-    ZipWriter archive;
+    std::vector<std::pair<std::string, std::string>> members;
     std::istringstream words(names);
     for (const char* source : {"folder/Q.npy", "folder/key.npy", "folder/v.npy"}) {
       std::string name;
       words >> name;
-      archive.add(name + ".npy", contents_of(fixture(source)));
-      archive.add("__MACOSX/._" + name + ".npy", "not an array");
+      members.emplace_back(name + ".npy", contents_of(fixture(source)));
+      members.emplace_back("__MACOSX/._" + name + ".npy", "not an array");
     }
-    const Inputs inputs = read_inputs(put("a.npz", std::move(archive).finish()));
+    const Inputs inputs = read_inputs(put("a.npz", zip_bytes(members)));
     expect_the_usual_values(inputs);
     ASSERT_EQ(inputs.notes.size(), 1);
     EXPECT_TRUE(says(inputs.notes[0], "read '" + names.substr(0, names.find(' ')) + "', "));

@@ -91,6 +91,11 @@ TEST_F(Write, AFailureLeavesEveryOutputAsItWas) {
   EXPECT_EQ(files_in_folder(), 3);
 }
 
+TEST_F(Write, AnArchiveThatAnEarlierReleaseWroteIsKnownAsOurs) {
+  const fs::path old = put("a.npz", contents_of("tests/files/output_of_48b7cfa.npz"));
+  EXPECT_EQ(refusal([&] { check_output_path(old); }), "");
+}
+
 TEST_F(Write, ALayerReplacesOnlyALayer) {
   const auto over = [&](const char* name) {
     return refusal([&] { check_destination(put("layer.safetensors", contents_of(fixture(name))), Kind::layer); });

@@ -43,13 +43,13 @@ std::vector<Entry> folder_entries(const fs::path& folder) {
   return entries;
 }
 
-std::vector<Entry> npz_entries(const InputFile& file) {
+std::vector<Entry> npz_entries(const fs::path& path) {
   std::vector<Entry> entries;
-  for (const ZipMember& member : zip_members(file)) {
+  for (const ZipMember& member : zip_members(path)) {
     if (member.name.ends_with("/data.pkl")) refuse_pickle();  // torch.save writes an archive too
     if (!is_visible_npy(member.name)) continue;
-    const auto start = [file, member](std::uint64_t count) { return unzip(file, member, count); };
-    entries.push_back({member.name.substr(0, member.name.rfind('.')), [=] { return open_npy(member.size, start); }});
+    entries.push_back(
+        {member.name.substr(0, member.name.rfind('.')), [=] { return open_npy(member.size, member.start); }});
   }
   return entries;
 }
@@ -63,7 +63,7 @@ Contents contents_at(const fs::path& path) {
 
   // This comes first because a header's length can look like the start of any other format.
   if (start.size() > 8 && number_at(start, 4, 4) == 0 && start[8] == '{') return safetensors_contents(file);
-  if (start.starts_with("PK")) return {npz_entries(file)};
+  if (start.starts_with("PK")) return {npz_entries(path)};
   if (start.starts_with(kNpyMagic)) {
     open_npy_file(file);  // to name a pickled dictionary as such
     refuse("holds one array; give the folder that has q.npy, k.npy and v.npy");

@@ -28,10 +28,7 @@ Format format_of(const fs::path& path) {
 }
 
 void write_npz(const fs::path& path, const StoredArray& o, const StoredArray& lse) {
-  ZipWriter archive;
-  archive.add("o.npy", npy_bytes(o));
-  archive.add("lse.npy", npy_bytes(lse));
-  write_atomically(path, std::move(archive).finish());
+  write_atomically(path, zip_bytes({{"o.npy", npy_bytes(o)}, {"lse.npy", npy_bytes(lse)}}));
 }
 
 void write_folder(const fs::path& folder, const StoredArray& o, const StoredArray& lse) {

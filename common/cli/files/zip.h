@@ -1,38 +1,25 @@
-// As much of ZIP as an .npz file uses: members that are stored or deflated, with 32-bit or zip64 sizes.
-//
-//   local header, data | local header, data | ... | directory | zip64 end record, its locator | end record
+// The ZIP archive around the arrays of an .npz file, read and written by libzip.
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
-
-#include "harness/bytes.h"
 
 namespace flashladder::files {
 
-/// A row of the directory.
 struct ZipMember {
   std::string name;
-  std::uint64_t flags = 0, method = 0, crc = 0;
-  std::uint64_t size = 0, packed_size = 0;
-  std::uint64_t offset = 0;  ///< of its local header
+  std::uint64_t size = 0;  ///< as the archive claims it
+  /// Gives the first n bytes. When that is all of them, their checksum is checked.
+  std::function<std::string(std::uint64_t n)> start;
 };
 
-std::vector<ZipMember> zip_members(const InputFile& file);
+std::vector<ZipMember> zip_members(const std::filesystem::path& path);
 
-/// The first `count` bytes of a member. When that is all of them, their checksum is checked.
-std::string unzip(const InputFile& file, const ZipMember& member, std::uint64_t count);
-
-/// Builds an archive of stored members. It is always zip64, so that small files test the path of large ones.
-class ZipWriter {
- public:
-  void add(const std::string& name, const std::string& contents);
-  [[nodiscard]] std::string finish() &&;
-
- private:
-  std::string archive_, directory_;
-  std::uint64_t members_ = 0;
-};
+/// An archive of these names and contents, not compressed.
+std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& members);
 
 }  // namespace flashladder::files
