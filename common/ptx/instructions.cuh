@@ -1,5 +1,6 @@
 // The one header that the steps use: a thin function for each PTX instruction that CUDA has no intrinsic for.
-// It needs only print.cuh, which lies beside it, so you can copy the two into your own project.
+// It needs only print.cuh, which lies beside it, so you can copy the two into your own project. The library calls the
+// same functions.
 //
 // The tensor cores keep a matrix spread over the 32 lanes of a warp. One lane's registers are called a fragment.
 // With g = lane / 4 and t = lane % 4, and two __halfs in each uint32_t:
@@ -43,7 +44,7 @@ __device__ inline float fast_reciprocal(float x) {
 
 // ---- Conversions of four floats to the bytes of one register. `a` goes into the lowest. ----
 
-/// Rounds to e4m3, the FP8 format with 3 mantissa bits. It stops at ±448. From sm_89 on.
+/// Rounds to e4m3, the FP8 format with 3 mantissa bits, with ties to even. It stops at ±448. From sm_89 on.
 __device__ inline uint32_t pack_e4m3(float a, float b, float c, float d) {
   uint32_t four;
   asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
@@ -53,7 +54,7 @@ __device__ inline uint32_t pack_e4m3(float a, float b, float c, float d) {
   return four;
 }
 
-/// Rounds to integers, and stops at 0 and 255. On Hopper this takes only two instructions.
+/// Rounds to integers, and stops at 0 and 255. NaN becomes 0. On Hopper this takes only two instructions.
 __device__ inline uint32_t pack_bytes(float a, float b, float c, float d) {
   uint32_t four;
   asm("{ .reg .s32 a, b, c, d, high;\n"
@@ -123,7 +124,7 @@ __device__ inline void cp_async(void* to, const void* from, bool in_bounds = tru
 /// Closes a group: the copies that this thread has started since the last commit.
 __device__ inline void cp_async_commit() {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.commit_group;");
+  asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
 }
 
@@ -155,8 +156,12 @@ __device__ inline void mbarrier_init(uint64_t* barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals) : "memory");
 }
 
-__device__ inline void mbarrier_arrive(uint64_t* barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+/// Arrives if `condition` holds. A predicate, unlike a branch, does not split the code that ptxas can interleave.
+__device__ inline void mbarrier_arrive(uint64_t* barrier, bool condition = true) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }"
+               :
+               : "r"(shared_address(barrier)), "r"(int{condition})
+               : "memory");
 }
 
 /// Arrives, and makes this phase wait for `bytes` of TMA copies too.
@@ -165,7 +170,7 @@ __device__ inline void mbarrier_arrive_expect_tx(uint64_t* barrier, int bytes) {
                : "memory");
 }
 
-/// Waits until phase n has ended, given n % 2. Phases count from 0.
+/// Waits until phase n has ended, given n % 2. Phases count from 0. A new barrier behaves as if phase −1 had ended.
 __device__ inline void mbarrier_wait(uint64_t* barrier, int parity) {
   asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }"
                :
@@ -178,21 +183,23 @@ __device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.sha
 
 // ---- Hopper: the Tensor Memory Accelerator (TMA) copies a box of a tensor when one thread asks for it. ----
 
+/// The driver's function that makes a tensor map, or null. It is looked up, so that no program must link the driver.
+inline auto tensor_map_encoder() {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
+#else
+  cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
+#endif
+  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+}
+
 /// Describes a tensor [matrices, rows, cols] to TMA. T is __half, or uint8_t for e4m3. Its box is `box_rows` rows of
 /// 128 bytes. The kernel must take the result as a `const __grid_constant__` parameter.
 template <class T>
 CUtensorMap make_tensor_map(const T* data, int matrices, int rows, int cols, int box_rows) {
   static_assert(sizeof(T) <= 2);
-  static const auto encode = [] {  // a function of the driver, looked up so that the program need not link the driver
-    void* function = nullptr;
-#if CUDART_VERSION >= 12050
-    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-#else
-    cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
-#endif
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-  }();
-
+  static const auto encode = tensor_map_encoder();
   const cuuint64_t extents[] = {cuuint64_t(cols), cuuint64_t(rows), cuuint64_t(matrices)};
   const cuuint64_t strides[] = {cols * sizeof(T), cols * sizeof(T) * rows};
   const cuuint32_t box[] = {128 / sizeof(T), cuuint32_t(box_rows), 1}, every_element[] = {1, 1, 1};
@@ -236,14 +243,17 @@ __device__ void wgmma_wait() {
 
 /// Emits no instruction. The compiler does not know that a fence or a wait concerns these registers. This stops it
 /// from moving their reads and writes across one.
-template <int kFragments>
-__device__ void pin_registers(float (&d)[kFragments][4]) {
-  for (auto& x : d) asm volatile("" : "+f"(x[0]), "+f"(x[1]), "+f"(x[2]), "+f"(x[3])::"memory");
+__device__ inline void pin_registers(float (&x)[4]) {
+  asm volatile("" : "+f"(x[0]), "+f"(x[1]), "+f"(x[2]), "+f"(x[3])::"memory");
 }
 
-template <int kFragments>
-__device__ void pin_registers(uint32_t (&a)[kFragments][4]) {
-  for (auto& x : a) asm volatile("" : "+r"(x[0]), "+r"(x[1]), "+r"(x[2]), "+r"(x[3])::"memory");
+__device__ inline void pin_registers(uint32_t (&x)[4]) {
+  asm volatile("" : "+r"(x[0]), "+r"(x[1]), "+r"(x[2]), "+r"(x[3])::"memory");
+}
+
+template <class Register, int kFragments>
+__device__ void pin_registers(Register (&fragments)[kFragments][4]) {
+  for (auto& x : fragments) pin_registers(x);
 }
 
 /// Lowers each thread's registers to kRegisters, so that another warpgroup can take the rest.
@@ -258,64 +268,80 @@ __device__ void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-// Inline PTX must name each register of D. These macros do it for 8 fragments, for 16, and for a single one.
+// Inline PTX must name each register of D, and only the preprocessor can build that text. For N columns, WGMMA_NAMES_N
+// is the text and WGMMA_D_N has the registers. A first reading can skip the macros.
 // clang-format off
-#define WGMMA_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, " \
-                      "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define WGMMA_NAMES_16 WGMMA_NAMES_8 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, " \
-                       "%47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WGMMA_1(i) "+f"(d[i][0]), "+f"(d[i][1]), "+f"(d[i][2]), "+f"(d[i][3])
-#define WGMMA_8(i) WGMMA_1(i), WGMMA_1((i) + 1), WGMMA_1((i) + 2), WGMMA_1((i) + 3), \
-                   WGMMA_1((i) + 4), WGMMA_1((i) + 5), WGMMA_1((i) + 6), WGMMA_1((i) + 7)
+#define WGMMA_NAMES_8   "%0, %1, %2, %3"
+#define WGMMA_NAMES_64  WGMMA_NAMES_8 ", %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, " \
+                        "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define WGMMA_NAMES_72  WGMMA_NAMES_64 ", %32, %33, %34, %35"
+#define WGMMA_NAMES_96  WGMMA_NAMES_72 ", %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define WGMMA_NAMES_104 WGMMA_NAMES_96 ", %48, %49, %50, %51"
+#define WGMMA_NAMES_128 WGMMA_NAMES_104 ", %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WGMMA_NAMES_136 WGMMA_NAMES_128 ", %64, %65, %66, %67"
+
+#define WGMMA_ONE(i)  "+f"(d[i][0]), "+f"(d[i][1]), "+f"(d[i][2]), "+f"(d[i][3])
+#define WGMMA_FOUR(i) WGMMA_ONE(i), WGMMA_ONE((i) + 1), WGMMA_ONE((i) + 2), WGMMA_ONE((i) + 3)
+#define WGMMA_D_8     WGMMA_ONE(0)
+#define WGMMA_D_64    WGMMA_FOUR(0), WGMMA_FOUR(4)
+#define WGMMA_D_72    WGMMA_D_64, WGMMA_ONE(8)
+#define WGMMA_D_96    WGMMA_D_64, WGMMA_FOUR(8)
+#define WGMMA_D_104   WGMMA_D_96, WGMMA_ONE(12)
+#define WGMMA_D_128   WGMMA_D_96, WGMMA_FOUR(12)
+#define WGMMA_D_136   WGMMA_D_128, WGMMA_ONE(16)
+
+// Emits the instruction if D has n columns. `add` names the operand that says whether to add to D.
+#define WGMMA_OF_TYPE(type, shape, n, add, rest, ...)                                                       \
+  if constexpr (8 * kFragments == (n) && kType == WgmmaType::type)                                          \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " add ", 0;\n"                                             \
+                 "  wgmma.mma_async.sync.aligned.m64n" #n shape " {" WGMMA_NAMES_##n "}, " rest "; }"       \
+                 : WGMMA_D_##n : "r"(int{accumulate}), __VA_ARGS__)
+#define WGMMA_OF_WIDTH(n, add, a_b, transposes, ...)                                                        \
+  WGMMA_OF_TYPE(fp16, "k16.f32.f16.f16",   n, add, a_b ", p, 1, 1, " transposes, __VA_ARGS__, "n"(int{kTransposed})); \
+  WGMMA_OF_TYPE(bf16, "k16.f32.bf16.bf16", n, add, a_b ", p, 1, 1, " transposes, __VA_ARGS__, "n"(int{kTransposed})); \
+  WGMMA_OF_TYPE(e4m3, "k32.f32.e4m3.e4m3", n, add, a_b ", p, 1, 1", __VA_ARGS__)
+
+/// The type of A and B. In e4m3 a wgmma is twice as deep: A is 64 × 32, and a register of A has four columns, from 4t
+/// or from 4t + 16. Nothing can be transposed, and each addition to D keeps only its first 14 bits.
+enum class WgmmaType { fp16, bf16, e4m3 };
+
+/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is 64 × 16 and B is N × 16. Both are descriptors of shared memory.
+/// With kTransposed it is Aᵀ·B, for an A of 16 × 64 and a B of 16 × N.
+template <int kFragments, WgmmaType kType = WgmmaType::fp16, bool kTransposed = false>
+__device__ void wgmma_ss(float (&d)[kFragments][4], uint64_t a, uint64_t b, bool accumulate) {
+  constexpr int N = 8 * kFragments;
+  static_assert((N == 64 || N == 96 || N == 128) && !(kTransposed && kType == WgmmaType::e4m3));
+  WGMMA_OF_WIDTH(64,  "%32", "%33, %34", "%35, %35", "l"(a), "l"(b));
+  WGMMA_OF_WIDTH(96,  "%48", "%49, %50", "%51, %51", "l"(a), "l"(b));
+  WGMMA_OF_WIDTH(128, "%64", "%65, %66", "%67, %67", "l"(a), "l"(b));
+}
+
+/// D += A·B, or D = A·B unless `accumulate`. A is a fragment in registers. B is 16 × N, as a descriptor of shared
+/// memory. PTX calls such a B transposed. Without kTransposed it is A·Bᵀ, for a B of N × 16.
+template <int kFragments, WgmmaType kType = WgmmaType::fp16, bool kTransposed = true>
+__device__ void wgmma_rs(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b, bool accumulate = true) {
+  constexpr int N = 8 * kFragments;
+  static_assert(N == 8 || N == 64 || N == 72 || N == 96 || N == 104 || N == 128 || N == 136);
+  static_assert(!(kTransposed && kType == WgmmaType::e4m3));
 #define WGMMA_A_B "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b)
-#define WGMMA_RS(n, operands, ...)                                                                  \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" operands ", 1, 1, 1, 1;" \
-               : __VA_ARGS__ : WGMMA_A_B)
-
-/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is 64 × 16 and B is 128 × 16. Both are descriptors of shared memory.
-__device__ inline void wgmma_ss(float (&d)[16][4], uint64_t a, uint64_t b, bool accumulate) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0;\n"
-               "  wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" WGMMA_NAMES_16 "}, %64, %65, p, 1, 1, 0, 0; }"
-               : WGMMA_8(0), WGMMA_8(8) : "l"(a), "l"(b), "r"(int{accumulate}));
-}
-
-/// D += A·B. A is a fragment in registers. B is 16 × N, as a descriptor of shared memory. N is 64, 72, 128 or 136.
-template <int kFragments>
-__device__ void wgmma_rs(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b) {
-  constexpr int N = 8 * kFragments;
-  static_assert(N == 64 || N == 72 || N == 128 || N == 136);
-  if constexpr (N == 64) WGMMA_RS(64, WGMMA_NAMES_8 "}, {%32, %33, %34, %35}, %36", WGMMA_8(0));
-  if constexpr (N == 72) WGMMA_RS(72, WGMMA_NAMES_8 ", %32, %33, %34, %35}, {%36, %37, %38, %39}, %40",
-                                  WGMMA_8(0), WGMMA_1(8));
-  if constexpr (N == 128) WGMMA_RS(128, WGMMA_NAMES_16 "}, {%64, %65, %66, %67}, %68", WGMMA_8(0), WGMMA_8(8));
-  if constexpr (N == 136) WGMMA_RS(136, WGMMA_NAMES_16 ", %64, %65, %66, %67}, {%68, %69, %70, %71}, %72",
-                                   WGMMA_8(0), WGMMA_8(8), WGMMA_1(16));
-}
-
-// In e4m3 a wgmma is twice as deep: A is 64 × 32, and a register of A has four columns, from 4t or from 4t + 16.
-// B must lie as N × 32. Each addition to D keeps only its first 14 bits.
-#define WGMMA_E4M3(n, flag, operands, ...)                                                                  \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag ", 0;\n"                                              \
-               "  wgmma.mma_async.sync.aligned.m64n" #n "k32.f32.e4m3.e4m3 {" operands ", p, 1, 1; }"       \
-               : __VA_ARGS__, "r"(int{accumulate}))
-
-/// As wgmma_ss().
-__device__ inline void wgmma_ss_e4m3(float (&d)[16][4], uint64_t a, uint64_t b, bool accumulate) {
-  WGMMA_E4M3(128, "%66", WGMMA_NAMES_16 "}, %64, %65", WGMMA_8(0), WGMMA_8(8) : "l"(a), "l"(b));
-}
-
-/// D = A·Bᵀ, or D += A·Bᵀ if `accumulate`. A is a fragment in registers. N is 8, 64, 72, 128 or 136.
-template <int kFragments>
-__device__ void wgmma_rs_e4m3(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
-  constexpr int N = 8 * kFragments;
-  static_assert(N == 8 || N == 64 || N == 72 || N == 128 || N == 136);
-  if constexpr (N == 8) WGMMA_E4M3(8, "%9", "%0, %1, %2, %3}, {%4, %5, %6, %7}, %8", WGMMA_1(0) : WGMMA_A_B);
-  if constexpr (N == 64) WGMMA_E4M3(64, "%37", WGMMA_NAMES_8 "}, {%32, %33, %34, %35}, %36", WGMMA_8(0) : WGMMA_A_B);
-  if constexpr (N == 72) WGMMA_E4M3(72, "%41", WGMMA_NAMES_8 ", %32, %33, %34, %35}, {%36, %37, %38, %39}, %40",
-                                    WGMMA_8(0), WGMMA_1(8) : WGMMA_A_B);
-  if constexpr (N == 128) WGMMA_E4M3(128, "%69", WGMMA_NAMES_16 "}, {%64, %65, %66, %67}, %68",
-                                     WGMMA_8(0), WGMMA_8(8) : WGMMA_A_B);
-  if constexpr (N == 136) WGMMA_E4M3(136, "%73", WGMMA_NAMES_16 ", %64, %65, %66, %67}, {%68, %69, %70, %71}, %72",
-                                     WGMMA_8(0), WGMMA_8(8), WGMMA_1(16) : WGMMA_A_B);
+  WGMMA_OF_WIDTH(8,   "%4",  "{%5, %6, %7, %8}, %9",      "%10", WGMMA_A_B);
+  WGMMA_OF_WIDTH(64,  "%32", "{%33, %34, %35, %36}, %37", "%38", WGMMA_A_B);
+  WGMMA_OF_WIDTH(72,  "%36", "{%37, %38, %39, %40}, %41", "%42", WGMMA_A_B);
+  WGMMA_OF_WIDTH(96,  "%48", "{%49, %50, %51, %52}, %53", "%54", WGMMA_A_B);
+  WGMMA_OF_WIDTH(104, "%52", "{%53, %54, %55, %56}, %57", "%58", WGMMA_A_B);
+  WGMMA_OF_WIDTH(128, "%64", "{%65, %66, %67, %68}, %69", "%70", WGMMA_A_B);
+  WGMMA_OF_WIDTH(136, "%68", "{%69, %70, %71, %72}, %73", "%74", WGMMA_A_B);
 }
 // clang-format on
+
+/// D = A·Bᵀ in e4m3, or D += A·Bᵀ if `accumulate`. B is N × 32.
+template <int kFragments>
+__device__ void wgmma_ss_e4m3(float (&d)[kFragments][4], uint64_t a, uint64_t b, bool accumulate) {
+  wgmma_ss<kFragments, WgmmaType::e4m3>(d, a, b, accumulate);
+}
+
+/// The same with A in registers.
+template <int kFragments>
+__device__ void wgmma_rs_e4m3(float (&d)[kFragments][4], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
+  wgmma_rs<kFragments, WgmmaType::e4m3, false>(d, a, b, accumulate);
+}

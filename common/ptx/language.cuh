@@ -1,4 +1,5 @@
-// The CUDA language itself: __global__, __device__, threadIdx, min and max. nvcc needs no help with it.
+// What the library's kernels start from: the CUDA language, and the steps' instructions. The other headers of this
+// folder give some of those instructions typed operands, and add the instructions that no step needs.
 //
 // Each header of this folder that touches the hardware has a twin of the same name in common/emulator/ptx, which the
 // emulator's build finds first. FLASHLADDER_BACKEND is `gpu` in one build and `emulator` in the other, so that both can
@@ -12,4 +13,4 @@
 #include <cmath>
 #include <cstdint>
 
-#include <cuda_runtime.h>
+#include "ptx/instructions.cuh"

@@ -7,13 +7,6 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
-/// 2^x in one instruction of the special-function unit, within 2 ulp. Results below 2^−126 become 0.
-__device__ inline float fast_exp2(float x) {
-  float y;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
-  return y;
-}
-
 /// log₂ x in one instruction, within 2^−22 or 2 ulp. An x below 2^−126 counts as 0.
 __device__ inline float fast_log2(float x) {
   float y;
@@ -69,18 +62,13 @@ __device__ inline Vector<float, 2> unpack(Packed<BFloat16> pair) {
   return {__uint_as_float(pair.bits << 16), __uint_as_float(pair.bits & 0xFFFF'0000U)};
 }
 
-/// Rounds four floats to the nearest E4M3, ties to even. Anything above 448, infinity too, becomes 448. Needs sm_89.
 __device__ inline Packed<E4M3> pack_e4m3(float a, float b, float c, float d) {
-  Packed<E4M3> x{};
-#if __CUDA_ARCH__ >= 890
-  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
-      "  mov.b32 %0, {low, high}; }"
-      : "=r"(x.bits)
-      : "f"(a), "f"(b), "f"(c), "f"(d));
-#else
+#if __CUDA_ARCH__ < 890
   __trap();  // only the Hopper kernels take FP8
+  return {};
+#else
+  return {::pack_e4m3(a, b, c, d)};
 #endif
-  return x;
 }
 
 /// pack<Half>(), but a negative number becomes 0. Needs sm_80.
@@ -98,16 +86,6 @@ __device__ inline Packed<E4M3> half_to_fp8(Packed<Half> first, Packed<Half> seco
       : "=r"(x.bits)
       : "r"(first.bits), "r"(second.bits));
   return x;
-}
-
-/// Rounds four floats to the nearest integers from 0 to 255, ties to even. NaN becomes 0. It takes two instructions.
-__device__ inline uint32_t pack_bytes(float a, float b, float c, float d) {
-  uint32_t bytes = 0;
-  asm("{ .reg .s32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3;\n"
-      "  cvt.rni.s32.f32 d, %4; cvt.pack.sat.u8.s32.b32 c, d, c, 0; cvt.pack.sat.u8.s32.b32 %0, b, a, c; }"
-      : "=r"(bytes)
-      : "f"(a), "f"(b), "f"(c), "f"(d));
-  return bytes;
 }
 
 /// Two E4M3 as fp16, which holds each exactly. Needs sm_89.

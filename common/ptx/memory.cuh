@@ -11,7 +11,13 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// The address of the block's dynamic shared memory, a multiple of 1,024.
 __device__ inline uint32_t shared_memory() {
   extern __shared__ __align__(1024) uint8_t block_memory[];
-  return static_cast<uint32_t>(__cvta_generic_to_shared(block_memory));
+  return shared_address(block_memory);
+}
+
+/// The same place as a plain pointer, which is how instructions.cuh takes it. The compiler removes the detour.
+template <class Value, class T>
+__device__ Value* pointer_to(Shared<T> place) {
+  return static_cast<Value*>(__cvta_shared_to_generic(place.address));
 }
 
 template <class Value, class T>
@@ -21,7 +27,7 @@ __device__ Value load_as(const T* from) {
 
 template <class Value, class T>
 __device__ Value load_as(Shared<T> from) {
-  return *static_cast<const Value*>(__cvta_shared_to_generic(from.address));
+  return *pointer_to<const Value>(from);
 }
 
 template <class T>
@@ -42,7 +48,7 @@ __device__ void store(T* to, Value value) {
 
 template <class T, class Value>
 __device__ void store(Shared<T> to, Value value) {
-  *static_cast<Value*>(__cvta_shared_to_generic(to.address)) = value;
+  *pointer_to<Value>(to) = value;
 }
 
 /// A store of 16 bytes that this kernel will not read again, so the caches may drop them first.

@@ -1,7 +1,6 @@
 // The Tensor Memory Accelerator (sm_90): one thread asks for a box of a tensor, and the hardware copies it.
 #pragma once
 
-#include <cuda.h>
 #include <flashladder/attention.h>
 
 #include "base/cuda_check.h"
@@ -13,19 +12,6 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// Describes a tensor and a box to TMA. It must reach the kernel in a __grid_constant__ parameter.
 using TensorMap = CUtensorMap;
 
-/// The driver's encoder, looked up through the runtime so that nothing links the driver.
-inline auto tensor_map_encoder() {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  const auto status = cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-#else
-  const auto status = cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
-#endif
-  cuda_check(status, "the driver does not support TMA");
-  if (function == nullptr) refuse("the driver does not support TMA");
-  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-}
-
 /// A map whose box is `box_rows` rows of 128 bytes from one head. The box lands with the 128-byte swizzle, and with
 /// zeros where it reaches past seq or dim. A tensor without data or rows gives a map that must not be used.
 inline TensorMap make_tensor_map(const View<const void>& tensor, int box_rows) {
@@ -33,6 +19,7 @@ inline TensorMap make_tensor_map(const View<const void>& tensor, int box_rows) {
   if (tensor.data == nullptr || tensor.shape.seq == 0) return map;
 
   static const auto encode = tensor_map_encoder();
+  if (encode == nullptr) refuse("the driver does not support TMA");
   const auto u64 = [](int64_t n) { return static_cast<cuuint64_t>(n); };
   const int bytes = bytes_of(tensor.dtype);
   const Shape& shape = tensor.shape;

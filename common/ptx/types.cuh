@@ -56,12 +56,7 @@ template <class T>
 using Chunk = Vector<Packed<T>, 4>;
 constexpr int kChunkElements = 8;  // of 16 bits
 
-// One lane's share of the operands of D = A·B + C on the tensor cores. With lane = 4g + t, the registers hold:
-//
-//   A, 16 × 16     cols 2t, 2t+1   cols 2t+8, 2t+9       B, 16 × 8         col g      C and D, 16 × 8   col 2t  2t+1
-//   row g               a[0]            a[2]             rows 2t, 2t+1      b[0]      row g              c[0]   c[1]
-//   row g + 8           a[1]            a[3]             rows 2t+8, 2t+9    b[1]      row g + 8          c[2]   c[3]
-//
+// One lane's share of the operands of D = A·B + C on the tensor cores, as instructions.cuh draws them.
 // In FP8, A is 16 × 32: a[0] and a[1] hold columns 4t to 4t + 3, and a[2] and a[3] the four that are 16 further on.
 template <class T>
 using FragmentA = Vector<Packed<T>, 4>;
