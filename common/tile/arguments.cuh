@@ -1,35 +1,14 @@
 // A problem as the kernels see it.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-
 #include <flashladder/attention.h>
 
 #include "tile/key_mask.cuh"
 #include "tile/numbers.cuh"
+#include "tile/scale.cuh"
 #include "tile/views.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-
-/// The hardware computes 2^x, and e^(scale · s) = 2^(c · s) with c = scale · log2(e).
-///
-/// The fused kernels want c > 0, so that the largest s gives the largest c · s and a masked −inf stays −inf. They
-/// therefore negate Q for a negative scale, and for a scale of 0 take the smallest float, which zeroes any score.
-struct Scale {
-  static constexpr float kSmallest = std::numeric_limits<float>::denorm_min();
-  static constexpr float kLargest = std::numeric_limits<float>::max();
-
-  float c;
-  bool negate_q;
-
-  explicit Scale(float scale) : negate_q(scale < 0) {
-    const double exact = std::abs(scale) * std::numbers::log2e;
-    c = static_cast<float>(std::min<double>(exact, kLargest));
-    // At least kSmallest. This compares bits, because a program linked with -ffast-math takes that float for 0.
-    c = std::bit_cast<float>(std::max(std::bit_cast<int>(c), 1));
-  }
-};
 
 template <class T>
 using OutputOf = std::conditional_t<kIsFp8<T>, BFloat16, T>;

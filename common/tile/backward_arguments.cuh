@@ -100,7 +100,7 @@ struct BackwardArguments : Arguments<T> {
         search{this->mask, dq.rows, dk.rows, tile_keys,
                reinterpret_cast<SeeingRows*>(statistics + statistics_bytes(call.problem) / sizeof(RowStatistics))},
         factor(call.problem.scale.value_or(1)),
-        c(std::copysign(this->scale.c, factor)),
+        c(this->scale.c_with_sign()),
         kv_heads(static_cast<int>(call.problem.k.shape.heads)),
         all_kv_heads(static_cast<int>(call.problem.k.shape.batch * kv_heads)) {}
 

@@ -12,6 +12,7 @@ template <int kRows>
 struct RowTotals {
   float offset[kRows / 8];
   float sum[kRows / 8];  // of e^(scaled score − offset), over the whole row
+  float gain = 1;        // O is multiplied by it
 };
 
 /// From sums of 2^(c · (score − maximum)).
@@ -64,16 +65,16 @@ __device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows,
   }
 }
 
-/// Writes a warp's rows of O and LSE, from `first_row` on. O is multiplied by `gain`.
+/// Writes a warp's rows of O and LSE, from `first_row` on.
 template <class T, int kRows, int kCols>
 __device__ void store_output(const Head<T>& head, int first_row, const Accumulator<kRows, kCols>& o,
-                             const RowTotals<kRows>& totals, float gain = 1) {
+                             const RowTotals<kRows>& totals) {
   constexpr bool kMayOverflow = std::is_same_v<T, BFloat16>;  // no other type can take a product beyond fp32
 #pragma unroll
   for (int r = 0; r < o.kLaneRows; ++r) {
     const int row = first_row + o.row(r);
     const float sum = kMayOverflow ? head.mask.checked_sum(row, totals.sum[r]) : totals.sum[r];
-    store_row<kMayOverflow>(head.o, row, o, r, gain * normaliser(sum));
+    store_row<kMayOverflow>(head.o, row, o, r, totals.gain * normaliser(sum));
     if (head.lse != nullptr && row < head.o.rows && lane_in_quad() == 0) {
       store(head.lse + row, totals.offset[r] + logf(sum));
     }

@@ -50,16 +50,4 @@ struct SwizzledTile {
   }
 };
 
-/// One warp negates `rows` rows of a tile.
-template <class T, int kRows, int kCols>
-__device__ void negate_rows(SwizzledTile<T, kRows, kCols> tile, int first_row, int rows) {
-  constexpr int kPacked = sizeof(Packed<T>) / sizeof(T);
-#pragma unroll 1
-  for (int row = first_row; row < first_row + rows; ++row) {
-    for (int col = kPacked * lane_index(); col < kCols; col += kPacked * kWarpSize) {
-      store(tile(row, col), negated(load_as<Packed<T>>(tile(row, col))));
-    }
-  }
-}
-
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -10,14 +10,17 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage1 {
 
 /// The block fills `tile` with the rows of `matrix` from `first_row` on, and with zeros outside the matrix.
+/// Q also takes the sign of its `scale`.
 template <class T, int kTileRows, int kHeadDim>
 __device__ void copy(InputTile<T, kTileRows, kHeadDim> tile, const Matrix<const T>& matrix, int first_row,
-                     bool negate = false) {
+                     const Scale* scale = nullptr) {
   for (int i = thread_index() * kChunkElements; i < kTileRows * kHeadDim; i += kThreads * kChunkElements) {
     const int row = i / kHeadDim, col = i % kHeadDim;
     Chunk<T> chunk{};
     if (matrix.contains(first_row + row, col)) chunk = load_as<Chunk<T>>(matrix(first_row + row, col));
-    for (Packed<T>& pair : chunk.reg) pair = negate ? negated(pair) : pair;
+    for (Packed<T>& pair : chunk.reg) {
+      if (scale != nullptr) scale->give_sign_to(pair);
+    }
     store(tile(row, col), chunk);
   }
 }
@@ -59,7 +62,7 @@ __global__ void __launch_bounds__(kThreads, 2) attention_kernel(const Arguments<
   const TileRange key_tiles = head.visit_keys(block.first_row, kRows, Tiles::kKeys);
   const auto [q_tile, k_tile, v_tile, p_tile] = typename Tiles::template InSharedMemory<T>{};
 
-  copy(q_tile, head.q, block.first_row, args.scale.negate_q);
+  copy(q_tile, head.q, block.first_row, &args.scale);
 
   typename Tiles::Output o{};
   OnlineSoftmax<Tiles> softmax(args.scale.c);

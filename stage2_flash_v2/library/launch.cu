@@ -1,7 +1,15 @@
-#include "launch.cuh"
+// Stage 2: FlashAttention-2. tile/warp_attention.cuh has the loop, and softmax.cuh the softmax.
+#include "softmax.cuh"
+#include "tile/warp_attention.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
-void launch_attention(const Call& call) { launch_with_tiles<TileSizes>(call); }
+/// ./run tune calls this with other sizes.
+template <class Sizes, class Types = BothTypes>
+void launch_with_tiles(const Call& call) {
+  launch_on_warps<OnlineSoftmax, Sizes, Types>(call);
+}
+
+void launch_attention(const Call& call) { launch_with_tiles<WarpTileSizes>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -1,5 +1,7 @@
-// The same kernels with dropout. They have a file of their own, so a program that never drops need not compile them.
-#include "launch.cuh"
+// Stage 2 with dropout.
+#include "softmax.cuh"
+#include "tile/dropout.cuh"
+#include "tile/warp_attention.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
@@ -7,7 +9,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 using DropoutTileSizes = TileTable<WarpTiles<64, 32, 64>, WarpTiles<128, 32, 32>, WarpTiles<256, 16, 32>>;
 
 void launch_attention_with_dropout(const Call& call) {
-  launch_with_tiles<DropoutTileSizes, BothTypes, DropoutMask>(call);
+  launch_on_warps<OnlineSoftmax, DropoutTileSizes, BothTypes, DropoutVariant>(call);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -14,7 +14,7 @@ class OnlineSoftmax {
   }
 
   /// Turns a tile of scores into P = 2^(c·S − m), and rescales O and the row sums to the new m = c · maximum.
-  __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o) {
+  __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
 #pragma unroll
     for (int r = 0; r < s.kLaneRows; ++r) {
       const float maximum = fmaxf(maximum_[r], s.row_max(r));

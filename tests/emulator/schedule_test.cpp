@@ -1,5 +1,5 @@
 // The order in which the Hopper kernel's blocks take their tiles.
-#include "stage3_tensorized/library/tlp/schedule.cuh"
+#include "stage3_tensorized/library/pipeline/schedule.cuh"
 
 #include <set>
 #include <utility>
@@ -9,7 +9,7 @@
 namespace flashladder::test {
 namespace {
 
-using stage3::tlp::Schedule;
+using stage3::Schedule;
 
 void expect_every_tile_once(const Schedule& schedule, int heads, int per_head) {
   std::set<std::pair<int, int>> seen;

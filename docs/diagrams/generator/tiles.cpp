@@ -146,7 +146,7 @@ std::string rings() {
   ring.operator()<Tiles::KRing>(134, "K", Tiles::kKeys, "");
   ring.operator()<Tiles::VRing>(210, "V", Tiles::kKeys, "\nand the ones");
 
-  constexpr int kHeight = 238 / Tiles::kConsumers, kRows = stage3::tlp::kWarpgroupRows;
+  constexpr int kHeight = 238 / Tiles::kConsumers, kRows = stage3::kWarpgroupRows;
   for (int consumer = 0; consumer < Tiles::kConsumers; ++consumer) {
     svg.box(
         {650, 46 + consumer * kHeight}, {190, kHeight},

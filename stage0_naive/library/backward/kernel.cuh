@@ -55,8 +55,9 @@ __global__ void key_gradient_kernel(const BackwardParameters<T> in) {
       const Matrix<const T> x = kWhich == Gradient::dv ? head.d_o : head.q;
       const Matrix<float> p{in.forward.workspace + int64_t{index} * x.rows * result.rows, result.rows};
       for (int row = quad_index(); x.contains(row, col); row += kWarpSize / kQuad) {
-        if (in.args.may_have_empty_rows && head.mask.keys_of(row).empty()) continue;  // its Q and dO may hold NaN
-        add_scaled(sum, load(p(row, key)), load_floats<kChunkElements>(x(row, col)));
+        const float weight = load(p(row, key));
+        const auto values = load_as<Chunk<T>>(x(row, col));
+        add_scaled(sum, weight, widen(weight == 0 ? Chunk<T>{} : values));  // a row that sees no key may hold NaN
       }
     }
     for (int distance = kQuad; distance < kWarpSize; distance *= 2) {  // each quad has summed an eighth of the rows

@@ -26,17 +26,18 @@ struct DqTiles {
   };
 };
 
-template <class T, class Tiles, class Dropout>
-__global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters<T, Tiles::kHeadDim> in) {
+template <class T, class Tiles, class Variant>
+__global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const MainParameters<T, Tiles::kHeadDim, Variant> in) {
   const BackwardArguments<T>& args = in.args;
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   BackwardHead<T> head = args.backward_head(block.head);
-  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Dropout::kKeyStep);
+  const TileRange key_tiles = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Variant::kKeyStep);
   const auto [q_tile, do_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows, first_row = block.first_row + warp_row;
   WarpMask<Tiles::kWarpRows> mask;
   mask.set(head.mask, first_row, key_tiles.origin);
-  const Dropout dropout(in.dropout, block.head);
+  Variant variant = in.variant;
+  variant.start();
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(do_tile, head.d_o, block.first_row);
@@ -50,7 +51,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) dq_kernel(const Parameters
     const int first_key = tile * Tiles::kKeys;
     prefetch<Tiles::kThreads>(k_tile, head.k, first_key);
     auto dp = q_times_kt<Tiles::kWarpRows>(do_tile, warp_row, v_tile);  // dP = dO Vᵀ
-    dropout.drop_gradients(dp, first_row, key_tiles.origin + first_key, in.dropout.gain);
+    variant.weight_gradient(dp, {block.head, first_row, key_tiles.origin + first_key});
     wait_for_prefetches();  // K is here, and every warp is done with V
 
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key + Tiles::kKeys);

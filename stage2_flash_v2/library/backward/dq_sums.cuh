@@ -1,8 +1,8 @@
 // dQ is a sum over all keys, and a block has only its own. So every block adds its share to sums in global memory.
 #pragma once
 
-#include "../dropout.cuh"
 #include "ptx/red.cuh"
+#include "tile/variant.cuh"
 #include "tile/warp_products.cuh"
 #include "tiles.cuh"
 
@@ -11,7 +11,6 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 template <class T, int kHeadDim>
 struct Parameters {
   BackwardArguments<T> args;
-  DropoutRate dropout;
 
   /// A [padded rows × kHeadDim] matrix for each head, or null in the deterministic mode. It is stored as a warp holds
   /// it, fragment by fragment and register by register, so that the 32 floats of one instruction are neighbours.
@@ -31,6 +30,11 @@ struct Parameters {
       }
     }
   }
+};
+
+template <class T, int kHeadDim, class Variant>
+struct MainParameters : Parameters<T, kHeadDim> {
+  Variant variant;
 };
 
 /// Adds this warp's patch of dS K to the sums: [kPatchRows × kKeys] · [kKeys × kPatchCols].

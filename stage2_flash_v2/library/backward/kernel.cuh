@@ -15,8 +15,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
-template <class T, class Tiles, class Dropout>
-__global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Parameters<T, Tiles::kHeadDim> in) {
+template <class T, class Tiles, class Variant>
+__global__ void __launch_bounds__(Tiles::kThreads)
+    backward_kernel(const MainParameters<T, Tiles::kHeadDim, Variant> in) {
   const BackwardArguments<T>& args = in.args;
   KeyTile<T> block = args.key_tile_of_block();
   const TileRange row_tiles = block.visit_rows(args.search, Tiles::kRows);
@@ -31,7 +32,8 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
   typename Tiles::Gradient gradient{};  // dV or dK
   for (int index = block.first_head; index < block.end_head; ++index) {
     const BackwardHead<T> head = args.backward_head(index);
-    const Dropout dropout(in.dropout, index);
+    Variant variant = in.variant;
+    variant.start();
     const auto accumulate_dq = [&](int tile) {
       if (in.dq_sums != nullptr && tile >= row_tiles.start) add_ds_times_k<Tiles>(in, shared, warp, index, tile);
     };
@@ -51,16 +53,16 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
         auto s = q_times_kt<Tiles::kPairKeys>(shared.k, pair_key, q_tile);  // Sᵀ = K Qᵀ, [kPairKeys × kRows]
         exponentiate(s, statistics, args.c);                                // Pᵀ = 2^(c·Sᵀ − LSE·log2 e)
         if (row_tiles.needs_mask(tile)) mask_transposed(s, head.mask, block.first_key + pair_key, first_row);
-        dropout.mark_transposed(s, block.first_key + pair_key, first_row);
+        variant.mark_transposed(s, {index, first_row, block.first_key + pair_key});
         const auto p = to_operand<T>(s);
         hand_over<Tiles>(shared, corner, pair, s, p);
-        accumulate_pv(gradient, dropout.without_marked(p), do_tile);  // dV += Pᵀ dO
+        accumulate_pv(gradient, variant.without_marked(p), do_tile);  // dV += Pᵀ dO
         accumulate_dq(tile - 1);
       } else {
         accumulate_dq(tile - 1);
         const auto dp = q_times_kt<Tiles::kPairKeys>(shared.v, pair_key, do_tile);  // dPᵀ = V dOᵀ
         const auto p = take_over<Tiles, T>(shared, corner, pair);
-        const auto ds = score_gradients<Dropout, T>(p, dp, statistics, in.dropout.gain);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+        const auto ds = score_gradients<T>(p, dp, statistics, variant);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
         share(shared.ds, corner, ds);
         accumulate_pv(gradient, ds, q_tile);  // dK += dSᵀ Q
       }
@@ -70,7 +72,7 @@ __global__ void __launch_bounds__(Tiles::kThreads) backward_kernel(const Paramet
   }
   cp_async_wait_all();  // for K and V, if no head attends to them
   store_gradient(is_dv_warp ? block.dv : block.dk, block.first_key + pair_key, gradient,
-                 is_dv_warp ? in.dropout.gain / kLift : args.factor);
+                 is_dv_warp ? in.variant.gain() / kLift : args.factor);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

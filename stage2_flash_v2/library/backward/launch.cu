@@ -9,6 +9,6 @@ std::size_t backward_workspace_bytes(const BackwardProblem& problem) {
   return shared_workspace_bytes(problem.forward) + bytes_for_padded_rows(q, sums * sizeof(float));
 }
 
-void launch_backward(const BackwardCall& call) { launch_backward_with<NoDropout>(call); }
+void launch_backward(const BackwardCall& call) { launch_backward_with<Variant>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -19,26 +19,26 @@ using BackwardTileSizes = TileTable<
 using SmallestTiles = TileTable<PairTiles<64, 2, 32, 32>, PairTiles<128, 2, 32, 16>>;
 // clang-format on
 
-template <class Dropout>
+template <class Variant>
 void launch_backward_with(const BackwardCall& call) {
   const auto run = [&]<class T, class Tiles>() {
     constexpr int kHeadDim = Tiles::kHeadDim;
     const BackwardArguments<T> args(call, Tiles::kKeys);
-    const DropoutRate dropout(call.problem.dropout);
+    const Variant variant(call.problem);
     const Grid key_grid{args.all_key_tiles(), Tiles::kThreads, Tiles::kSharedBytes};
     launch_statistics(call, args);
 
     if (call.backward.deterministic) {
       using Dq = DqTiles<kHeadDim>;
-      launch_unless_empty(call, backward_kernel<T, Tiles, Dropout>, key_grid, {args, dropout, nullptr});
-      launch_unless_empty(call, dq_kernel<T, Dq, Dropout>, {args.row_tiles(Dq::kRows), Dq::kThreads, Dq::kSharedBytes},
-                          {args, dropout, nullptr});
+      launch_unless_empty(call, backward_kernel<T, Tiles, Variant>, key_grid, {{args, nullptr}, variant});
+      launch_unless_empty(call, dq_kernel<T, Dq, Variant>, {args.row_tiles(Dq::kRows), Dq::kThreads, Dq::kSharedBytes},
+                          {{args, nullptr}, variant});
     } else {
       float* const sums = static_cast<float*>(call.workspace) + shared_workspace_bytes(call.problem) / sizeof(float);
       const Grid sum_grid{args.row_tiles(kSumRows), kSumThreads};
-      launch_unless_empty(call, clear_sums_kernel<T, kHeadDim>, sum_grid, {args, dropout, sums});
-      launch_unless_empty(call, backward_kernel<T, Tiles, Dropout>, key_grid, {args, dropout, sums});
-      launch_unless_empty(call, round_sums_kernel<T, kHeadDim>, sum_grid, {args, dropout, sums});
+      launch_unless_empty(call, clear_sums_kernel<T, kHeadDim>, sum_grid, {args, sums});
+      launch_unless_empty(call, backward_kernel<T, Tiles, Variant>, key_grid, {{args, sums}, variant});
+      launch_unless_empty(call, round_sums_kernel<T, kHeadDim>, sum_grid, {args, sums});
     }
   };
   const bool tiny = std::min(call.problem.q.shape.seq, call.problem.k.shape.seq) <= 32;

@@ -24,17 +24,16 @@ __device__ void exponentiate(Accumulator<kKeys, kRows>& s, Shared<RowStatistics>
   }
 }
 
-/// dSᵀ = Pᵀ ∘ (dPᵀ − D), from kLift · Pᵀ. With dropout, dP is 0 where P is marked and `gain` times larger elsewhere.
-template <class Dropout, class T, int kKeys, int kRows>
+/// dSᵀ = Pᵀ ∘ (dPᵀ − D), from kLift · Pᵀ. dP is 0 where the variant has marked P.
+template <class T, int kKeys, int kRows>
 __device__ Operand<T, kKeys, kRows> score_gradients(const auto& p, Accumulator<kKeys, kRows> dp,
-                                                    Shared<RowStatistics> statistics, float gain) {
+                                                    Shared<RowStatistics> statistics, const auto& variant) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
     const float delta = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2].delta / kLift;
     for (int r = 0; r < dp.kLaneRows; ++r) {
       const float weight = p(r, c);
-      const bool dropped = Dropout::kDrops && weight < 0;
-      dp(r, c) = weight * (dropped ? delta : fmaf(dp(r, c), gain / kLift, -delta));
+      dp(r, c) = weight * (variant.is_marked(weight) ? delta : fmaf(dp(r, c), variant.gain() / kLift, -delta));
     }
   }
   return to_operand<T>(dp);

@@ -5,14 +5,12 @@
 // S and dP are computed transposed, so that Pᵀ and dSᵀ are left operands as they stand in the registers.
 #pragma once
 
-#include "../tlp/ping_pong.cuh"
+#include "../pipeline/ping_pong.cuh"
 #include "dq.cuh"
 #include "keys.cuh"
 #include "softmax.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
-
-using tlp::start_accumulate_pv, tlp::wait_for;
 
 template <class T, class Tiles>
 class Consumer {
@@ -29,7 +27,7 @@ class Consumer {
     for (uint32_t jobs = 0;; ++jobs) {
       rings_.jobs.wait(jobs);
       const Job job = rings_.jobs.read(jobs);
-      if (job.kv_head == kNoMoreJobs) break;
+      if (job.is_end()) break;
 
       Gradient dk{}, dv{};
       if (job.steps > 0) walk(dk, dv, job);
@@ -103,7 +101,7 @@ class Consumer {
         dq_.keep(at_, dq, previous_strip_);
       }
       wait_for<0>(dk);
-      tlp::pin_all(dv);
+      pin_all(dv);
     }
     previous_strip_ = strip;
     rings_.rows.release(at_.n);
@@ -121,9 +119,7 @@ class Consumer {
     ping_pong().sync_warpgroup();  // and those of the other warps
   }
 
-  [[nodiscard]] __device__ tlp::PingPong<kConsumers> ping_pong() const {
-    return tlp::PingPong<kConsumers>(at_.consumer());
-  }
+  [[nodiscard]] __device__ PingPong<kConsumers> ping_pong() const { return PingPong<kConsumers>(at_.consumer()); }
 
   const Parameters<T, kHeadDim>& in_;
   const typename Tiles::Rings rings_{};

@@ -8,7 +8,7 @@
 // A fence waits for the stores before it, so the stores of one step are fenced in the next.
 #pragma once
 
-#include "../tlp/products.cuh"
+#include "../pipeline/products.cuh"
 #include "outbox.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
@@ -48,8 +48,8 @@ class DqProduct {
 
   /// Starts the product for the previous step.
   __device__ void start(Cursor at, DqPatch& dq) const {
-    const Descriptor<T> ds = tlp::describe(rings_.ds[at.n - 1], 0, corner(at).row);
-    const Descriptor<T> k = tlp::describe(rings_.k[at.keys], 0, corner(at).col);
+    const Descriptor<T> ds = describe(rings_.ds[at.n - 1], 0, corner(at).row);
+    const Descriptor<T> k = describe(rings_.k[at.keys], 0, corner(at).col);
     wgmma_fence();
 #pragma unroll
     for (int key = 0; key < kKeys; key += 16) {
@@ -72,7 +72,7 @@ class DqProduct {
     DqPatch dq;
     wait_for_ds(at);
     start(at, dq);
-    tlp::wait_for<0>(dq);
+    wait_for<0>(dq);
     rings_.k.release(at.keys);
     keep(at, dq, strip);
     fence_proxy_async();  // TMA will read the outbox

@@ -1,7 +1,7 @@
 // A consumer's 64 rows of K or V, as the left operand of Sᵀ = K Qᵀ and dPᵀ = V dOᵀ.
 #pragma once
 
-#include "../tlp/products.cuh"
+#include "../pipeline/products.cuh"
 #include "tile/warp_products.cuh"
 #include "tiles.cuh"
 
@@ -14,7 +14,7 @@ class KeysInSharedMemory {
   __device__ KeysInSharedMemory(SwizzledTile<T, kKeys, 128> tile, int /*warp*/) : tile_(tile) {}
 
   __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 128> rows, int warp) const {
-    tlp::start_q_times_kt(result, tile_, warp >= kWarpgroupWarps ? kWarpgroupRows : 0, rows);
+    start_q_times_kt(result, tile_, warp >= kWarpgroupWarps ? kWarpgroupRows : 0, rows);
   }
 
  private:
@@ -33,7 +33,7 @@ class KeysInRegisters {
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      wgmma_a_bt<kRowsAtOnce>(result.fragment[0], keys_.fragment[0][i], tlp::describe(rows, 0, 16 * i), i > 0);
+      wgmma_a_bt<kRowsAtOnce>(result.fragment[0], keys_.fragment[0][i], describe(rows, 0, 16 * i), i > 0);
     }
     wgmma_commit();
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "pipeline.cuh"
+#include "kernel.cuh"
+#include "tile/select.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
@@ -50,9 +51,9 @@ void launch_with(const BackwardCall& call) {
   launch_unless_empty(call, prepare_kernel<T, kHeadDim>, {row_strips, kStatisticsThreads}, {args, dq});
   launch_row_search(call, args.search);
 
-  const tlp::Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys),
-                               problem.mask != Mask::none, call.device.multiprocessors,
-                               args.mask.has_row_ranges() || problem.window != Window{} ? counter : nullptr);
+  const Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys), problem.mask != Mask::none,
+                          call.device.multiprocessors,
+                          args.mask.has_row_ranges() || problem.window != Window{} ? counter : nullptr);
   schedule.reset(call);
   const auto map = [&](const View<const void>& tensor, int rows) {
     return is_empty(tensor.shape) ? TensorMap{} : make_tensor_map(tensor, rows);

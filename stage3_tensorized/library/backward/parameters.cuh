@@ -1,7 +1,7 @@
 // What the launcher hands to the backward kernel.
 #pragma once
 
-#include "../tlp/schedule.cuh"
+#include "../pipeline/schedule.cuh"
 #include "ptx/tma.cuh"
 #include "sums.cuh"
 
@@ -11,7 +11,7 @@ template <class T, int kHeadDim>
 struct Parameters {
   TensorMap q_map, do_map, k_map, v_map;
   BackwardArguments<T> args;
-  tlp::Schedule schedule;
+  Schedule schedule;
   int parts;  // the blocks that share the steps of each tile of keys
   Sums<kHeadDim> dq, dk, dv;
 };

@@ -1,12 +1,13 @@
 // The tiles of stage 3's backward pass, and the rings that hold them.
 #pragma once
 
-#include "../tlp/tiles.cuh"
+#include "../pipeline/jobs.cuh"
+#include "../pipeline/warpgroup.cuh"
+#include "tile/accumulator.cuh"
 #include "tile/backward_arguments.cuh"
+#include "tile/swizzled_tile.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
-
-using tlp::kNoMoreJobs, tlp::kWarpgroupRows, tlp::kWarpgroupThreads, tlp::kWarpgroupWarps, tlp::kWarpRows, tlp::Ring;
 
 constexpr int kConsumers = 2;
 constexpr int kKeys = kConsumers * kWarpgroupRows;  // of a block
@@ -36,6 +37,8 @@ struct alignas(16) Job {
   int steps;
   int first_head, first_tile;  // of the first step; the head is counted within the batch entry
   TileRange row_tiles;         // of each head
+
+  [[nodiscard]] __device__ bool is_end() const { return kv_head == kNoMoreJobs; }
 
   /// Calls visit(head, tile of rows) for each step.
   __device__ void for_each_step(auto visit) const {
@@ -106,7 +109,7 @@ struct BackwardTiles {
   using VRing = Ring<KeysTile, 1>;
   using RowRing = Ring<Rows, kHeadDim == 64 ? 2 : 3, true>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
-  using Jobs = tlp::JobRing<Job, 1, kHeadDim == 64 ? 4 : 2>;
+  using Jobs = JobRing<Job, 1, kHeadDim == 64 ? 4 : 2>;
 
   static constexpr int kTileBytes = KRing::kTileBytes + VRing::kTileBytes + RowRing::kTileBytes + DsRing::kTileBytes +
                                     kConsumers * kWarpgroupWarps * kOutboxBytes + Jobs::kTileBytes;

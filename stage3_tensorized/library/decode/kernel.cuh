@@ -125,8 +125,8 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
       sync_block();  // this tile is here, and the later ones are still on their way
 
       auto s = q_times_kt<kWarpRows>(shared.q, warp_row, shared.k(stage));  // S = Q Kᵀ
+      args.scale.give_sign_to(s);
       for (int r = 0; r < 2; ++r) {
-        if (args.scale.negate_q) s.scale_row(r, -1);
         if (key_tiles.needs_mask(tile)) keep_columns(s, r, seen[r], origin + tile * kKeys, -kInfinity);
       }
       softmax.add(s, shared.v(stage));

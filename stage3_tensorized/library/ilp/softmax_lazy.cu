@@ -68,9 +68,9 @@ class LazySoftmax {
 /// ./run tune calls this with other sizes.
 template <class Sizes, class Types = BothTypes>
 void launch_with_tiles(const Call& call) {
-  launch_attention<LazySoftmax, Sizes, Types>(call);
+  launch_on_warps<LazySoftmax, Sizes, Types>(call);
 }
 
-void launch_lazy(const Call& call) { launch_with_tiles<TileSizes>(call); }
+void launch_lazy(const Call& call) { launch_with_tiles<WarpTileSizes>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

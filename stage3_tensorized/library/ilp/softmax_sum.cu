@@ -38,6 +38,6 @@ class TensorSumSoftmax {
   float sum_[kLaneRows] = {};
 };
 
-void launch_sum(const Call& call) { launch_attention<TensorSumSoftmax, SizesUpTo128, ElementTypes<Half>>(call); }
+void launch_sum(const Call& call) { launch_on_warps<TensorSumSoftmax, SizesUpTo128, ElementTypes<Half>>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

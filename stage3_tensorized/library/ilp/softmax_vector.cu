@@ -37,6 +37,6 @@ class VectorSoftmax {
   float sum_[kLaneRows] = {};
 };
 
-void launch_vector(const Call& call) { launch_attention<VectorSoftmax, SizesUpTo128, ElementTypes<Half>>(call); }
+void launch_vector(const Call& call) { launch_on_warps<VectorSoftmax, SizesUpTo128, ElementTypes<Half>>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

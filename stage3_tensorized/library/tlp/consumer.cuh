@@ -4,12 +4,10 @@
 // while P V is still running.
 #pragma once
 
-#include "fp8/descales.cuh"
+#include "../pipeline/ping_pong.cuh"
+#include "../pipeline/products.cuh"
 #include "fp8/long_sum.cuh"
-#include "fp8/output.cuh"
-#include "parameters.cuh"
-#include "ping_pong.cuh"
-#include "products.cuh"
+#include "fp8/parameters.cuh"
 #include "ptx/stamp.cuh"
 #include "ptx/tally.cuh"
 #include "redo.cuh"
@@ -22,7 +20,7 @@ template <class T, class Tiles, class Softmax>
 class Consumer {
   using Scores = typename Tiles::Scores;
   using Output = typename Softmax::Output;
-  using Mask = WarpMask<kWarpRows, true, kIsFp8<T>>;
+  using Mask = WarpMask<kWarpRows, true, Format<T>::kMasksByBits>;
   static constexpr bool kSeparateSum = Softmax::kSeparateSum;
   static constexpr bool kCanOverflow = Softmax::kCanOverflow;
 
@@ -40,7 +38,7 @@ class Consumer {
     for (;; ++jobs_) {
       rings_.jobs.wait(jobs_);
       const Job now = rings_.jobs.read(jobs_, place());
-      if (now.head == kNoMoreJobs) break;
+      if (now.is_end()) break;
       work(now);
       rings_.jobs.release(jobs_);
     }
@@ -57,30 +55,27 @@ class Consumer {
   /// Computes and writes 64 rows.
   __device__ void work(const Job& now) {
     const TileRange mine = now.keys.tiles(Tiles::kKeys, now.loaded.start);
-    if (!in_.schedule.is_fixed()) looks_first_ = false;  // or the last bits could depend on the order of the jobs
-    const HeadScales scales = scales_of(in_, now.head);
+    if (!in_.schedule.is_fixed()) has_overflowed_ = false;  // or the last bits could depend on the order of the jobs
+    const HeadScales scales = in_.scales_of(now.head);
 
     Output o{};
     Softmax softmax(scales.scores.c);
     if (!now.loaded.empty()) {
       rings_.q.wait(q_count_);
-      if (scales.scores.negate_q) negate_q();
+      give_sign_to_q(scales.scores);
       for (int tile = 0; tile < mine.start; ++tile) {  // tiles that only other consumers' rows see
         skip_tile();
         ping_pong_.skip_turn();
       }
-      if (!mine.empty()) attend(o, softmax, mine, (now.keys.all.start - now.loaded.start) / Tiles::kKeys);
+      if (!mine.empty()) attend(o, softmax, mine, (now.keys.all.start - now.loaded.start) / Tiles::kKeys + 1);
       rings_.q.release(q_count_);
       ++q_count_;
     }
 
     const Job done = job();
-    const int first_row = done.first_row + warp_ * kWarpRows;
-    if constexpr (kIsFp8<T>) {
-      store_fp8_output(in_, done, first_row, o, softmax.finish(o), scales.output);
-    } else {
-      store_output(args_.head(done.head, done.at), first_row, o, softmax.finish(o));
-    }
+    RowTotals<kWarpRows> totals = softmax.finish(o);
+    totals.gain = scales.output;
+    in_.store(done, done.first_row + warp_ * kWarpRows, o, totals);
 
     for (int tile = mine.end, end = uniform(done.loaded_tiles(Tiles::kKeys)); tile < end; ++tile) {
       if (tile > 0) ping_pong_.skip_turn();
@@ -88,16 +83,18 @@ class Consumer {
     }
   }
 
-  /// A row's first key is in tile `last_start` at the latest.
-  __device__ void attend(Output& o, Softmax& softmax, TileRange key_tiles, int last_start) {
-    const auto& [q_ring, k_ring, v_ring, raw_v_ring, job_ring, ranges, long_sums] = rings_;
-    const auto q_tile = q_ring[q_count_];
-    const int offset = place() * kWarpgroupRows;
+  /// From tile `all_started` on, every row has met a key and so has a shift.
+  __device__ void attend(Output& o, Softmax& softmax, TileRange key_tiles, int all_started) {
+    const auto& k_ring = rings_.k;
+    const auto& v_ring = rings_.v;
+    const auto start_scores = [&, q_tile = rings_.q[q_count_], first_row = place() * kWarpgroupRows](Scores& s) {
+      start_q_times_kt(s, q_tile, first_row, k_ring[n_]);
+    };
     Scores s;
-    LongSum<Tiles, Output> long_sum(long_sums, thread_index() - kWarpgroupThreads);  // only FP8 uses it
+    RunningOutput<T, Tiles, Output> running(o);
 
     k_ring.wait(n_);
-    start_q_times_kt(s, q_tile, offset, k_ring[n_]);
+    start_scores(s);
     set_mask();
     wait_for<0>(s);
     k_ring.release(n_);
@@ -106,7 +103,8 @@ class Consumer {
     auto p = softmax.template operand<T>(s);
     v_ring.wait(n_);
 
-    Range usual{last_start + 1, looks_first_ ? 0 : key_tiles.unmasked.end};
+    // Most tiles go straight from the product to the exp2s. One branch asks that, which is faster than two.
+    Range straight{all_started, has_overflowed_ ? 0 : key_tiles.unmasked.end};
 #pragma unroll 1
     for (int tile = key_tiles.start + 1; tile < key_tiles.end; ++tile) {
       stamp(Phase::wait, tile);
@@ -115,20 +113,19 @@ class Consumer {
       ping_pong_.wait_for_turn();
 
       stamp(Phase::q_times_kt, tile);
-      start_q_times_kt(s, q_tile, offset, k_ring[n_]);  // S = Q Kᵀ, [64 × kKeys]
-      const bool emptied = kIsFp8<T> && long_sum.is_due(tile);
-      if constexpr (kIsFp8<T>) long_sum.collect(o, emptied);
-      start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], emptied);  // O += P V, for the previous tile
+      start_scores(s);  // S = Q Kᵀ, [64 × kKeys]
+      const bool overwrite = running.before_product(tile);
+      start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], overwrite);  // O += P V, for the previous tile
       ping_pong_.pass_turn();
       wait_for<1>(s);
       k_ring.release(n_);
 
       stamp(Phase::softmax, tile);
-      if (!usual.contains(tile)) {                      // one branch for both, which is faster
-        const bool row_may_start = tile < usual.start;  // and so has no shift yet
+      if (!straight.contains(tile)) {
+        const bool row_may_start = tile < all_started;
         if (row_may_start || tile >= key_tiles.unmasked.end) mask().apply(s, tile * Tiles::kKeys);
         if constexpr (kCanOverflow) {
-          if (row_may_start || looks_first_) softmax.look_first(s);
+          if (row_may_start || has_overflowed_) softmax.look_first(s);
         }
       }
       softmax.exponentiate(s);  // S ← 2^(c·S − m)
@@ -137,25 +134,25 @@ class Consumer {
 
       wait_for<0>(o);
       v_ring.release(n_ - 1);
-      if constexpr (kIsFp8<T>) long_sum.collect_row_sums(o);
+      running.after_product();
       if (softmax.must_move()) {  // with a deferred maximum, this is rare
         if constexpr (kCanOverflow) {
-          if (!looks_first_ && tile >= usual.start && softmax.overflowed()) {
+          if (!has_overflowed_ && tile >= all_started && softmax.overflowed()) {
             redo(s, softmax, tile);
-            usual.end = 0;
+            straight.end = 0;
           }
         }
-        kIsFp8<T> ? softmax.rescale(s, long_sum) : softmax.rescale(s, o);
+        softmax.rescale(s, running);
       }
       p = softmax.template operand<T>(s);
     }
 
-    if constexpr (kIsFp8<T>) long_sum.collect(o, /*due=*/false);
+    running.before_last_product();
     start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_]);
     wait_for<0>(o);
     v_ring.release(n_);
     ++n_;
-    if constexpr (kIsFp8<T>) long_sum.give_back(o);
+    running.after_last_product();
   }
 
   [[nodiscard]] __device__ Mask mask() const {
@@ -178,16 +175,17 @@ class Consumer {
     tally_redo();
     const Job now = job();
     s = scores_again<Scores>(args_.head(now.head, now.at), now.first_row + warp_ * kWarpRows,
-                             now.loaded.start + tile * Tiles::kKeys, scales_of(in_, now.head).scores.negate_q);
+                             now.loaded.start + tile * Tiles::kKeys, in_.scales_of(now.head).scores);
     mask().apply(s, tile * Tiles::kKeys);
     softmax.exponentiate_again(s);
-    looks_first_ = true;
+    has_overflowed_ = true;
   }
 
-  __device__ void negate_q() {
-    negate_rows(rings_.q[q_count_], place() * kWarpgroupRows + warp_ * kWarpRows, kWarpRows);
-    fence_proxy_async();          // wgmma reads these stores,
-    ping_pong_.sync_warpgroup();  // and those of the other warps
+  __device__ void give_sign_to_q(Scale scale) {
+    scale.give_sign_to(rings_.q[q_count_], place() * kWarpgroupRows + warp_ * kWarpRows, kWarpRows, [&] {
+      fence_proxy_async();          // wgmma reads these stores,
+      ping_pong_.sync_warpgroup();  // and those of the other warps
+    });
   }
 
   const Parameters<T>& in_;
@@ -195,10 +193,10 @@ class Consumer {
   const int consumer_, warp_;
   const PingPong<Tiles::kConsumers> ping_pong_;
   const typename Tiles::Rings rings_{};
-  uint32_t jobs_ = 0;         // the current job
-  uint32_t q_count_ = 0;      // the current tile of the Q ring
-  uint32_t n_ = 0;            // ... and of the K and V rings
-  bool looks_first_ = false;  // once a tile has overflowed, more are likely to
+  uint32_t jobs_ = 0;            // the current job
+  uint32_t q_count_ = 0;         // the current tile of the Q ring
+  uint32_t n_ = 0;               // ... and of the K and V rings
+  bool has_overflowed_ = false;  // whether this warp has had to redo a tile. More are then likely to overflow.
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

@@ -1,11 +1,11 @@
 // Stage 3 on Hopper. The warpgroups of a block have different jobs: a producer loads tiles, and consumers multiply
 // them. While one consumer is on the tensor cores another does its softmax: thread-level parallelism.
 //
-// What only FP8 needs is in the folder fp8, which a first reading can skip.
+// The files of this folder are for 16 bits. The folder fp8 replaces some of their types and functions, and a first
+// reading can skip it.
 #pragma once
 
 #include "consumer.cuh"
-#include "fp8/transposer.cuh"
 #include "producer.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
@@ -16,7 +16,7 @@ __device__ void write_ones(typename Tiles::VTile tile) {
   constexpr Packed<T> kOnes = packed_ones<T>();
   constexpr int kChunks = 8 * Tiles::kKeys * sizeof(T) / sizeof(Chunk<T>);
   if (const int i = thread_index(); i < kChunks) {
-    const Place at = kIsFp8<T> ? Place{Tiles::kValueDim + i % 8, i / 8 * 16} : Place{i, Tiles::kValueDim};
+    const Place at = Helpers<T, Tiles>::place_of_ones(i);
     store(tile(at.row, at.col), Chunk<T>{kOnes, kOnes, kOnes, kOnes});
   }
 }
@@ -26,11 +26,11 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = Tiles::kConsumers * kWarpgroupWarps;
-    const int value_warps = !kIsFp8<T> ? 1 : in.v_is_transposed ? 0 : kTransposers;  // the cleaner, or the transposers
+    const int value_warps = Helpers<T, Tiles>(in).value_warps();
     rings.q.init(1, kConsumerWarps);
     rings.k.init(1, kConsumerWarps);
     rings.v.init(max(value_warps, 1), kConsumerWarps);
-    rings.raw_v.init(1, max(value_warps, 1));
+    rings.helpers.init(1, max(value_warps, 1));
     rings.jobs.init(1, 1 + kConsumerWarps + value_warps);
   }
   for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
@@ -42,12 +42,8 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     setmaxnreg_dec<Tiles::kProducerRegisters>();
     if (warp == 0) {
       produce<T, Tiles>(in);
-    } else if constexpr (kIsFp8<T>) {
-      if (!in.v_is_transposed) transpose_values<Tiles>(in.args, warp - 1);
-    } else if (warp == 1) {
-      post_all_jobs<Tiles>(in);
-    } else if (warp == 2) {
-      clean_values<Tiles>(in.args);
+    } else {
+      Helpers<T, Tiles>(in).run(warp - 1);
     }
   } else {
     setmaxnreg_inc<Tiles::kConsumerRegisters>();

@@ -16,7 +16,9 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <class T, class Tiles>
 class DeferredMaximum {
-  static constexpr float kLargestP = kIsFp8<T> ? 448 : 32'768;
+  static constexpr float kLargestP = Format<T>::kLargestP;
+  static constexpr int kPeak = Format<T>::kPeak;
+  static constexpr bool kFollowsDown = Format<T>::kFollowsDown;
   static constexpr int kCeiling = 112;  // P up to 2^kCeiling can be summed, and then brought back by one factor
 
  public:
@@ -72,7 +74,7 @@ class DeferredMaximum {
     const float wanted = fast_log2(largest) - peak(largest > largest_[r] * two_to_the(kSteep));
     const float step = fmaxf(wanted, is_low(r, largest) ? depth_[r] - kFurthestDown : 0);
     exponent_[r].shift += step;
-    if constexpr (kIsFp8<T>) depth_[r] = fmaxf(depth_[r] - step, 0);
+    if constexpr (kFollowsDown) depth_[r] = fmaxf(depth_[r] - step, 0);
     const float factor = fast_exp2(old_shift - exponent_[r].shift);
     return {largest > two_to_the(kCeiling - 2) ? 0 : factor, factor};
   }
@@ -81,11 +83,11 @@ class DeferredMaximum {
 
  private:
   /// FP8 ends just above 2^kPeak. So where it can, a row leaves some room for higher scores.
-  __device__ static int peak(bool steep) { return kIsFp8<T> && !any_lane(steep) ? kPeak<T> - 1 : kPeak<T>; }
+  __device__ static int peak(bool steep) { return kPeak > 0 && !any_lane(steep) ? kPeak - 1 : kPeak; }
 
   /// Whether the shift should follow this P down.
   [[nodiscard]] __device__ bool is_low(int r, float largest) const {
-    return kIsFp8<T> && (largest < 2) & (depth_[r] < kFurthestDown);
+    return kFollowsDown && (largest < 2) & (depth_[r] < kFurthestDown);
   }
 
   __device__ static float two_to_the(int power) { return float_from_bits((127 + power) << 23); }

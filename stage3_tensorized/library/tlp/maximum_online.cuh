@@ -8,6 +8,9 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <class T, class Tiles>
 class OnlineMaximum {
+  static constexpr int kPeak = Format<T>::kPeak;
+  static constexpr bool kFollowsDown = Format<T>::kFollowsDown;
+
  public:
   using Scores = typename Tiles::Scores;
   static constexpr bool kCanOverflow = false;
@@ -21,10 +24,10 @@ class OnlineMaximum {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       const float maximum = fmaxf(lowest(r), s.row_max(r));
-      const auto [scale, shift] = exponents[r] = Exponent::of(scale_, maximum, kPeak<T>);
-      shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak<T>) - shift);  // the old shift, rounded as it was
+      const auto [scale, shift] = exponents[r] = Exponent::of(scale_, maximum, kPeak);
+      shrink_[r] = fast_exp2(fmaf(scale, maximum_[r], -kPeak) - shift);  // the old shift, rounded as it was
       maximum_[r] = maximum;
-      if constexpr (kIsFp8<T>) highest_[r] = fmaxf(highest_[r], maximum);
+      if constexpr (kFollowsDown) highest_[r] = fmaxf(highest_[r], maximum);
     }
     // Only huge scores need a scale of their own. At dim 64, the loop is faster if it has the usual case apart.
     if (Tiles::kHeadDim > 64 || any_lane(exponents[0].scale != scale_ || exponents[1].scale != scale_)) {
@@ -39,14 +42,12 @@ class OnlineMaximum {
   /// P was computed against the new shift, and only the earlier tiles have to follow.
   __device__ Factors move(int r) { return {shrink_[r], 1}; }
 
-  [[nodiscard]] __device__ float offset(int r) const {
-    return Exponent::of(scale_, maximum_[r], kPeak<T>).offset(scale_);
-  }
+  [[nodiscard]] __device__ float offset(int r) const { return Exponent::of(scale_, maximum_[r], kPeak).offset(scale_); }
 
  private:
-  /// The maximum never falls, except in FP8.
+  /// How low the maximum may be after this tile.
   [[nodiscard]] __device__ float lowest(int r) const {
-    return kIsFp8<T> ? fmaxf(highest_[r] - furthest_down_, kNoMaximum) : maximum_[r];
+    return kFollowsDown ? fmaxf(highest_[r] - furthest_down_, kNoMaximum) : maximum_[r];
   }
 
   float scale_;

@@ -1,7 +1,7 @@
 // The planner: one warp that follows the schedule, reads the key ranges and posts the jobs, ahead of everyone else.
 #pragma once
 
-#include "parameters.cuh"
+#include "fp8/parameters.cuh"
 #include "tiles.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
@@ -19,7 +19,7 @@ __device__ Job plan(const Parameters<T>& in, Position position) {
     if (lane_index() == place) job.keys = keys;
   }
   if (job.loaded.empty()) job.loaded = {};
-  if (kIsFp8<T> && in.v_is_transposed) job.loaded.start &= ~15;  // Vᵀ has its keys in groups of 16
+  job.loaded.start = in.first_loadable(job.loaded.start);
   return job;
 }
 

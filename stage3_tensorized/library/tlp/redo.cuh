@@ -10,28 +10,29 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-/// Elements (row, col) and (row, col + 1), or zeros outside the matrix. FP8 becomes fp16, which holds each exactly.
+/// Elements (row, col) and (row, col + 1), or zeros outside the matrix.
 template <class T>
-__device__ auto pair_at(const Matrix<const T>& m, int row, int col) {
-  if constexpr (kIsFp8<T>) {
-    const auto pair = m.contains(row, col) ? load_as<Vector<T, 2>>(m(row, col)) : Vector<T, 2>{};
-    return fp8_to_half(pair[0], pair[1]);
-  } else {
-    return m.contains(row, col) ? load_as<Packed<T>>(m(row, col)) : Packed<T>{};
-  }
+__device__ Packed<T> pair_at(const Matrix<const T>& m, int row, int col) {
+  return m.contains(row, col) ? load_as<Packed<T>>(m(row, col)) : Packed<T>{};
+}
+
+/// FP8 becomes fp16, which holds each exactly.
+__device__ inline Packed<Half> pair_at(const Matrix<const E4M3>& m, int row, int col) {
+  const auto pair = m.contains(row, col) ? load_as<Vector<E4M3, 2>>(m(row, col)) : Vector<E4M3, 2>{};
+  return fp8_to_half(pair[0], pair[1]);
 }
 
 /// S = Q Kᵀ for a warp's rows. The tile's corner is (first_row, first_key).
 template <class Scores, class T>
-__device__ Scores scores_again(const Head<T>& head, int first_row, int first_key, bool negate_q) {
+__device__ Scores scores_again(const Head<T>& head, int first_row, int first_key, Scale scale) {
   Scores s{};
 #pragma unroll 1
   for (int first_col = 0; first_col < head.q.cols; first_col += 16) {
-    const int g = quad_index(), col = first_col + 2 * lane_in_quad();  // as in the fragments of ptx/types.cuh
+    const int g = quad_index(), col = first_col + 2 * lane_in_quad();  // as in the fragments of ptx/instructions.cuh
     Vector<decltype(pair_at(head.q, 0, 0)), 4> q;
     for (int i = 0; i < 4; ++i) {
       q[i] = pair_at(head.q, first_row + g + i % 2 * 8, col + i / 2 * 8);
-      if (negate_q) q[i] = negated(q[i]);
+      scale.give_sign_to(q[i]);
     }
     int key = uniform(first_key) + g;  // a shuffle, or the compiler would keep the address of every key in a register
 #pragma unroll

@@ -9,13 +9,8 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-/// m is this far below a row's maximum, which puts its largest P at 2^kPeak. FP8 reaches only from 2^−9 to 448, and
-/// needs the room below for the small terms.
-template <class T>
-constexpr int kPeak = kIsFp8<T> ? 8 : 0;
-
-/// That room is still too small beside an attention sink: one key far above the others, which together still count.
-/// So in FP8, m also follows a tile's maximum down, until it is this far below the row's. O then grows by that factor.
+/// FP8's range is too small beside an attention sink: one key far above the others, which together still count. So
+/// there m also follows a tile's maximum down, until it is this far below the row's. O then grows by that factor.
 constexpr int kFurthestDown = 48;
 
 /// A tile of a row is steep if one lane's largest P is 2^kSteep times another's. Its small P need all of that room.
@@ -56,7 +51,7 @@ class Softmax {
 
   [[nodiscard]] __device__ bool must_move() const { return maximum_.must_move(); }
 
-  /// If so, this brings O, the sums and P to one shift. In FP8, `o` is the long sum.
+  /// If so, this brings O, the sums and P to one shift. `o` is a RunningOutput.
   __device__ void rescale(Scores& p, auto& o) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {

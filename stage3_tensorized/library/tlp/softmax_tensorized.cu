@@ -6,9 +6,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-/// In 16 bits TMA fills whole panels of 64 columns. So a V of 96 cannot have ones beside it, and keeps the vector sum.
+/// A V that cannot have ones beside it keeps the vector sum.
 template <class T, int kHeadDim>
-using Sum = std::conditional_t<kIsFp8<T> || kHeadDim % 64 == 0, TensorSum<T, kHeadDim>, VectorSum<T, kHeadDim>>;
+using Sum = std::conditional_t<Format<T>::has_ones(kHeadDim), TensorSum<T, kHeadDim>, VectorSum<T, kHeadDim>>;
 
 void launch_tensorized(const Call& call) { launch_attention<DeferredMaximum, Sum>(call); }
 

@@ -1,22 +1,16 @@
 // The Hopper kernel's tile sizes, and the shapes that follow from them.
 #pragma once
 
-#include <type_traits>
+#include <algorithm>
 
-#include "jobs.cuh"
-#include "ring.cuh"
+#include "../pipeline/jobs.cuh"
+#include "fp8/format.cuh"
 #include "tile/accumulator.cuh"
 #include "tile/arguments.cuh"
 #include "tile/select.cuh"
 #include "tile/swizzled_tile.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
-
-constexpr int kWarpgroupWarps = 4;
-constexpr int kWarpgroupThreads = kWarpgroupWarps * kWarpSize;
-constexpr int kWarpRows = 16;
-constexpr int kLaneRows = 2;
-constexpr int kWarpgroupRows = kWarpgroupWarps * kWarpRows;  // the height of every wgmma
 
 /// A tile of query rows, as one consumer gets it.
 struct alignas(16) Job {
@@ -25,6 +19,8 @@ struct alignas(16) Job {
   int first_row;  // of the consumer's 64
   Range loaded;   // the keys that the block sees. Its key tiles start at the first of these.
   Visible keys;   // the keys that the consumer's rows see
+
+  [[nodiscard]] __device__ bool is_end() const { return head == kNoMoreJobs; }
 
   [[nodiscard]] __device__ int loaded_tiles(int tile_keys) const {
     return ceil_div(loaded.end - loaded.start, tile_keys);
@@ -43,12 +39,8 @@ struct WarpgroupTiles {
   static constexpr int kKeys = kKeysPerTile;
   static constexpr int kRows = kConsumers * kWarpgroupRows;
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
-
-  /// The columns of V and O in one launch. In FP8 a thread holds O twice, so wide heads take two launches.
-  static constexpr int kValueDim = kIsFp8<T> && kHeadDim > 128 ? 128 : kHeadDim;
-
-  /// That second O leaves too few registers, so some of its fragments lie in shared memory.
-  static constexpr int kSharedFragments = !kIsFp8<T> ? 0 : kConsumers == 3 ? 4 : kValueDim == 128 ? 2 : 0;
+  static constexpr int kValueDim = std::min(kHeadDim, Format<T>::kWidestV);  // the columns of V and O in one launch
+  static constexpr int kSharedFragments = Format<T>::shared_fragments(kConsumers, kValueDim);
 
   // The producer needs few registers, and the consumers share the rest of what the block was given, in steps of 8.
   static constexpr int kLaunchRegisters = 65'536 / kThreads / 8 * 8;
@@ -57,33 +49,28 @@ struct WarpgroupTiles {
       ((1 + kConsumers) * kLaunchRegisters - kProducerRegisters) / kConsumers / 8 * 8;
 
   using Scores = Accumulator<kWarpRows, kKeys>;
-
-  /// V with the ones of the row sum: a further panel in 16 bits, and in FP8, where V is transposed, 8 further rows.
-  using VTile =
-      std::conditional_t<kIsFp8<T>, SwizzledTile<T, kValueDim + 8, kKeys>, SwizzledTile<T, kKeys, kValueDim + 64>>;
+  using VTile = typename Format<T>::template VTile<kKeys, kValueDim>;
 
   using QRing = Ring<SwizzledTile<T, kRows, kHeadDim>, kQSlots>;
   using KRing = Ring<SwizzledTile<T, kKeys, kHeadDim>, kKvSlots>;
   using VRing = Ring<VTile, kKvSlots>;
-  /// V on its way to VRing. In 16 bits it has only barriers: see cleaner.cuh.
-  using RawVRing = Ring<SwizzledTile<T, kIsFp8<T> ? kKeys : 0, kValueDim>, kIsFp8<T> ? 2 : 1>;
-
+  using HelperRing = typename Format<T>::template HelperRing<kKeys, kValueDim>;
   using Jobs = JobRing<Job, kConsumers, 4>;
 
-  static constexpr int kTileBytes = QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + RawVRing::kTileBytes +
+  static constexpr int kTileBytes = QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + HelperRing::kTileBytes +
                                     Jobs::kTileBytes + kRows * sizeof(Range) +
                                     kSharedFragments * kConsumers * kWarpgroupThreads * sizeof(FragmentC);
   static constexpr int kSharedBytes = kTileBytes + QRing::kBarrierBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
-                                      RawVRing::kBarrierBytes + Jobs::kBarrierBytes;
+                                      HelperRing::kBarrierBytes + Jobs::kBarrierBytes;
 
   struct Rings {
     QRing q{shared_memory(), shared_memory() + kTileBytes};
     KRing k{q.tiles + q.kTileBytes, q.barriers + q.kBarrierBytes};
     VRing v{k.tiles + k.kTileBytes, k.barriers + k.kBarrierBytes};
-    RawVRing raw_v{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
-    Jobs jobs{{raw_v.tiles + raw_v.kTileBytes, raw_v.barriers + raw_v.kBarrierBytes}};
+    HelperRing helpers{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
+    Jobs jobs{{helpers.tiles + helpers.kTileBytes, helpers.barriers + helpers.kBarrierBytes}};
     Shared<Range> ranges{jobs.tiles + jobs.kTileBytes};  // the keys that each row sees
-    Shared<FragmentC> long_sums{(ranges + kRows).address};
+    Shared<FragmentC> running_output{(ranges + kRows).address};
   };
 };
 

@@ -18,8 +18,8 @@ class Cast {
   static constexpr float kOctave = 8;         // a factor of 2 in P
   static constexpr float kOne = 56 - 0.375F;  // The line's P is 0 to 6% above 2^x. Lowered, it is right on average.
   static constexpr float kLargest = 126.25F;  // rounds to 448. The next byte is NaN.
-  static constexpr float kHigh = kOne + kOctave * kPeak<T>;  // y for the maximum of a steep tile,
-  static constexpr float kLow = kOne + kOctave * 5;          // and of any other, which leaves room for higher scores
+  static constexpr float kHigh = kOne + kOctave * Format<T>::kPeak;  // y for the maximum of a steep tile,
+  static constexpr float kLow = kOne + kOctave * 5;  // and of any other, which leaves room for higher scores
   static constexpr float kHighestLift = kHigh + kOctave * kFurthestDown;
 
  public:

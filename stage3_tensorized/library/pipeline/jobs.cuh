@@ -6,7 +6,9 @@
 #include "ptx/memory.cuh"
 #include "ring.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
+
+constexpr int kNoMoreJobs = -1;  // in the place of a job's head
 
 template <class Job, int kParts>
 struct JobSlot {
@@ -43,8 +45,17 @@ struct JobRing : Ring<JobSlot<Job, kParts>, kJobs, true> {
     memcpy(&job, &words, sizeof(job));
     return job;
   }
+
+  /// For a warp that needs each job only once: calls work(job) for all of the block's jobs.
+  __device__ void for_each(auto work) const {
+    for (uint32_t n = 0;; ++n) {
+      this->wait(n);
+      const Job job = read(n);
+      if (job.is_end()) return;
+      this->release(n);
+      work(job);
+    }
+  }
 };
 
-constexpr int kNoMoreJobs = -1;  // in the place of a head
-
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "ptx/wgmma.cuh"
-#include "tiles.cuh"
+#include "tile/accumulator.cuh"
+#include "tile/swizzled_tile.cuh"
+#include "warpgroup.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
 
 template <class Matrix>
 __device__ void pin_all(Matrix& x) {
@@ -30,6 +32,15 @@ __device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<
   wgmma_commit();
 }
 
+/// A tile that holds Vᵀ, with a row for each column of V.
+template <class T, int kCols, int kKeys>
+struct TransposedTile : SwizzledTile<T, kCols, kKeys> {};
+
+template <class Tile>
+constexpr bool kHoldsTransposedV = false;
+template <class T, int kCols, int kKeys>
+constexpr bool kHoldsTransposedV<TransposedTile<T, kCols, kKeys>> = true;
+
 /// The wgmmas of O += P V for the columns from kFirst up to kEnd.
 template <int kFirst, int kEnd, class Output, class T, int kKeys, class VTile>
 __device__ void multiply_columns(Output& o, const Operand<T, kWarpRows, kKeys>& p, VTile v_tile, bool overwrite) {
@@ -38,8 +49,8 @@ __device__ void multiply_columns(Output& o, const Operand<T, kWarpRows, kKeys>& 
   for (int key = 0; key < kKeys; key += kDepth<T>) {
     const FragmentA<T>& a = p.fragment[0][key / kDepth<T>];
     const bool accumulate = key > 0 || !overwrite;
-    if constexpr (kIsFp8<T>) {
-      wgmma_a_bt<kEnd - kFirst>(columns, a, describe(v_tile, kFirst, key), accumulate);  // the tile holds Vᵀ
+    if constexpr (kHoldsTransposedV<VTile>) {
+      wgmma_a_bt<kEnd - kFirst>(columns, a, describe(v_tile, kFirst, key), accumulate);
     } else {
       wgmma_a_b<kEnd - kFirst>(columns, a, describe(v_tile, key, kFirst), accumulate);
     }
@@ -66,4 +77,4 @@ __device__ void wait_for(Matrix& result) {
   pin_all(result);
 }
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3

@@ -10,7 +10,7 @@
 #include "tile/lanes.cuh"
 #include "tile/numbers.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
 
 /// A tile's place in the problem. Under a causal mask, a higher position in the head takes longer.
 struct Position {
@@ -86,4 +86,4 @@ class Schedule {
   int* counter_ = nullptr;
 };
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3

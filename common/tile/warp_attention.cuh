@@ -1,5 +1,5 @@
-// Stage 3 on mma.sync: stage 2's loop with a softmax that gives part of its work to the tensor cores. Its MMAs and its
-// vector instructions are independent, so one warp can keep both units busy: instruction-level parallelism.
+// FlashAttention-2's loop, which stage 2 and stage3/ilp run with different softmaxes. Both products run on mma.sync,
+// each warp keeps its own rows of S, P and O in registers, and the next tile is copied while this one is multiplied.
 //
 // A softmax is a type with these members:
 //
@@ -9,13 +9,16 @@
 //     kHidden                if it has one, a masked score is this and not −inf
 #pragma once
 
+#include "ptx/launch.cuh"
 #include "ptx/stamp.cuh"
 #include "tile/epilogue.cuh"
 #include "tile/mask.cuh"
 #include "tile/prefetch.cuh"
+#include "tile/variant.cuh"
 #include "tile/warp_products.cuh"
+#include "tile/warp_tiles.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
+namespace flashladder::inline FLASHLADDER_BACKEND {
 
 template <class Softmax>
 constexpr float kHiddenIn = -kInfinity;
@@ -23,31 +26,38 @@ template <class Softmax>
   requires requires { Softmax::kHidden; }
 constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 
-template <class T, class Tiles, class Softmax>
-__global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arguments<T> args) {
+template <class T, class Variant>
+struct WithVariant : Arguments<T> {
+  Variant variant;
+};
+
+/// A first reading can skip the lines with `variant`, which do nothing in plain attention.
+template <class T, class Tiles, class Softmax, class Variant>
+__global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const WithVariant<T, Variant> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   Head<T> head = args.head(block.head);
-  const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys).origin;
+  const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Variant::kKeyStep).origin;
   const auto [q_tile, k_tile, v_tile] = typename Tiles::template InSharedMemory<T>{};
   const int warp_row = warp_index() * Tiles::kWarpRows;  // where this warp's rows start in q_tile
 
   prefetch<Tiles::kThreads>(q_tile, head.q, block.first_row);
   prefetch<Tiles::kThreads>(k_tile, head.k, 0);
   wait_for_prefetches();
-  if (args.scale.negate_q) {
-    negate_rows(q_tile, warp_row, Tiles::kWarpRows);
-    sync_warp();  // ldmatrix reads what other lanes wrote
-  }
+  args.scale.give_sign_to(q_tile, warp_row, Tiles::kWarpRows, [] { sync_warp(); });
 
   WarpMask<Tiles::kWarpRows> mask;
   mask.set(head.mask, block.first_row + warp_row, origin);
+  Variant variant = args.variant;
+  variant.start();
   typename Tiles::Output o{};
   Softmax softmax(args.scale.c);
   for (int tile = 0; tile * Tiles::kKeys < head.k.rows; ++tile) {
     stamp(Phase::q_times_kt, tile);
     const int first_key = tile * Tiles::kKeys;
+    const Corner corner{block.head, block.first_row + warp_row, origin + first_key};
     prefetch<Tiles::kThreads>(v_tile, head.v, first_key);             // lands while the tensor cores compute S
     auto s = q_times_kt<Tiles::kWarpRows>(q_tile, warp_row, k_tile);  // S = Q Kᵀ, [kWarpRows × kKeys] per warp
+    variant.scores(s, corner);
     const bool masked = mask.hides_any(first_key, Tiles::kKeys);
     if (masked) mask.apply(s, first_key, kHiddenIn<Softmax>);
     wait_for_prefetches();  // V is here, and every warp is done with K
@@ -56,13 +66,25 @@ __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const Arg
     const auto p = softmax.update(s, o, masked);  // P = 2^(c·S − m); rescales O
 
     stamp(Phase::accumulate_pv, tile);
-    prefetch<Tiles::kThreads>(k_tile, head.k, first_key + Tiles::kKeys);  // past the softmax's branch, among the MMAs
-    accumulate_pv(o, p, v_tile);                                          // O += P V
+    prefetch<Tiles::kThreads>(k_tile, head.k, first_key + Tiles::kKeys);  // lands while they compute O
+    accumulate_pv(o, variant.weights(p, corner), v_tile);                 // O += P V
     wait_for_prefetches();  // the next K is here, and every warp is done with V
   }
   // The rows and their addresses are computed again, because keeping them would take registers from the loop.
   const RowTile again = args.row_tile_of_block(Tiles::kRows);
-  store_output(args.head(again.head), again.first_row + warp_index() * Tiles::kWarpRows, o, softmax.finish());
+  auto totals = softmax.finish();
+  variant.totals(totals, again.head);
+  store_output(args.head(again.head), again.first_row + warp_index() * Tiles::kWarpRows, o, totals);
 }
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp
+template <template <class, class> class Softmax, class Sizes = WarpTileSizes, class Types = BothTypes,
+          class Variant = Variant>
+void launch_on_warps(const Call& call) {
+  Sizes::template select<Types>(call, [&]<class T, class Tiles>() {
+    const WithVariant<T, Variant> args{Arguments<T>(call.problem), Variant(call.problem)};
+    launch(call, attention_kernel<T, Tiles, Softmax<T, Tiles>, Variant>,
+           {args.row_tiles(Tiles::kRows), Tiles::kThreads, Tiles::kSharedBytes}, args);
+  });
+}
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -5,7 +5,7 @@
 #include "ptx/mbarrier.cuh"
 #include "tile/lanes.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
 
 /// Both sides number the tiles 0, 1, 2, ... for as long as the block lives. Tile n lies in slot n % kSlots, which has
 /// two barriers that go through one phase for each lap of the ring:
@@ -73,4 +73,4 @@ struct Ring {
   __device__ static int parity(uint32_t n) { return static_cast<int>(n / kSlots % 2); }
 };
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3

@@ -8,9 +8,9 @@
 #pragma once
 
 #include "ptx/barrier.cuh"
-#include "tiles.cuh"
+#include "warpgroup.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
 
 template <int kConsumers>
 class PingPong {
@@ -50,4 +50,4 @@ class PingPong {
   int consumer_;
 };
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3

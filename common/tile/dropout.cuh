@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
-#include <flashladder/attention.h>
-
 #include "ptx/memory.cuh"
 #include "tile/accumulator.cuh"
 #include "tile/numbers.cuh"
+#include "tile/variant.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
+namespace flashladder::inline FLASHLADDER_BACKEND {
 
 /// 128 random bits for each value of a counter: Philox 4x32 with 7 rounds, from Salmon et al., "Parallel random
 /// numbers: as easy as 1, 2, 3" (SC 2011).
@@ -25,57 +24,46 @@ __device__ inline Vector<uint32_t, 4> philox(Vector<uint32_t, 4> x, uint64_t see
   return x;
 }
 
-/// What the kernels need to know about a call's dropout.
-struct DropoutRate {
-  const uint64_t* seed;
-  uint32_t threshold;  // a weight is dropped if its random number is below this
-  float gain;          // 1 / (1 − p), for the weights that stay
-
-  explicit DropoutRate(const Dropout& dropout)
-      : seed(dropout.seed),
-        threshold(static_cast<uint32_t>(std::min(dropout.p * 0x1p32, 0x1p32 - 1))),
-        gain(dropout.p < 1 ? 1 / (1 - dropout.p) : 0) {}
-};
-
-/// The mask of one head.
-///
 /// One call of the generator serves 4 × 4 weights of a 32 × 32 block, whose rows and whose keys are 8 apart. A lane
 /// holds just such sets, in P and in Pᵀ alike. Each row gets one word, and each key rotates that word by another byte.
 /// So every weight has a leading byte of its own, which decides 255 cases of 256.
-class DropoutMask {
+class DropoutVariant : public Variant {
  public:
-  static constexpr bool kDrops = true;
-  static constexpr int kKeyStep = 32;  // a tile of keys must start at a multiple of this
+  static constexpr int kKeyStep = 32;
 
-  __device__ DropoutMask(const DropoutRate& rate, int head)
-      : seed_(load(rate.seed)), threshold_(rate.threshold), head_(head) {}
+  explicit DropoutVariant(const Problem& problem)
+      : Variant(problem),
+        seed_address_(problem.dropout.seed),
+        threshold_(static_cast<uint32_t>(std::min(problem.dropout.p * 0x1p32, 0x1p32 - 1))),
+        gain_(problem.dropout.p < 1 ? 1 / (1 - problem.dropout.p) : 0) {}
 
-  /// Sets the dropped weights of P to 0. Its corner is (first_row, first_key).
+  __device__ void start() { seed_ = load(seed_address_); }
+
+  /// Sets the dropped weights to 0. The gain of the others is applied once, to O.
   template <class T, int kRows, int kKeys>
-  [[nodiscard]] __device__ Operand<T, kRows, kKeys> drop(Operand<T, kRows, kKeys> p, int first_row,
-                                                         int first_key) const {
-    for_each_weight<kRows, kKeys, false>(first_row, first_key, [&](int r, int c, bool dropped) {
+  [[nodiscard]] __device__ Operand<T, kRows, kKeys> weights(Operand<T, kRows, kKeys> p, Corner at) const {
+    for_each_weight<kRows, kKeys, false>(at, [&](int r, int c, bool dropped) {
       if (dropped) p.fragment[r / 2][c / 4][r % 2 + c / 2 % 2 * 2].bits &= c % 2 == 0 ? 0xFFFF'0000 : 0x0000'FFFF;
     });
     return p;
   }
 
-  /// Multiplies dP by the mask and by the gain.
+  __device__ void totals(auto& totals, int /*head*/) const { totals.gain *= gain_; }
+
   template <int kRows, int kKeys>
-  __device__ void drop_gradients(Accumulator<kRows, kKeys>& dp, int first_row, int first_key, float gain) const {
-    for_each_weight<kRows, kKeys, false>(first_row, first_key,
-                                         [&](int r, int c, bool dropped) { dp(r, c) *= dropped ? 0 : gain; });
+  __device__ void weight_gradient(Accumulator<kRows, kKeys>& dp, Corner at) const {
+    for_each_weight<kRows, kKeys, false>(at, [&](int r, int c, bool dropped) { dp(r, c) *= dropped ? 0 : gain_; });
   }
 
-  /// Negates the dropped weights of Pᵀ. No weight is negative, so the sign is free to carry the mask.
   template <int kKeys, int kRows>
-  __device__ void mark_transposed(Accumulator<kKeys, kRows>& p, int first_key, int first_row) const {
-    for_each_weight<kRows, kKeys, true>(first_row, first_key, [&](int r, int c, bool dropped) {
+  __device__ void mark_transposed(Accumulator<kKeys, kRows>& p, Corner at) const {
+    for_each_weight<kRows, kKeys, true>(at, [&](int r, int c, bool dropped) {
       if (dropped) p(r, c) = -p(r, c);
     });
   }
 
-  /// Sets the marked weights to 0.
+  __device__ static bool is_marked(float weight) { return weight < 0; }
+
   template <class T, int kKeys, int kRows>
   [[nodiscard]] __device__ static Operand<T, kKeys, kRows> without_marked(Operand<T, kKeys, kRows> p) {
 #pragma unroll
@@ -87,17 +75,20 @@ class DropoutMask {
     return p;
   }
 
+  [[nodiscard]] __device__ float gain() const { return gain_; }
+
  private:
   /// Calls visit(r, c, dropped) for each weight that this lane holds of P, or of Pᵀ.
   template <int kRows, int kKeys, bool kTransposed>
-  __device__ void for_each_weight(uint32_t first_row, uint32_t first_key, auto visit) const {
+  __device__ void for_each_weight(Corner at, auto visit) const {
+    const uint32_t head = at.head, first_row = at.row, first_key = at.key;
     constexpr int kBlocksDown = ceil_div(kRows, 32), kWords = kRows < 32 ? 2 : 4;
 #pragma unroll
     for (int n = 0; n < 2 * kBlocksDown * (kKeys / 32); ++n) {
       const int odd = n % 2, down = n / 2 % kBlocksDown, across = n / 2 / kBlocksDown;
       const int in_rows = quad_index(), in_cols = 2 * lane_in_quad() + odd;  // the set's place in its 8 × 8
       const auto words = philox({(first_key / 32 + across) * 8 + (kTransposed ? in_rows : in_cols),
-                                 (first_row / 32 + down) * 8 + (kTransposed ? in_cols : in_rows), head_, 0},
+                                 (first_row / 32 + down) * 8 + (kTransposed ? in_cols : in_rows), head, 0},
                                 seed_);
 #pragma unroll
       for (int i = 0; i < 4 * kWords; ++i) {
@@ -109,26 +100,10 @@ class DropoutMask {
     }
   }
 
-  uint64_t seed_;
-  uint32_t threshold_, head_;
+  const uint64_t* seed_address_;
+  uint64_t seed_ = 0;
+  uint32_t threshold_;  // a weight is dropped if its random number is below this
+  float gain_;          // 1 / (1 − p)
 };
 
-/// Takes DropoutMask's place in the kernels without dropout, and compiles to nothing.
-struct NoDropout {
-  static constexpr bool kDrops = false;
-  static constexpr int kKeyStep = 1;
-
-  __device__ NoDropout(const DropoutRate& /*rate*/, int /*head*/) {}
-  template <class P>
-  [[nodiscard]] __device__ P drop(P p, int /*first_row*/, int /*first_key*/) const {
-    return p;
-  }
-  __device__ void drop_gradients(auto& /*dp*/, int /*first_row*/, int /*first_key*/, float /*gain*/) const {}
-  __device__ void mark_transposed(auto& /*p*/, int /*first_key*/, int /*first_row*/) const {}
-  template <class P>
-  [[nodiscard]] __device__ static P without_marked(P p) {
-    return p;
-  }
-};
-
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2
+}  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -4,14 +4,14 @@
 //                         └─▶ two note writers ─ LSE, D and each row's keys ──┘
 #pragma once
 
-#include "../tlp/producer.cuh"
+#include "../pipeline/loading.cuh"
 #include "consumer.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 /// Finds the query rows that see one tile of keys, and takes this job's part of them.
 template <class Tiles, class T>
-__device__ Job plan(const Parameters<T, Tiles::kHeadDim>& in, tlp::Position position) {
+__device__ Job plan(const Parameters<T, Tiles::kHeadDim>& in, Position position) {
   const BackwardArguments<T>& args = in.args;
   const int kv_head = position.head / in.parts, part = position.head % in.parts, batch = kv_head / args.kv_heads;
   const int first_key = (ceil_div(args.dk.rows, kKeys) - 1 - position.in_head) * kKeys;  // the first keys take longest
@@ -47,14 +47,9 @@ __device__ void post_jobs(const Parameters<T, Tiles::kHeadDim>& in) {
 /// Calls work(job) for each of the block's jobs that has any steps.
 template <class Tiles>
 __device__ void for_each_job(auto work) {
-  const auto jobs = typename Tiles::Rings{}.jobs;
-  for (uint32_t n = 0;; ++n) {
-    jobs.wait(n);
-    const Job job = jobs.read(n);
-    if (job.kv_head == kNoMoreJobs) return;
-    jobs.release(n);
+  typename Tiles::Rings{}.jobs.for_each([&](const Job& job) {
     if (job.steps > 0) work(job);
-  }
+  });
 }
 
 /// Bit i says whether row 32 i + lane of a step sees no key. The head is counted across the batch.
@@ -87,9 +82,8 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
       if (elect_one()) {
         const MBarrier landed = must_clean ? rings.to_clean : rings.rows.full(n);
         mbarrier_arrive_expect_tx(landed, Tiles::Rows::kBytes);
-        tlp::start_loading<kHeadDim>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
-        tlp::start_loading<kHeadDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows,
-                                     landed);
+        start_loading<kHeadDim>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
+        start_loading<kHeadDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows, landed);
       }
       if (must_clean) {
         mbarrier_wait(rings.to_clean, cleaned++ % 2);
@@ -105,8 +99,8 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
 
       // K and V come after the first rows, because their slots are the last to become free.
       const int kv_head = job.kv_head - job.batch * in.args.kv_heads;
-      tlp::load_tile<kHeadDim>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
-      tlp::load_tile<kHeadDim>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
+      load_tile<kHeadDim>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
+      load_tile<kHeadDim>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
       first = false;
     });
   });

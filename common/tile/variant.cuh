@@ -1,0 +1,57 @@
+// The one seam for whatever changes a score or a weight. A kernel calls its variant at fixed places, and does not know
+// what the variant does. Each variant is compiled in a file of its own, so a program that never uses it need not have
+// it.
+#pragma once
+
+#include <flashladder/attention.h>
+
+#include "ptx/language.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND {
+
+/// Where a warp's tile of scores lies in the problem.
+struct Corner {
+  int head;  // counted across the batch
+  int row, key;
+};
+
+/// Plain attention, which compiles to nothing. Another variant derives from this one, and replaces some members.
+struct Variant {
+  static constexpr int kKeyStep = 1;  // a tile of keys must start at a multiple of this
+
+  explicit Variant(const Problem& /*problem*/) {}
+
+  /// Reads what the variant needs from global memory, once in each block.
+  __device__ void start() {}
+
+  // ---- The forward pass, in this order ----
+
+  /// Changes S = Q Kᵀ, before the mask.
+  __device__ void scores(auto& /*s*/, Corner /*at*/) const {}
+
+  /// The P that multiplies V. The row sums were taken before.
+  template <class P>
+  [[nodiscard]] __device__ P weights(P p, Corner /*at*/) const {
+    return p;
+  }
+
+  /// Changes the RowTotals, before O is divided by them.
+  __device__ void totals(auto& /*totals*/, int /*head*/) const {}
+
+  // ---- The backward pass ----
+
+  /// Turns the gradient of weights() into dP.
+  __device__ void weight_gradient(auto& /*dp*/, Corner /*at*/) const {}
+
+  // A kernel that holds Pᵀ needs it for both dV and dS, and asks only once which weights stay. No weight is negative,
+  // so the sign is free to mark those that do not. The others are multiplied by gain().
+  __device__ void mark_transposed(auto& /*p*/, Corner /*at*/) const {}
+  __device__ static bool is_marked(float /*weight*/) { return false; }
+  template <class P>
+  [[nodiscard]] __device__ static P without_marked(P p) {
+    return p;
+  }
+  [[nodiscard]] __device__ float gain() const { return 1; }
+};
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND
