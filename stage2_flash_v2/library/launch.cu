@@ -1,5 +1,5 @@
-// Stage 2: FlashAttention-2. tile/warp_attention.cuh has the loop, and softmax.cuh the softmax.
-#include "softmax.cuh"
+// Stage 2: FlashAttention-2. tile/warp_attention.cuh has the loop, and tile/online_softmax.cuh the softmax.
+#include "tile/online_softmax.cuh"
 #include "tile/warp_attention.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {

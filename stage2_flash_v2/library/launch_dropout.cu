@@ -1,6 +1,6 @@
 // Stage 2 with dropout.
-#include "softmax.cuh"
 #include "tile/dropout.cuh"
+#include "tile/online_softmax.cuh"
 #include "tile/warp_attention.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {

@@ -96,8 +96,8 @@ struct Problem {
   Window window = {};  ///< a query sees the keys that mask, window and key_range all allow
   KeyRange key_range = {};
   Dropout dropout = {};
-  bool fp8 =
-      false;  ///< quantises 16-bit q, k and v into the workspace and multiplies in FP8, on Hopper; o keeps q's type
+  /// Quantises 16-bit q, k and v into the workspace and multiplies in FP8, on Hopper. o keeps q's type.
+  bool fp8 = false;
   /// If set, how many keys of each batch entry are filled: contiguous [batch] in GPU memory, clamped to 0 to seq_k.
   /// It takes the place of seq_k in the mask and the window. The other keys and values may hold anything, even NaN.
   const std::int32_t* seq_lens = nullptr;

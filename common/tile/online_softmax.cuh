@@ -4,7 +4,7 @@
 #include "tile/accumulator.cuh"
 #include "tile/epilogue.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
+namespace flashladder::inline FLASHLADDER_BACKEND {
 
 template <class T, class Tiles>
 class OnlineSoftmax {
@@ -17,11 +17,7 @@ class OnlineSoftmax {
   __device__ auto update(typename Tiles::Scores& s, typename Tiles::Output& o, bool /*masked*/) {
 #pragma unroll
     for (int r = 0; r < s.kLaneRows; ++r) {
-      const float maximum = fmaxf(maximum_[r], s.row_max(r));
-      const float shrink = fast_exp2(scale_ * (maximum_[r] - maximum));
-      maximum_[r] = maximum;
-      o.scale_row(r, shrink);
-      s.exponentiate_below(r, scale_, maximum);
+      const float shrink = exponentiate(s, o, r);
       sum_[r] = sum_[r] * shrink + s.lane_sum(r);
     }
     return to_operand<T>(s);
@@ -33,10 +29,20 @@ class OnlineSoftmax {
     return totals_of(scale_, maximum_, sum_);
   }
 
- private:
+ protected:
+  /// The same for one row, without its sum. Returns the factor by which O has shrunk.
+  __device__ float exponentiate(typename Tiles::Scores& s, typename Tiles::Output& o, int r) {
+    const float maximum = fmaxf(maximum_[r], s.row_max(r));
+    const float shrink = fast_exp2(scale_ * (maximum_[r] - maximum));
+    maximum_[r] = maximum;
+    o.scale_row(r, shrink);
+    s.exponentiate_below(r, scale_, maximum);
+    return shrink;
+  }
+
   float scale_;
   float maximum_[Tiles::Scores::kLaneRows];
   float sum_[Tiles::Scores::kLaneRows] = {};
 };
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2
+}  // namespace flashladder::inline FLASHLADDER_BACKEND
