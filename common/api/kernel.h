@@ -11,6 +11,7 @@
 #include <flashladder/attention.h>
 
 #include "base/call.h"
+#include "base/candidate.h"
 #include "base/device.h"
 #include "base/dtypes.h"
 
@@ -18,6 +19,7 @@ namespace flashladder {
 
 using Launcher = void(const Call&);
 using WorkspaceSize = std::size_t(const Problem&);
+using Candidates = std::vector<Candidate>();
 using BackwardLauncher = void(const BackwardCall&);
 using BackwardWorkspaceSize = std::size_t(const BackwardProblem&);
 
@@ -25,16 +27,6 @@ inline constexpr DType kOnlyFp16[] = {DType::fp16};
 inline constexpr DType kOnlyFp8[] = {DType::fp8};
 inline constexpr DType kSixteenBits[] = {DType::fp16, DType::bf16};
 inline constexpr DType kEveryType[] = {DType::fp16, DType::bf16, DType::fp8};
-
-/// A kernel in fp16 with one of the tile sizes that `./run tune` tries.
-struct Candidate {
-  std::string_view kernel;
-  std::string tiles;  // a row for the kernel's TileTable, such as "WarpTiles<64, 16, 64>"
-  int head_dim = 0;
-  int shared_bytes = 0;  // of the tiles alone
-  Launcher* launch = nullptr;
-};
-using Candidates = std::vector<Candidate>();
 
 struct Kernel {
   std::string_view name;

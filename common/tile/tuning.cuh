@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <vector>
 
-#include "api/kernel.h"
+#include "base/candidate.h"
 #include "tile/select.cuh"
 #include "tile/warp_tiles.cuh"
 
