@@ -1,5 +1,6 @@
 """Check and time the kernels beside cuDNN, FlashAttention-3 and -4, and PyTorch's own."""
 
+import atexit
 import gc
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
@@ -85,6 +86,7 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
             raise Error(f"no contender takes {dtype} in the table {table}; try stage3, flash3 or cudnn")
 
     gc.freeze()  # or each problem would search all that the peers have imported for garbage
+    atexit.register(gc.unfreeze)  # or Triton would list its frozen objects as leaks
     cudnn = _cudnn_version()
     say(f"{_harness.machine_text(gpu.device.type == 'cuda')}\nPyTorch {torch.__version__}, cuDNN {cudnn or 'none'}")
     say("Every result is checked against float64 on a sample of each head's rows, and for NaN everywhere.")
