@@ -1,6 +1,6 @@
 # The program that compiles and runs a student's kernel. It has no kernel of its own, and the reference's symbols are
 # hidden, so the student's kernel cannot borrow an answer.
-add_executable(flashladder_lab_runner runner/main.cpp runner/wrong_rows.cpp)
+add_executable(flashladder_lab_runner runner.cpp runner/wrong_rows.cpp)
 target_link_libraries(flashladder_lab_runner PRIVATE flashladder_steps_loader no_kernels
                                                      nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_options(flashladder_lab_runner PRIVATE -O0)

@@ -47,7 +47,7 @@ if(FLASHLADDER_EMULATOR)
 endif()
 
 flashladder_add_program(flashladder_steps yardstick_kernels)
-add_library(flashladder_steps_command OBJECT command.cpp race.cpp tables.cpp)
+add_library(flashladder_steps_command OBJECT ../../cli/steps/command.cpp race.cpp ../../cli/steps/tables.cpp)
 target_link_libraries(flashladder_steps_command PRIVATE flashladder_cli fmt::fmt-header-only)
 target_link_libraries(flashladder_steps PRIVATE flashladder_steps_command flashladder_steps_loader)
 

@@ -14,7 +14,7 @@
 #include "cli/result_files.h"
 #include "harness/steps/apart.h"
 #include "harness/steps/race.h"
-#include "harness/steps/tables.h"
+#include "cli/steps/tables.h"
 
 namespace flashladder::cli {
 namespace {

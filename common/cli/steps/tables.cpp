@@ -1,4 +1,4 @@
-#include "harness/steps/tables.h"
+#include "cli/steps/tables.h"
 
 #include <algorithm>
 #include <cmath>
