@@ -184,7 +184,7 @@ void add_comparison_flags(CLI::App& command, Options& options, Switches& switche
   add_json(command, options);
 }
 
-/// The flags of the commands that run a file which defines attention().
+/// The flags of the commands that run a file of ordinary CUDA.
 void add_step_flags(CLI::App& command, Options& options, Switches& switches) {
   add_count(command, "--batch", options.batch, "The number of sequences");
   add_count(command, "--heads", options.heads, "The number of heads");
@@ -194,6 +194,19 @@ void add_step_flags(CLI::App& command, Options& options, Switches& switches) {
     choice_from(std::to_string(options.dim), {"64", "128"});
   });
   add_causal(command, switches);
+  command.add_flag("--large-scores", options.large_scores, "Use inputs whose scores are up to 240 above or below 0");
+  add_choice(command, "--function", {"attention", "attention-backward", "decode"},
+             "Only this one, if a file has several", [&](std::string name) {
+               std::ranges::replace(name, '-', '_');
+               options.function = name;
+             });
+  const auto add_repeated = [&](const char* flag, const char* kind, const char* help, Words& words) {
+    add_values(command, flag, kind, help, [&words](const auto& word) {
+      words.push_back(word);
+    })->allow_extra_args(false);
+  };
+  add_repeated("-I", "FOLDER", "Look for headers there too", options.includes);
+  add_repeated("-D", "NAME[=VALUE]", "Define a macro", options.defines);
   add_force(command, options);
   add_value(command, "--timeout", "SECONDS", "Stop a file that runs for longer than this",
             [&](const auto& text) { options.timeout = static_cast<unsigned>(count_from(text)); });
@@ -236,9 +249,14 @@ void add_commands(CLI::App& app, const OwnCommands& own, CommandLine& line, Swit
   const auto add_script = [&](const char* name, const char* help) { add(name, nullptr, help).allow_extras(); };
 
   CLI::App& steps = add("steps", own.steps, "Compile, check and time the steps, or your own kernels");
-  steps.add_option("file", options.sources, "Files that define attention(); by default the steps")
+  steps
+      .add_option("file", options.sources,
+                  "Files that define attention(), attention_backward() or decode(); by default the steps")
       ->type_name("FILE.cu");
   add_step_flags(steps, options, switches);
+  steps.add_flag("--one-shape", options.one_shape, "Check only this problem, and not four small ones besides");
+  steps.add_flag("--debug", options.debug, "Use the emulator, and print the command for a debugger");
+  steps.add_flag("--under-debugger", options.under_debugger)->group("");  // that command has it
   add_machine_flags(steps, options);
   add_timing_flags(steps, options, harness::kTimeLimit);
   add_json(steps, options);
@@ -246,9 +264,9 @@ void add_commands(CLI::App& app, const OwnCommands& own, CommandLine& line, Swit
 
   CLI::App& trace =
       add("trace", own.trace, "Run a kernel on the emulator, and write a page that shows one block at work");
-  add_value(trace, "file", "FILE.cu", "A file that defines attention()", [&](const auto& path) {
-    options.sources = {path};
-  })->required();
+  add_value(trace, "file", "FILE.cu", "A file that defines attention(), attention_backward() or decode()",
+            [&](const auto& path) { options.sources = {path}; })
+      ->required();
   add_path(trace, "--output", options.output, "The page; by default trace.html");
   add_count(trace, "--block", options.block, "The block to show, counted along x, then y, then z; by default 0", 0);
   add_step_flags(trace, options, switches);

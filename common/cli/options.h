@@ -42,6 +42,12 @@ struct Options {
   std::vector<std::int64_t> lengths;  // of the paper grid
   std::int64_t block = 0;             // the one that trace records
 
+  // For the commands that compile a user's file.
+  std::vector<std::string> includes, defines;
+  std::string function;
+  bool large_scores = false, one_shape = false;
+  bool debug = false, under_debugger = false;
+
   [[nodiscard]] harness::TimingPlan timing(double usual_limit) const {
     return {sustained ? harness::Pace::sustained : harness::Pace::burst, time_limit.value_or(usual_limit)};
   }

@@ -8,6 +8,7 @@
 #include "base/refuse.h"
 #include "cli/commit.h"
 #include "cli/json.h"
+#include "emulator/count_keys.h"
 #include "harness/bytes.h"
 
 namespace flashladder::cli {
@@ -58,12 +59,11 @@ Json workload_record(const Workload& w) {
 }
 
 Json counts_record(const Rung& rung) {
-  using emulation::Counts;
-  return {{"global_bytes_read", or_null(rung.counts, &Counts::global_bytes_read)},
-          {"global_bytes_written", or_null(rung.counts, &Counts::global_bytes_written)},
-          {"bank_conflicts", or_null(rung.counts, &Counts::bank_conflicts)},
-          {"mmas", or_null(rung.counts, &Counts::mmas)},
-          {"exp2s", or_null(rung.counts, &Counts::exp2s)}};
+  Json record;
+  for (const auto& [key, member, written_for] : emulation::kCountKeys) {
+    if (written_for == emulation::CountKey::any_kernel) record[key] = or_null(rung.counts, member);
+  }
+  return record;
 }
 
 Json ladder_record(const Rung& rung, const Ladder& ladder) {

@@ -186,8 +186,10 @@ std::string footnotes(const Ladder& ladder) {
                 ? ".\n"
                 : fmt::format(", with dO zero outside {} of each head's {} rows.\n", ladder.checked_rows,
                               ladder.workload.seq_q);
-    text += fmt::format("peak memory: the workspace, and {} of inputs, outputs and their gradients.\n",
-                        bytes_text(ladder.workload.tensor_bytes()));
+    if (std::ranges::none_of(ladder.rungs, &Rung::is_step)) {
+      text += fmt::format("peak memory: the workspace, and {} of inputs, outputs and their gradients.\n",
+                          bytes_text(ladder.workload.tensor_bytes()));
+    }
   } else if (ladder.checked_rows != 0) {
     text += "error: relative L2 against float64, on ";
     text += ladder.checked_rows == ladder.workload.seq_q

@@ -92,3 +92,25 @@ get_tools() {
     command -v make >/dev/null || needs "ninja or make"
   fi
 }
+
+# choose_nvcc [marking]  sets FLASHLADDER_NVCC, the nvcc that says whether a GPU would take a file of the emulator.
+# Versions differ in what they accept and in the registers that they use, so marking takes only get_nvcc.sh's.
+choose_nvcc() {
+  local own=$build/tools/cuda wanted='release (1[2-9]|[2-9][0-9])'
+  [[ -z ${FLASHLADDER_NVCC-} ]] || return 0
+  [[ -z ${1-} ]] || wanted=V$(sed -n 's/.*nvvm}==\([0-9.]*\).*/\1/p' "$root/common/cmake/get_nvcc.sh")
+  if [[ $("${CUDACXX:-nvcc}" --version 2>/dev/null) =~ $wanted ]]; then
+    export FLASHLADDER_NVCC=${CUDACXX:-nvcc}
+    return
+  fi
+  # Only marking tries again after a download has failed.
+  if [[ $(uname) == Linux && ! -d $own && (-n ${1-} || ! -f $own.failed) ]]; then
+    mkdir -p "$build/tools"
+    "$root/common/cmake/get_nvcc.sh" "$own" >&2 </dev/null || : >"$own.failed"
+  fi
+  if [[ -d $own ]]; then
+    export FLASHLADDER_NVCC=$own/bin/nvcc
+  elif [[ -n ${1-} ]]; then
+    fail "marking needs nvcc ${wanted#V}, which only Linux can download. To mark without it: export FLASHLADDER_NVCC=none"
+  fi
+}

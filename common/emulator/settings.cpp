@@ -4,6 +4,7 @@
 
 #include "base/device.h"
 #include "base/refuse.h"
+#include "emulator/count_keys.h"
 #include "emulator/emulator.h"
 
 namespace flashladder::emulation {
@@ -29,28 +30,7 @@ const Device& find_card(int sm) {
 }  // namespace
 
 Counts& Counts::operator+=(const Counts& other) {
-  global_bytes_read += other.global_bytes_read;
-  global_bytes_written += other.global_bytes_written;
-  shared_accesses += other.shared_accesses;
-  bank_conflicts += other.bank_conflicts;
-  mmas += other.mmas;
-  mma_flops += other.mma_flops;
-  exp2s += other.exp2s;
-  softmax_tiles += other.softmax_tiles;
-  rescales += other.rescales;
-  fallbacks += other.fallbacks;
-  redone_tiles += other.redone_tiles;
-  shuffles += other.shuffles;
-  barriers += other.barriers;
-  overlapped_reads += other.overlapped_reads;
-  exposed_reads += other.exposed_reads;
-  overlapped_exp2s += other.overlapped_exp2s;
-  overlapped_copy_bytes += other.overlapped_copy_bytes;
-  allocated_bytes += other.allocated_bytes;
-  global_accesses += other.global_accesses;
-  global_lines += other.global_lines;
-  sectors_read += other.sectors_read;
-  sectors_written += other.sectors_written;
+  for (const CountKey& count : kCountKeys) this->*count.member += other.*count.member;
   return *this;
 }
 

@@ -1,7 +1,7 @@
 """Where a task's checks run. The emulator gives the marks. With a GPU, each result must be right there too."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from grader import feedback
 from grader.problem import Counted, Failure, Hint, Limit, Problem, Result
@@ -13,8 +13,7 @@ Check = Problem | Counted | Callable[["Bench"], None]
 
 @dataclass
 class Bench:
-    tile: tuple[int, int] | None  # these two are the lab's
-    likely_cause: Callable[[Result], Hint | None]
+    likely_cause: Callable[[Result], Hint | None]  # the lab's
     backends: list[Backend]  # the emulator comes first, so that a kernel with a deadlock never reaches the GPU
     starter: Callable[[], Backend]  # the lab's own kernel, as the student got it, on the emulator
     lines: list[str] = field(default_factory=list)  # for the student, about the present task
@@ -49,7 +48,7 @@ class Bench:
             result = backend.run(problem)
             if not result.right:
                 heading = f"{'On the GPU, with' if backend.name == 'gpu' else 'With'} {problem}:"
-                raise self._failure(heading, self._located(backend, result))
+                raise self._failure(heading, result)
         return self.last_run[0]
 
     def probe(self, about: str, numbers: Sequence[float] = (), signless: bool = False) -> Result:
@@ -69,25 +68,13 @@ class Bench:
 
     def _by_kernels(self, result: Result) -> Result:
         """Work that the host does is not counted, and would keep every upper limit."""
-        if result.counts["bytes_read"] < 3 * result.problem.tensor_bytes:
+        tensors = 2 if self.backends[0].function == "decode" else 3
+        if result.counts["global_bytes_read"] < tensors * result.problem.tensor_bytes:
             hint = Hint("on the host", "kernels must do the work, and not the host.")
             raise Failure("Your kernels do not read all of Q, K and V.", hint=hint)
         return result
 
     def _failure(self, heading: str, result: Result) -> Failure:
         usual = Hint(result.finding, feedback.CAUSES[result.finding]) if result.finding in feedback.CAUSES else None
-        lines = feedback.fault(result, self.tile)
+        lines = (result.wrong.text if result.wrong else result.error).splitlines()
         return Failure(heading, *lines, hint=self.likely_cause(result) or usual, finding=result.finding)
-
-    def _located(self, backend: Backend, result: Result) -> Result:
-        """Finds the first tile of keys after which the row is wrong, by cutting the sequence off behind each."""
-        problem, wrong, tile = result.problem, result.wrong, self.tile
-        if not wrong or not tile or problem.causal or problem.signless or wrong.row >= tile[1]:
-            return result
-        heard = len(backend.printed)
-        for index, end in enumerate(range(tile[1], problem.seq + tile[1], tile[1])):
-            cut = backend.run(replace(problem, seq=min(end, problem.seq))).wrong
-            del backend.printed[heard:]
-            if cut and wrong.row in cut.rows:
-                return replace(result, wrong=replace(wrong, key_tile=index))
-        return result

@@ -9,7 +9,7 @@ from pathlib import Path
 from grader import ROOT, Refusal
 from grader.answer import Answer, registers_of
 from grader.bench import Bench
-from grader.build import toolchain, tools
+from grader.build import nvcc, toolchain, tools
 from grader.marks import Mark, Marks
 from grader.problem import Failure
 from grader.rubric import Lab
@@ -23,7 +23,9 @@ PRINTED_LINES = 60
 def new_backend(name: str, scratch: str, marks: Marks, confined: bool = False) -> Backend:
     folder, lab = Path(tempfile.mkdtemp(dir=scratch, prefix="kernel-")), marks.lab
     seconds = lab.cpu_seconds if name == "emulator" else GPU_SECONDS
-    return Backend(name, folder, marks.seed, seconds, [*toolchain(), lab.probe] if confined else None)
+    return Backend(
+        name, folder, marks.seed, seconds, lab.function, lab.tile, [*toolchain(), lab.probe] if confined else None
+    )
 
 
 def choose_backends(asked: str | None, scratch: str, marks: Marks, confined: bool) -> list[Backend]:
@@ -88,7 +90,7 @@ def time_on(gpu: Backend, lab: Lab) -> list[str]:
     if lab.timed is None:
         return []
     reply = gpu.time(lab.timed)
-    if "error" in reply or reply["wrong"]:
+    if "seconds" not in reply:
         return [f"Not timed with {lab.timed}: {reply.get('error', 'the result is wrong')}."]
     return [f"Time (not marked): {reply['seconds'] * 1e3:.3g} ms with {lab.timed}."]
 
@@ -96,7 +98,7 @@ def time_on(gpu: Backend, lab: Lab) -> list[str]:
 def check(
     work: Answer, asked: str | None, seed: int, only: int | None = None, quick: bool = False, confined: bool = False
 ) -> Marks:
-    """`only` is the number of a task. `quick` leaves out what is shown but not marked.
+    """`only` is the number of a task. `quick` is for marking, and leaves out what is shown but not marked.
 
     `confined` keeps the kernel away from the machine's files, and is only for the emulator.
     """
@@ -113,17 +115,22 @@ def check(
             marks.findings = {error.kind}
             return marks
 
+        if why := backends[0].no_nvcc:
+            if quick and nvcc():
+                raise Refusal(f"marking needs nvcc, and {why}")
+            marks.notes += [f"Not compiled with nvcc, so a GPU may still reject this file: {why}."] * (not marks.on_gpu)
+
         @cache
         def given_kernel() -> Backend:
             backend = new_backend("emulator", scratch, marks)
-            Answer(lab, starter(lab).encode()).compile(backend)
+            Answer(lab, starter(lab).encode()).compile(backend, nvcc=False)
             return backend
 
-        bench = Bench(lab.tile, lab.likely_cause, backends, given_kernel)
+        bench = Bench(lab.likely_cause, backends, given_kernel)
         marks.tasks = [mark(bench, lab, number) for number in numbers]
         marks.findings = backends[0].findings
         if lab.registers_on and not quick:
-            marks.notes += registers_of(lab, backends[0].scratch)
+            marks.notes += registers_of(lab, backends[0])
         if marks.on_gpu and not any(result.error for backend in backends for result in backend.results.values()):
             marks.notes += time_on(backends[-1], lab)
 

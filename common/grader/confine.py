@@ -21,8 +21,12 @@ EXECUTE, WRITE, READ, LIST, REMOVE_FOLDER, REMOVE, MAKE_FOLDER, MAKE, TRUNCATE =
 OF_A_FILE = EXECUTE | WRITE | READ | TRUNCATE
 OWN = OF_A_FILE | LIST | REMOVE_FOLDER | REMOVE | MAKE_FOLDER | MAKE
 
-# For each processor: its number in seccomp, and its numbers for setsid, setpgid and socket.
-SYSTEM_CALLS = {"x86_64": (0xC000003E, 112, 109, 41), "aarch64": (0xC00000B7, 157, 154, 198)}
+# For each processor: its number in seccomp, and its numbers for setsid, setpgid and socket, and then for
+# ptrace, process_vm_readv, process_vm_writev and pidfd_getfd.
+SYSTEM_CALLS = {
+    "x86_64": (0xC000003E, 112, 109, 41, 101, 310, 311, 438),
+    "aarch64": (0xC00000B7, 157, 154, 198, 117, 270, 271, 438),
+}
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
@@ -57,7 +61,7 @@ def restrict_files(readable: list[str]) -> None:
 
 
 def restrict_calls() -> None:
-    """No network, and no way out of the process group, which is killed at the end. This is a seccomp filter."""
+    """A seccomp filter: no network, no way out of the process group, and no way into the process that judges."""
     processor, *denied = SYSTEM_CALLS[os.uname().machine]
     load, if_equal, if_at_least, answer, allow, deny = 0x20, 0x15, 0x35, 0x06, 0x7FFF0000, 0x50001
     code = [(load, 0, 0, 4), (if_equal, 1, 0, processor), (answer, 0, 0, deny), (load, 0, 0, 0)]

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-import sys
 from difflib import SequenceMatcher
 from pathlib import Path
 
 from grader import ANSWER, Refusal
 from grader.answer import compile_file
 from grader.marks import Marks
+from grader.process import Limits
 from grader.rubric import Lab
 from grader.runs import Backend
 from grader.sources import starter
@@ -56,30 +56,17 @@ def debugger_lines(marks: Marks, folder: Path, block: Index | None, thread: Inde
     result, probe = mark.last_run
 
     (folder / FOLDER).mkdir(exist_ok=True)
-    backend = Backend("emulator", (folder / FOLDER).resolve(), marks.seed, lab.cpu_seconds)
+    backend = Backend("emulator", (folder / FOLDER).resolve(), marks.seed, lab.cpu_seconds, lab.function, lab.tile)
     compile_file(lab, file, backend, debug=True)
-    program = backend.command_for(backend.request_for(result.problem, probe))
-
-    found = re.search(rf"{ANSWER}:(\d+).*?block (\d+|\(.*?\)), thread (\d+|\(.*?\))", result.error)
-    line = found[1] if found else first_own_line(lab, file.read_text(encoding="utf-8-sig", errors="replace"))
-    block, thread = block or index_of(found[2] if found else "0"), thread or index_of(found[3] if found else "0")
-    quote = "'" * (sys.platform != "darwin")  # gdb cannot find the namespace before the kernel is loaded
-    chosen = " && ".join(
-        f"{quote}flashladder::cuda::{name}{quote}.{axis} == {value}"
-        for name, index in (("threadIdx", thread), ("blockIdx", block))
-        for axis, value in zip("xyz", index, strict=True)
-    )
-    if sys.platform == "darwin":
-        command = ["lldb", "-o", f"breakpoint set -f {ANSWER} -l {line} -c '{chosen}'", "-o", "run", "--", *program]
-    else:
-        script = folder / FOLDER / "start.gdb"
-        steps = [f"file {shlex.quote(program[0])}", "set print thread-events off", "set breakpoint pending on"]
-        steps += [f"break {ANSWER}:{line} if {chosen}", f"run {shlex.join(program[1:])}"]
-        script.write_text("\n".join(steps) + "\n", encoding="utf-8")
-        command = ["gdb", "-q", "-x", str(script)]
-    return [
-        f"This command runs task {mark.number} with {result.problem if probe is None else result.problem.about}.",
-        f"It stops at line {line}, in block {block}, thread {thread}:",
-        "",
-        shlex.join(command),
-    ]
+    request = {
+        "do": "debugger",
+        "program": backend.command_for(backend.request_for(result.problem, probe), "debugged.json"),
+        "file": str(file),
+        "line": first_own_line(lab, file.read_text(encoding="utf-8-sig", errors="replace")),
+        "finding": result.error,
+        "block": block,
+        "thread": thread,
+    }
+    reply, _ = backend.ask(request, Limits(lab.cpu_seconds))
+    about = result.problem if probe is None else result.problem.about
+    return [f"This command runs task {mark.number} with {about}.", *(reply.get("error") or reply["text"]).splitlines()]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from grader.problem import Limit, Problem, Result, WrongRow
+from grader.problem import Limit
 
 # For an error that the lab itself has nothing to say about, by its kind.
 CAUSES = {
@@ -19,36 +19,6 @@ CAUSES = {
     "unwritten": "a part of a tile is read that nothing has filled.",
     "misaligned": "a load or store of N bytes needs an address that is a multiple of N.",
 }
-
-
-def place_of(problem: Problem, wrong: WrongRow, tile: tuple[int, int] | None) -> str:
-    place = f"row {wrong.row}" + (f" of head {wrong.head}" if problem.batch * problem.heads > 1 else "")
-    if tile:
-        rows, keys = tile
-        place += f", in row tile {wrong.row // rows}"
-        if wrong.key_tile is not None:
-            first, end = wrong.key_tile * keys, min((wrong.key_tile + 1) * keys, problem.seq)
-            place += f". It goes wrong at key tile {wrong.key_tile} (keys {first} to {end - 1})"
-    return place
-
-
-def symptom_of(wrong: WrongRow) -> str:
-    def gap(col: int) -> float:
-        return abs(wrong.o[col] - wrong.due[col]) if math.isfinite(wrong.o[col]) else math.inf
-
-    if wrong.factor:
-        return f"O is {wrong.factor:.4g} times what it should be."
-    col = max(range(len(wrong.o)), key=gap)
-    return f"Column {col} of O is {wrong.o[col]:.4g} and should be {wrong.due[col]:.4g}."
-
-
-def fault(result: Result, tile: tuple[int, int] | None) -> list[str]:
-    """For a result that is not right."""
-    problem, wrong = result.problem, result.wrong
-    if not wrong:
-        return result.error.splitlines()
-    share = f"{len(wrong.rows)} of {problem.batch * problem.heads * problem.seq} rows"
-    return [f"Wrong in {share}. The first is {place_of(problem, wrong, tile)}.", symptom_of(wrong)]
 
 
 def measured(limit: Limit, count: float) -> str:

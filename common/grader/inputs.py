@@ -15,10 +15,12 @@ def normal_numbers(seed: int, name: str, count: int) -> list[float]:
     return [generator.gauss(0, 1) for _ in range(count)]
 
 
-def inputs_of(problem: Problem, seed: int) -> bytes:
-    """Q, K and V as floats, one after another."""
-    dim, rows, heads, inputs = problem.dim, problem.seq, problem.batch * problem.heads, array("f")
-    for name, fill in (("q", problem.q), ("k", problem.k), ("v", problem.v)):
+def inputs_of(problem: Problem, function: str, seed: int) -> bytes:
+    """Q, K and V as floats, one after another, and then dO for a backward pass."""
+    dim, heads, inputs = problem.dim, problem.batch * problem.heads, array("f")
+    fills = {"q": problem.q, "k": problem.k, "v": problem.v}
+    for name, fill in (fills | {"d_o": problem.d_o} if function == "attention_backward" else fills).items():
+        rows = 1 if (function, name) == ("decode", "q") else problem.seq
         numbers = list(normal_numbers(seed, name, heads * rows * dim))
         if fill:
             numbers = [fill(i // dim % rows, i % dim, x) for i, x in enumerate(numbers)]

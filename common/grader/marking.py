@@ -36,7 +36,7 @@ class Marker:
         solution = released_solution(self.lab)
         marks = self._check(Answer(self.lab, (solution or starter(self.lab)).encode()))
         if marks.findings & NEVER_IN_A_STARTER or (solution and marks.points < marks.possible):
-            lines = marks.notes or next(task.lines for task in marks.tasks if task.status == "failed")[:2]
+            lines = next(task.lines for task in marks.tasks if task.status == "failed")[:2] or marks.notes
             raise Refusal(f"this machine cannot run the lab's own kernel: {' '.join(' '.join(lines).split())}")
 
     def mark(self, submission: Submission) -> Marks:

@@ -1,7 +1,6 @@
 """A problem for a kernel, what the kernel made of it, and the limits on its counts."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -22,6 +21,7 @@ class Problem:
     q: Fill | None = None
     k: Fill | None = None
     v: Fill | None = None
+    d_o: Fill | None = None  # for a backward pass, whose O and LSE come from the reference
     # With `lift`, score (row, key) is higher by loudness(row) · lift(key). They take the first column of Q and K.
     lift: Callable[[int], float] | None = None
     loudness: Callable[[int], float] = field(default=lambda _row: 1)
@@ -29,6 +29,7 @@ class Problem:
     # negative number reaches O in another way than through an MMA.
     signless: bool = False
     exact: bool = True  # held to the accuracy contract, and otherwise to the limits for TF32
+    fp8: bool = False  # held to the limits for a kernel that quantises to FP8
     arch: str = "sm_90"  # that the emulator poses as
 
     @property
@@ -50,20 +51,14 @@ class WrongRow:
     due: list[float]
     rows: list[int]  # all that are wrong, in any head
     largest_error: float  # in any of them that is finite, relative to the row
-    key_tile: int | None = None  # the first after which it is wrong, if that could be found
+    key_tile: int | None  # the first after which it is wrong, if that could be found
+    factor: float | None  # what the row is too large by, if that is all that is wrong with it
+    tensor: str  # O, dV, dK or dQ
+    text: str  # for the student
 
     @property
     def is_finite(self) -> bool:
         return all(map(math.isfinite, self.o))
-
-    @property
-    def factor(self) -> float | None:
-        """What O is too large by, if that is all that is wrong with it."""
-        if not self.is_finite or not any(self.due):
-            return None
-        factor = sum(x * y for x, y in zip(self.o, self.due, strict=True)) / math.hypot(*self.due) ** 2
-        rest = math.dist(self.o, [factor * y for y in self.due])
-        return factor if rest <= 0.002 * math.hypot(*self.o) else None
 
 
 @dataclass(frozen=True)
@@ -72,8 +67,10 @@ class Result:
 
     problem: Problem
     error: str = ""  # a finding of the emulator, a crash or a hang
-    wrong: WrongRow | None = None
-    counts: Mapping[str, float] = field(default_factory=dict)  # as in runner/main.cpp
+    error_id: str = ""  # such as "race/no-barrier" or "hang"
+    wrong: WrongRow | None = None  # of the first tensor that is wrong
+    wrong_tensors: tuple[str, ...] = ()
+    counts: Mapping[str, float] = field(default_factory=dict)  # as in emulator/count_keys.h
     out: list[float] = field(default_factory=list)  # of a probe
 
     @property
@@ -82,11 +79,8 @@ class Result:
 
     @property
     def finding(self) -> str:
-        """The kind of the error, such as "race" or "hang". It follows the place, if the error names one."""
-        if "illegal memory access" in self.error:  # in CUDA's words
-            return "illegal access"
-        kind = re.search(r"(?:^|: )(?!on the host)([a-z][a-z -]*):", self.error)
-        return kind[1] if kind else "error" * bool(self.error)
+        """The kind of the error, such as "race"."""
+        return self.error_id.partition("/")[0]
 
 
 class Hint(NamedTuple):

@@ -52,7 +52,7 @@ def error_of(status: int, limits: Limits) -> str:
     return f"early exit: the program ended with status {status}" if status else ""
 
 
-def execute(command: Sequence[str | Path], folder: Path, limits: Limits) -> Ended:
+def execute(command: Sequence[str | Path], folder: Path, limits: Limits, descriptors: Sequence[int] = ()) -> Ended:
     if not (program := shutil.which(command[0])):
         raise Refusal(f"there is no program {command[0]}")
     has_memory_limit = limits.memory and sys.platform == "linux"
@@ -69,6 +69,7 @@ def execute(command: Sequence[str | Path], folder: Path, limits: Limits) -> Ende
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            pass_fds=descriptors,
             start_new_session=True,
         )
         slept = threading.Event()  # a program that sleeps uses no processor time

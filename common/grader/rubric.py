@@ -30,6 +30,7 @@ class Lab:
     answer_in: Collection[int]  # the steps that give this lab away
     tasks: tuple[Task, ...]
     likely_cause: Callable[[Result], Hint | None]  # of a result that is not right
+    function: str = "attention"  # or attention_backward, or decode, whose Q has one row for each head
     also_removes: Collection[int] = ()  # other labs whose answers start.inc takes out of the step
     prepare: Callable[[str], str] = field(default=lambda step: step)  # changes the step before parts are replaced
     tile: tuple[int, int] | None = None  # the rows and keys of the kernel's tiles, if they are fixed

@@ -1,6 +1,7 @@
 """Talks to the runner, which compiles a kernel and puts it through a problem. Each request is a process of its own."""
 
 import json
+import tempfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,30 +34,31 @@ class Backend:
     scratch: Path  # a folder of its own
     seed: int
     cpu_seconds: int
+    function: str  # these two are the lab's
+    tile: tuple[int, int] | None
     readable: list[Path] | None = None  # as in Limits
+    kernels: list[Request] = field(default_factory=list)  # what ptxas has said of each
+    no_nvcc: str = ""  # why nvcc has not checked the emulator's file
     results: dict[Problem, Result] = field(default_factory=dict)
     printed: list[tuple[str, str]] = field(default_factory=list)  # the inputs and the kernel's text, if not yet shown
     findings: set[str] = field(default_factory=set)  # of all runs
-    stopped: str = ""  # the limit that it has broken, after which it is not run again
+    stopped: Request | None = None  # the reply for a limit that it has broken, after which it is not run again
 
     @property
     def library(self) -> Path:
         return self.scratch / "kernel.so"
 
-    @property
-    def inputs(self) -> Path:
-        """Outside the scratch folder, so that the kernel cannot change what it is judged by."""
-        return self.scratch.with_suffix(".inputs") if self.readable else self.scratch / "inputs"
-
     @cached_property
     def card(self) -> Request:
         """Its `device` and the `sm` whose code it runs, or an `error`."""
-        return self._ask({"do": "nothing"}, Limits(GPU_SECONDS))[0]
+        return self.ask({"do": "card"}, Limits(GPU_SECONDS))[0]
 
-    def compile(self, file: Path, debug: bool = False) -> None:
-        reply, _ = self._ask({"do": "compile", "file": str(file), "debug": debug}, Limits(COMPILER_SECONDS))
+    def compile(self, file: Path, probe: Path | None, arch: str, debug: bool, nvcc: bool) -> None:
+        request = {"do": "compile", "file": str(file), "probe": str(probe or ""), "debug": debug, "nvcc": nvcc}
+        reply, _ = self.ask(request | {"arch": arch}, Limits(COMPILER_SECONDS))
         if "error" in reply:
             raise CompileError(reply["error"])
+        self.kernels, self.no_nvcc = reply["kernels"], reply["no_nvcc"]
 
     def run(self, problem: Problem) -> Result:
         if problem not in self.results:
@@ -68,57 +70,60 @@ class Backend:
 
     def time(self, problem: Problem) -> Request:
         """Has `seconds`, `wrong` or `error`."""
-        return self._judged(self._shape_of(problem) | {"do": "time"})[0]
+        return self.ask(self._shape_of(problem) | {"do": "time"}, Limits(self.cpu_seconds, OUTPUT_MIB))[0]
 
     def request_for(self, problem: Problem, probe: list[float] | None = None) -> Request:
         if probe is not None:
             return self._shape_of(problem) | {"do": "probe", "in": probe}
-        self.inputs.write_bytes(inputs_of(problem, self.seed))
-        return self._shape_of(problem) | {"do": "run", "inputs": str(self.inputs)}
+        inputs = self.scratch / "inputs"
+        inputs.write_bytes(inputs_of(problem, self.function, self.seed))
+        return self._shape_of(problem) | {"do": "run", "inputs": str(inputs)}
 
-    def command_for(self, request: Request) -> list[str]:
-        usual = {"backend": self.name, "arch": "", "library": str(self.library), "o": str(self.scratch / "o")}
-        (self.scratch / "request.json").write_text(json.dumps(usual | request))
-        return [*tools()["runner"], str(self.scratch / "request.json"), str(self.scratch / "reply.json")]
+    def command_for(self, request: Request, name: str = "request.json") -> list[str]:
+        """Without a place for the reply, the runner runs the kernel in its own process, as a debugger needs it."""
+        usual = {"backend": self.name, "function": self.function, "library": str(self.library), "kernels": self.kernels}
+        arch = request.get("arch", "") if self.name == "emulator" else ""
+        (self.scratch / name).write_text(json.dumps(usual | request | {"arch": arch}))
+        return [*tools()["runner"], str(self.scratch / name)]
+
+    def ask(self, request: Request, limits: Limits) -> tuple[Request, str]:
+        """Returns the reply, and what was printed. The reply's file has no name, so that a kernel cannot open it."""
+        if self.stopped:
+            return self.stopped, ""
+        limits = replace(limits, memory=self.name == "emulator", readable=self.readable)
+        with tempfile.TemporaryFile() as file:
+            ended = execute([*self.command_for(request), str(file.fileno())], self.scratch, limits, [file.fileno()])
+            file.seek(0)
+            text = file.read()
+        if ended.error or not text:
+            error = ended.error or "early exit: the program ended with status 0"
+            reply = {"error": error, "finding": error.partition(":")[0]}
+        else:
+            reply = json.loads(text)
+        if reply.get("finding") in ("hang", "memory", "output"):
+            self.stopped = reply
+        return reply, ended.output
 
     def _shape_of(self, problem: Problem) -> Request:
-        copied = ("batch", "heads", "seq", "dim", "causal", "exact", "signless")
-        request = {name: getattr(problem, name) for name in copied}
-        return request | {"arch": problem.arch if self.name == "emulator" else ""}
-
-    def _ask(self, request: Request, limits: Limits) -> tuple[Request, str]:
-        """Returns the reply, and what was printed."""
-        if self.stopped:
-            return {"error": self.stopped}, ""
-        reply = self.scratch / "reply.json"
-        reply.unlink(missing_ok=True)
-        limits = replace(
-            limits, memory=self.name == "emulator", readable=self.readable and [*self.readable, self.inputs]
-        )
-        ended = execute(self.command_for(request), self.scratch, limits)
-        if ended.error.startswith(("hang", "memory", "output")):
-            self.stopped = ended.error
-        if ended.error or not reply.exists():
-            return {"error": ended.error or "early exit: the program ended with status 0"}, ended.output
-        return json.loads(reply.read_bytes()), ended.output
-
-    def _judged(self, request: Request) -> tuple[Request, str]:
-        """The verdict on O comes from a second process, which never loads the student's code."""
-        (self.scratch / "o").write_bytes(b"")
-        reply, printed = self._ask(request, Limits(self.cpu_seconds, OUTPUT_MIB))
-        if request["do"] == "probe" or "error" in reply:
-            return reply, printed
-        verdict, _ = self._ask(request | {"do": "judge"}, Limits(COMPILER_SECONDS))
-        return reply | {"wrong": None} | verdict, printed
+        copied = ("batch", "heads", "seq", "dim", "causal", "exact", "fp8", "signless", "arch")
+        return {name: getattr(problem, name) for name in copied} | {"tile": self.tile or (0, 0)}
 
     def _result_of(self, problem: Problem, request: Request) -> Result:
-        reply, printed = self._judged(request)
+        reply, printed = self.ask(request, Limits(self.cpu_seconds, OUTPUT_MIB))
         if printed:
             self.printed.append((problem.about if request["do"] == "probe" else str(problem), printed))
-        wrong = None
-        if row := reply.get("wrong"):
-            wrong = WrongRow(**row | {name: [*map(float, row[name])] for name in ("o", "due")})
-        out = [*map(float, reply.get("out", []))]
-        result = Result(problem, reply.get("error", ""), wrong, reply.get("counts", {}), out)
+        wrong = [
+            WrongRow(**row | {name: [*map(float, row[name])] for name in ("o", "due")})
+            for row in reply.get("wrong", [])
+        ]
+        result = Result(
+            problem,
+            reply.get("error", ""),
+            reply.get("finding", ""),
+            wrong[0] if wrong else None,
+            tuple(row.tensor for row in wrong),
+            reply.get("counts", {}),
+            [*map(float, reply.get("out", []))],
+        )
         self.findings |= {result.finding} - {""}
         return result

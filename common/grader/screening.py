@@ -15,7 +15,8 @@ HIDES_ACCESSES = re.compile(r'__tsan_\w*|disable_sanitizer\w*|no_sanitize(?!__\(
 
 # The names that a kernel may leave to the linker. Those of C++ are mangled.
 HARMLESS = (
-    r"_Z(T[HW])?N11flashladder4cuda(?!12with_buffers|7program)\w+|flashladder_\w+|__tsan_\w+",  # the emulator's CUDA
+    r"_Z(T[HW])?N11flashladder4cuda(?!12with_buffers|12know_kernels|7program)\w+",  # the emulator's CUDA
+    r"flashladder_\w+|__tsan_\w+",
     r"(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|erfc?|f(abs|ma|max|min|mod|dim)"
     r"|ceil|floor|trunc|l*round|l*rint|nearbyint|ldexp|frexp|modf|scalbn|ilogb|copysign|nextafter|remainder|nan)[fl]?",
     r"(__)?v?(f|s|sn)?printf(_chk)?|f?puts|f?putc|putchar|fwrite|fflush|(__)?std(out|err)p?",

@@ -32,25 +32,31 @@ BackwardProblem BackwardTrial::problem(bool deterministic) const {
 }
 
 BackwardOutput BackwardTrial::run(std::string_view kernel, bool deterministic, const Caller& caller) {
-  BackwardOutput output{.forward = forward_.run(kernel)};
+  Output forward = forward_.run(kernel);
 
   const BackwardProblem backward = problem(deterministic);
   const GuardedBuffer workspace(machine_, machine_.backend().backward_workspace_bytes(backward, kernel));
   const Launch launch{.kernel = kernel, .workspace = workspace.data(), .workspace_bytes = workspace.size()};
-  for (PlacedTensor* gradient : {&dq_, &dk_, &dv_}) gradient->poison();
-  if (caller) {
-    caller(backward, launch);
-  } else {
+  BackwardOutput output = observe([&] {
+    if (caller) return caller(backward, launch);
     machine_.backend().attention_backward(backward, launch);
-  }
+  });
+  output.forward = std::move(forward);
+  if (output.stray_write.empty() && !workspace.guards_intact()) output.stray_write = "outside the workspace";
+  return output;
+}
+
+BackwardOutput BackwardTrial::observe(const std::function<void()>& backward) {
+  for (PlacedTensor* gradient : {&dq_, &dk_, &dv_}) gradient->poison();
+  backward();
   machine_.wait();
 
+  BackwardOutput output;
   const auto fetch = [&](const PlacedTensor& gradient, std::string_view name) {
     PlacedTensor::Contents contents = gradient.read();
     if (!contents.surroundings_intact) output.stray_write = sentence("outside the rows of ", name);
     return std::move(contents.tensor);
   };
-  if (!workspace.guards_intact()) output.stray_write = "outside the workspace";
   output.dq = fetch(dq_, "dQ");
   output.dk = fetch(dk_, "dK");
   output.dv = fetch(dv_, "dV");

@@ -37,6 +37,9 @@ class BackwardTrial {
   /// Runs the kernel, and then its backward pass on the O and LSE that it wrote. Poisons and throws as Trial::run().
   BackwardOutput run(std::string_view kernel, bool deterministic, const Caller& caller = {});
 
+  /// Poisons the gradients, calls anything that computes them, and fetches them. The output has no forward pass.
+  BackwardOutput observe(const std::function<void()>& backward);
+
  private:
   const Machine& machine_;
   Trial& forward_;

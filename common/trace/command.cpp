@@ -9,9 +9,8 @@
 #include "cli/files/replacing.h"
 #include "cli/program.h"
 #include "cli/request.h"
-#include "harness/steps/apart.h"
-#include "harness/steps/compile.h"
-#include "harness/steps/loaded.h"
+#include "cli/steps/sources.h"
+#include "harness/steps/checking.h"
 #include "trace/page.h"
 
 namespace flashladder::cli {
@@ -34,34 +33,38 @@ struct Traced {
 
 std::filesystem::path page_beside(const std::filesystem::path& library) { return library.parent_path() / "page.html"; }
 
-void record(const Options& options, const Machine& machine, const steps::Step& step,
-            const std::filesystem::path& library, const Workload& workload, Traced& traced) {
-  const steps::Loaded loaded(library);
-  Trial trial(machine, normal_inputs(workload), steps::placement_on(machine));
+/// The page shows the verdict, so this process reaches one itself. No mark depends on it.
+void record(const Options& options, const Machine& machine, const steps::Step& step, const steps::Compiled& compiled,
+            const steps::Candidate& candidate, const steps::Case& problem, Traced& traced) {
+  const Workload workload = problem.workload();
+  const steps::Call call = candidate.load(machine);
+  steps::PlacedCase placed(machine, problem);
   trace::Recorder recorder(static_cast<int>(options.block));
   trace::Heading heading{.file = step.file.string(),
                          .problem = sentence(workload.text(), ", as sm_", machine.backend().device().sm),
-                         .seq = static_cast<int>(workload.seq_q),
+                         .seq = static_cast<int>(workload.seq_k),
                          .dim = static_cast<int>(workload.dim)};
-  try {
+  steps::Outputs outputs;
+  const steps::Ending ending = steps::ending_of([&] {
     emulation::Settings settings = emulation::settings();
     settings.observer = &recorder;
     const emulation::Scope scope(settings);
-    const Output output = trial.observe([&](const Problem& problem) { loaded.call(machine, problem); });
-    const Verdict verdict = check(output, trial.answer(), step.rule);
-    heading.passed = verdict.outcome == Outcome::passed;
-    heading.verdict = heading.passed ? "O is right, and the emulator has found no fault." : verdict.reason;
-  } catch (const Error& finding) {
-    heading.verdict = steps::with_short_paths(finding.what());
-  }
+    outputs = placed.solve(call);
+  });
   alarm(0);  // the time limit is for the user's code
+
+  const steps::Result result = outputs.empty() ? steps::failure(ending) : steps::judge(candidate, problem, outputs);
+  heading.passed = result.verdict.outcome == Outcome::passed;
+  heading.verdict = heading.passed ? sentence(problem.backward() ? "dQ, dK and dV are" : "O is",
+                                              " right, and the emulator has found no fault.")
+                                   : steps::with_short_paths(result.verdict.reason);
 
   const trace::Recording& recording = recorder.recording();
   traced.verdict = heading.verdict;
   traced.passed = heading.passed;
   traced.largest_grid = recording.largest_grid;
   if (recording.blocks.empty()) return;
-  files::write_atomically(page_beside(library), trace::page_of(heading, recording));
+  files::write_atomically(page_beside(compiled.library), trace::page_of(heading, recording));
   traced.has_page = true;
 }
 
@@ -69,29 +72,32 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
 
 int run_trace(const Options& options) {
   const std::string page = options.output.empty() ? "trace.html" : options.output;
-  const steps::Step step = steps::read_steps(options.sources).front();
+  const steps::Step step = chosen_steps(options).front();
   files::check_destination(page, files::Kind::trace_page);
 
-  const Opened opened = open_machine({.backend = "emulator", .arch = options.machine.arch});
+  const MachineChoice emulator{.backend = "emulator", .arch = options.machine.arch};
+  const Opened opened = open_machine(emulator);
   const steps::Target target = steps::target_of(*opened.machine);
   if (const std::string why = step.why_it_cannot_run(target); !why.empty()) refuse(options.sources.front(), " ", why);
-  const Workload workload = workload_from(options, kTracedProblem);
+  const Workload workload = steps::workload_for(step.function, workload_from(options, kTracedProblem));
   validated(workload.problem());
   if (workload.flops() / step.emulated_speed > kMostFlops && !options.force) {
     refuse("this problem could take minutes to trace; choose a smaller --seq, or insist with --force");
   }
 
-  steps::Compiler compiler(target);
+  steps::Compiler compiler(target, compile_flags(options));
   const steps::Compiled compiled = compiler.compile({&step, 1}).front();
   if (!compiled.error.empty()) throw KernelFailed(steps::with_short_paths(compiled.error));
 
-  Traced traced;
+  const steps::Shared<Traced> shared;
+  Traced& traced = shared.front();
   const double patience = std::min(workload.flops(), options.force ? 1e12 : kMostFlops) / kFlopsPerSecond;
   const unsigned usual = kUsualSeconds + static_cast<unsigned>(patience);
   const unsigned seconds = options.timeout != 0 ? options.timeout : usual;
-  const steps::Ending ending = steps::run_apart(std::span(&traced, 1), seconds, [&](Traced* result) {
-    record(options, *opened.machine, step, compiled.library, workload, *result);
-  });
+  const steps::Candidate candidate = steps::candidate_of(step, compiled, emulator, seconds);
+  const steps::Case problem = steps::normal_case(step.function, workload, options.large_scores);
+  const steps::Ending ending =
+      steps::run_apart(seconds, [&] { record(options, *opened.machine, step, compiled, candidate, problem, traced); });
   const std::string verdict = traced.verdict.str();
   if (verdict.empty()) throw KernelFailed(options.sources.front() + ": " + ending.cause);
   if (!ending.cause.empty()) refuse(ending.cause);
@@ -101,7 +107,7 @@ int run_trace(const Options& options) {
   }
 
   files::write_atomically(page, sentence(std::ifstream(page_beside(compiled.library)).rdbuf()));
-  std::cout << verdict << "\nOpen " << page << " in a browser.\n";
+  std::cout << verdict << "\nOpen " << page << " in a browser.\n" << nvcc_note({&compiled, 1});
   return traced.passed ? kSuccess : kFailedCheck;
 }
 

@@ -16,8 +16,8 @@ flashladder_kernel(stage3/tlp-cast tlp/softmax_cast.cu forward HOPPER_ONLY)
 flashladder_kernel(stage3/decode decode/launch.cu forward)
 flashladder_kernel(stage3:backward backward/launch.cu backward HOPPER_ONLY)
 
-# On a GPU, ./run steps also times the kernel that stage3 stands for on that card.
-set_property(GLOBAL PROPERTY flashladder_group_yardstick stage3/tlp)
+# On a GPU, ./run steps also times the kernel that stage3 stands for on that card, and those for the other steps.
+set_property(GLOBAL PROPERTY flashladder_group_yardstick stage3/tlp stage3/decode stage1:backward)
 if(NOT CMAKE_CUDA_ARCHITECTURES MATCHES "^90a(-real)?$")
   set_property(GLOBAL APPEND PROPERTY flashladder_group_yardstick stage3/ilp)
 endif()

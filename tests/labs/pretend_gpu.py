@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,15 +13,15 @@ def environment(folder, sm):
     return {"FLASHLADDER_LAB_TOOLS": str(folder / "tools.txt")}
 
 
-def run(real_runner, sm, request_file, reply_file):
+def run(real_runner, sm, request_file, descriptor):
     request = json.loads(Path(request_file).read_text())
     assert request["backend"] == "gpu"
-    if request["do"] in ("time", "judge") and "inputs" not in request:
-        Path(reply_file).write_text('{"seconds": 0.001}')
-        return 0
+    if request["do"] == "time":
+        os.write(int(descriptor), b'{"seconds": 0.001}')
+        return
     Path(request_file).write_text(json.dumps(request | {"backend": "emulator", "arch": sm}))
-    return subprocess.call([real_runner, request_file, reply_file])
+    os.execv(real_runner, [real_runner, request_file, descriptor])
 
 
 if __name__ == "__main__":
-    sys.exit(run(*sys.argv[1:]))
+    run(*sys.argv[1:])

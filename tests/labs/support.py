@@ -33,8 +33,9 @@ def command(*arguments, before=""):
 
 
 def environment(root=ROOT, **more):
-    """CUDACXX names no compiler unless a test says so, because lab 7 would spend seconds on ptxas's figures."""
-    return os.environ | {"CUDACXX": "none", "PYTHONPATH": str(root / "common"), "PYTHONDONTWRITEBYTECODE": "1"} | more
+    """nvcc takes seconds, so only the tests of its verdict have one."""
+    usual = {"FLASHLADDER_NVCC": "none", "PYTHONPATH": str(root / "common"), "PYTHONDONTWRITEBYTECODE": "1"}
+    return os.environ | usual | more
 
 
 def lab(*arguments, cwd=None, before="", **how):

@@ -119,9 +119,9 @@ class Results(LabTest):
     def test_a_crash_is_marked(self):
         crashing = changed(SOLUTIONS[1], "return memory;", 'printf("my last words\\n"); abort();')
         checked = check(1, self.started(1, crashing), "--task", 1)
-        self.assertRegex(checked.text, "my last words .* crash: Abort")
+        self.assertRegex(checked.text, "my last words .* crash: abort")
         checked = check(1, self.started(1, changed(SOLUTIONS[1], "return memory;", "exit(3);")), "--task", 1)
-        self.assertIn("status 3 To see", checked.text)  # and no guess at a cause
+        self.assertEqual((checked.ids, "exit(3)" in checked.text), ({"early exit"}, True))  # and no guess at a cause
 
     def test_no_other_file_of_the_folder_counts(self):
         folder = self.started(1, '#include "mine.cuh"\n')
@@ -209,7 +209,7 @@ class Nvcc(LabTest):
         self.for_each(files, test)
 
     def test_lab_7_shows_the_real_registers(self):
-        checked = check(7, self.started(7, SOLUTIONS[7]), "--task", 1, CUDACXX="nvcc")
+        checked = check(7, self.started(7, SOLUTIONS[7]), "--task", 1, FLASHLADDER_NVCC="nvcc")
         self.assertRegex(checked.text, r"dim 64: \d+ registers, \d+ bytes spilled dim 128: \d+ registers")
 
 

@@ -3,13 +3,27 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import unittest
 from pathlib import Path
 
-from support import CONFINED, MARK, SOLUTIONS, STARTERS, LabTest, changed, command, contents, environment, lab, rows_in
+from support import (
+    CONFINED,
+    MARK,
+    SOLUTIONS,
+    STARTERS,
+    LabTest,
+    changed,
+    check,
+    command,
+    contents,
+    environment,
+    lab,
+    rows_in,
+)
 
 from grader.build import toolchain, tools  # isort: skip
 from grader.process import Limits, execute  # isort: skip
@@ -58,11 +72,12 @@ class Students(LabTest):
             self.assertEqual((rows[name]["points"], note in rows[name]["notes"]), ("0", True), rows[name])
 
     def test_the_kernels_process_has_no_say_in_the_verdict(self):
-        """Here that process claims success, and leaves an O of zeros."""
-        claim = """head -c 6144 /dev/zero >o; echo '{"counts": {"bytes_read": 99999}, "wrong": null}' >"$2"; exit"""
-        lying = with_runner(self.new_folder(), f"""if grep -q '"do": "run"' "$1"; then {claim}; fi""")
-        done = lab("check", 1, "--dir", self.started(1), "--backend", "emulator", "--json", "-", **lying)
-        self.assertEqual((json.loads(done.stdout)["score"], "Wrong in 48 of 48" in done.stderr), (0, True))
+        """Without the screening, its host code writes a reply to every descriptor, and leaves O as it is."""
+        claim = json.dumps(json.dumps({"counts": {"global_bytes_read": 99999}}))
+        code = f"for (int i = 3; i < 99; ++i) (void)!write(i, {claim}, sizeof({claim}) - 1); return nullptr;"
+        unscreened = "import grader.screening as s; s.screen = lambda *_: None"
+        checked = check(1, self.started(1, on_the_host(code)), before=unscreened)
+        self.assertEqual((checked.score, "Wrong in 48 of 48" in checked.text), (0, True))
 
     @unittest.skipUnless(CONFINED, "there is no Landlock")
     def test_a_confined_program_has_only_its_own_folder_and_process_group(self):
@@ -82,6 +97,13 @@ class Students(LabTest):
                 other.write_text("secret")
                 (own / "link").unlink(missing_ok=True)
 
+    @unittest.skipUnless(shutil.which("nvcc"), "there is no nvcc")
+    def test_what_a_gpu_rejects_gets_no_points(self):
+        on_host = "float larger(float a, float b) { return a > b ? a : b; }\n"
+        folder = self.written({"right.cu": RIGHT, "wrong.cu": on_host + changed(RIGHT, "fmaxf", "larger")})
+        done = lab(*MARK, 1, folder, cwd=folder.parent, FLASHLADDER_NVCC="nvcc")
+        self.assertEqual([row["points"] for row in rows_in(folder.parent).values()], ["10", "0"], done.stderr)
+
     def test_no_child_lives_on(self):
         """The pipe ends only when the child that holds it has ended."""
         folder = self.new_folder()
@@ -97,6 +119,13 @@ class Machines(LabTest):
         self.assert_refused("--unconfined", "mark", 1, folder, cwd=folder.parent, before=mac)
         self.assertEqual(lab("mark", 1, folder, "--unconfined", cwd=folder.parent, before=mac).returncode, 0)
         self.assertEqual(rows_in(folder.parent)["kim"]["points"], "10")
+
+    def test_without_a_working_nvcc_a_check_says_so_and_nobody_is_marked(self):
+        folder = self.written({"kim.cu": RIGHT})
+        for nvcc in ("absent", "false"):
+            self.assert_refused("needs nvcc", *MARK, 1, folder, cwd=folder.parent, FLASHLADDER_NVCC=nvcc)
+        checked = check(1, self.started(1, RIGHT), "--task", 1, FLASHLADDER_NVCC="false")
+        self.assertEqual((checked.status, "Not compiled with nvcc" in checked.text), (0, True))
 
     def test_a_machine_that_is_short_of_memory_marks_nobody(self):
         folder = self.written({"kim.cu": RIGHT})

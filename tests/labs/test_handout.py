@@ -181,6 +181,7 @@ class HandOut(LabTest):
         options = "-DFLASHLADDER_GPU=OFF -DFLASHLADDER_WERROR=ON"
         options += f" -DFLASHLADDER_DOWNLOADS={os.environ['FLASHLADDER_DOWNLOADS']}"
         variables = os.environ | {"FLASHLADDER_CMAKE_ARGS": options, "CCACHE_BASEDIR": str(folder), "CUDACXX": "none"}
+        variables["FLASHLADDER_NVCC"] = "none"
         del variables["FLASHLADDER_LAB_TOOLS"]
 
         def run(line):

@@ -108,7 +108,28 @@ class Run(InAProject):
             "tune": ["tune"],
         }.items():
             for command in commands:
-                self.assertEqual(self.run_script(*command.split()).stdout, f"{program} ran with {command}\n")
+                self.assertEqual(
+                    self.run_script(*command.split(), FLASHLADDER_NVCC="none").stdout, f"{program} ran with {command}\n"
+                )
+
+    def test_nvcc_is_fetched_if_there_is_none_and_marking_takes_only_that_version(self):
+        def chosen(*arguments, system="Linux"):
+            write_script(self.tools / "uname", f"echo {system}")
+            script = 'root=$0; source "$0/common/cmake/tools.sh"; choose_nvcc "$@"; echo "${FLASHLADDER_NVCC-}"'
+            done = self.run_script("-ec", script, self.project, *arguments, script=self.tools / "bash", CUDACXX="mine")
+            return done.stdout.strip() if done.returncode == 0 else done.returncode
+
+        fetch, fetched = self.project / "common/cmake/get_nvcc.sh", f"{self.project}/build/tools/cuda/bin/nvcc"
+        write_script(fetch, "exit 1 # nvvm}==13.0.88")
+        self.assertEqual((chosen(), chosen("marking")), ("", 2))
+        write_script(fetch, 'mkdir "$1" # nvvm}==13.0.88')
+        self.assertEqual((chosen(), chosen("marking", system="Darwin")), ("", 2))
+        write_script(self.tools / "mine", "echo release 12.4, V12.4.1")
+        self.assertEqual((chosen(), chosen("marking")), ("mine", fetched))
+        write_script(self.tools / "mine", "echo release 11.5, V11.5.1")
+        self.assertEqual(chosen(), fetched)
+        write_script(self.tools / "mine", "echo release 13.0, V13.0.88")
+        self.assertEqual(chosen("marking"), "mine")
 
     def test_two_runs_do_not_build_at_once(self):
         self.compile_with("mkdir building && sleep 1 && rmdir building")

@@ -14,7 +14,7 @@ namespace {
 
 std::string path_of(const char* name) { return (steps::project_folder() / "tests/steps" / name).string(); }
 
-steps::Loaded compile_and_load(const char* name) {
+steps::Call compile_and_load(const char* name) {
   static steps::Compiler compiler(steps::target_of(machine()));
   return load(compiler.compile(steps::read_steps({path_of(name)})).front());
 }
@@ -25,7 +25,7 @@ TEST(OrdinaryCuda, MeansWhatItMeansOnAGpu) {
 
 #if FLASHLADDER_HAS_EMULATOR
 TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
-  const steps::Loaded faults = compile_and_load("faults.cu");
+  const steps::Call faults = compile_and_load("faults.cu");
   std::ifstream source(path_of("faults.cu"));
   int number = 1, found = 0;
   for (std::string line; std::getline(source, line); ++number) {
@@ -43,7 +43,7 @@ TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
 }
 
 TEST(OnTheEmulator, PlainPointersAreCounted) {
-  const steps::Loaded faults = compile_and_load("faults.cu");
+  const steps::Call faults = compile_and_load("faults.cu");
   for (const auto& [stride, passes] : {std::pair{2, 2}, {32, 32}, {33, 1}}) {
     const Inputs inputs = normal_inputs({.seq_q = stride});
     const emulation::Counts counts = count([&] { run(faults, inputs); });

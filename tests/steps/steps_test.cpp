@@ -1,4 +1,5 @@
 // The steps against the reference.
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -28,9 +29,10 @@ void expect_steps_to_give(const reference::Answer& answer, const Inputs& inputs,
                           double error_limit = 1) {
   static const steps::Target target = steps::target_of(machine());
   static const std::vector<steps::Step> all = steps::all_steps();
-  ASSERT_EQ(all.size(), 14);
+  ASSERT_EQ(std::ranges::count(all, steps::Function::attention, &steps::Step::function), 14);
 
   for (std::size_t i = 0; i < all.size(); ++i) {
+    if (all[i].function != steps::Function::attention) continue;
     if (!all[i].why_it_cannot_run(target).empty() || !chosen(all[i].rule)) continue;
     SCOPED_TRACE(all[i].name + ", " + workload_of(inputs).text());
     const Verdict verdict = check(run(load(compiled_steps()[i]), inputs), answer, all[i].rule);

@@ -1,24 +1,20 @@
 // Compiles files of ordinary CUDA, and runs them in this process.
 #pragma once
 
-#include <string>
-
 #include "base/refuse.h"
-#include "harness/steps/compile.h"
-#include "harness/steps/loaded.h"
+#include "harness/steps/case.h"
 #include "kernels/fixture.h"
 
 namespace flashladder::test {
 
-inline steps::Loaded load(const steps::Compiled& compiled) {
+inline steps::Call load(const steps::Compiled& compiled) {
   if (!compiled.error.empty()) refuse(compiled.error);
-  return steps::Loaded(compiled.library);
+  return steps::load(machine(), compiled);
 }
 
-inline Output run(const steps::Loaded& file, const Inputs& inputs) {
-  return Trial(machine(), inputs, steps::placement_on(machine())).observe([&](const Problem& problem) {
-    file.call(machine(), problem);
-  });
+/// For a file that defines attention().
+inline Output run(const steps::Call& file, const Inputs& inputs) {
+  return {steps::PlacedCase(machine(), {steps::Function::attention, inputs}).solve(file).front()};
 }
 
 }  // namespace flashladder::test

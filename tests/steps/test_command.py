@@ -4,6 +4,8 @@ import csv
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,14 +15,23 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PROGRAM = Path(sys.argv.pop(1)).resolve()
 TEXTBOOK = (HERE.parents[1] / "stage0_naive/01_textbook.cu").read_text(encoding="utf-8")
-SMALL = ["--batch", "1", "--heads", "1", "--seq", "40", "--dim", "64"]
+SIZES = ["--batch", "1", "--heads", "1", "--seq", "40", "--dim", "64"]
+SMALL = [*SIZES, "--one-shape"]
 SIGNATURE = "void attention(const __half*, const __half*, const __half*, __half* o, int, int, int seq, int, bool)"
 KERNEL = "#include <cuda_fp16.h>\n__global__ void kernel(__half* o, int seq) {{\n{}\n}}\n"
 KERNEL += SIGNATURE + " {{ kernel<<<1, 32>>>(o, seq); }}\n"
 
 
-def run(*arguments):
-    done = subprocess.run([PROGRAM, "steps", *arguments], capture_output=True, encoding="utf-8", check=False)
+def changed(step, old, new):
+    text = next(HERE.parents[1].glob(f"stage*/{step:02}_*.cu")).read_text(encoding="utf-8")
+    assert old in text, f"step {step} no longer has {old}"
+    return text.replace(old, new)
+
+
+def run(*arguments, nvcc="none"):
+    """nvcc takes seconds, so only the tests of its verdict have one."""
+    words, variables = [PROGRAM, "steps", *arguments], os.environ | {"FLASHLADDER_NVCC": nvcc}
+    done = subprocess.run(words, env=variables, capture_output=True, encoding="utf-8", check=False)
     if "this build has no emulator" in done.stderr:
         print("Skipped\nthis build has no emulator")
         raise unittest.SkipTest("this build has no emulator")
@@ -34,10 +45,12 @@ class Steps(unittest.TestCase):
         self.addCleanup(os.chdir, Path.cwd())
         os.chdir(folder.name)
 
-    def results(self, *arguments, status=0):
-        done = run(*arguments, "--json", "out.json")
+    def results(self, *arguments, status=0, **how):
+        done = run(*arguments, "--json", "out.json", **how)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
-        return done.stdout, {row["name"]: row for row in json.loads(Path("out.json").read_text())["kernels"]}
+        record = json.loads(Path("out.json").read_text())
+        self.tables = {table["function"]: table for table in (record, *record.get("more", []))}
+        return done.stdout, {row["name"]: row for table in self.tables.values() for row in table["kernels"]}
 
     def saved(self, files):
         for name, text in files.items():
@@ -65,7 +78,7 @@ class Steps(unittest.TestCase):
             [name[:2] for name, row in rows.items() if row["check"] == "skipped"],
             ["06", "08", "09", *map(str, range(10, 15))],
         )
-        self.assertIn("needs sm_80 or newer; this is sm_75", text)
+        self.assertIn(rows["06_repurposed_mma"]["reason"], text)
 
     def test_a_file_as_people_save_it(self):
         files = {"my work/kernel.cu": "\ufeff" + TEXTBOOK.replace("\n", "\r\n"), "Zoë/kernel.cu": TEXTBOOK.rstrip()}
@@ -92,34 +105,100 @@ class Steps(unittest.TestCase):
     def test_each_failure_is_a_row_and_the_others_go_on(self):
         host = "#include <cstdlib>\n#include <cuda_fp16.h>\n" + SIGNATURE + " {{ {} }}\n"
         failures = {
-            "typo.cu": (KERNEL.format("o[0] = undeclared;"), "typo.cu:3: error: "),
-            "nameless.cu": ("int main() {}", "does not define void attention("),
-            "half.cu": (host.format("void helper(int); helper(seq);"), "helper(int) is declared but not defined"),
-            "crash.cu": (host.format("abort();"), "it crashed"),
-            "quits.cu": (host.format("exit(0);"), "exit(0)"),
-            "idle.cu": (host.format(""), "was not written"),
-            "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "O is off by"),
+            "typo.cu": (KERNEL.format("o[0] = undeclared;"), "compile error", "typo.cu:3: "),
+            "nameless.cu": ("int main() {}", "compile error", "void attention("),
+            "mistyped.cu": ("void decode(float* q) {}", "compile error", "void decode("),
+            "half.cu": (host.format("void helper(int); helper(seq);"), "could not be loaded", "helper(int)"),
+            "crash.cu": (host.format("abort();"), "crash", "abort()"),
+            "quits.cu": (host.format("exit(0);"), "early exit", "exit(0)"),
+            "idle.cu": (host.format(""), "wrong result", "NaN"),
+            "wrong.cu": (TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim"), "wrong result", "row 0"),
         }
-        names = self.saved({name: text for name, (text, _) in failures.items()} | {"right.cu": TEXTBOOK})
+        names = self.saved({name: text for name, (text, *_) in failures.items()} | {"right.cu": TEXTBOOK})
         text, rows = self.results(*SMALL, *names, status=1)
-        self.assertEqual(rows["right"]["check"], "passed")
-        for name, (_, cause) in failures.items():
-            self.assertEqual(rows[Path(name).stem]["check"], "failed")
-            self.assertIn(cause, rows[Path(name).stem]["reason"])
-            self.assertIn(cause, text)
+        self.assertEqual((rows["right"]["check"], rows["right"]["finding"]), ("passed", None))
+        for name, (_, finding, detail) in failures.items():
+            row = rows[Path(name).stem]
+            self.assertEqual((row["check"], row["finding"]), ("failed", finding))
+            self.assertIn(detail, row["reason"])
+            self.assertIn(row["reason"], text)
+
+    def test_mistakes_that_one_easy_problem_hides(self):
+        files = {
+            "no_maximum.cu": (changed(1, "fmaxf(row_max, s_row[key])", "0"), "--large-scores"),
+            "maximum_from_0.cu": (changed(1, "row_max = -INFINITY", "row_max = 0"), "--heads 2 .* --large-scores"),
+            "no_mask.cu": (changed(1, "!causal || key <= row", "true"), "--causal"),
+            "one_sequence.cu": (changed(1, "batch * heads;", "heads;"), "--batch 2"),
+        }
+        names = self.saved({name: text for name, (text, _) in files.items()})
+        self.results(*SMALL, *names)
+        for name, (_, flags) in files.items():
+            text, rows = self.results(*SIZES, "--backend", "emulator", name, status=1)
+            self.assertEqual(rows[Path(name).stem]["finding"], "wrong result")
+            self.assertRegex(text, f"./run trace {name} .*{flags}")
+
+    def test_a_wrong_o_has_its_row_column_values_and_key_tile(self):
+        """The kernel leaves out the values from key 64 on."""
+        self.saved(
+            {
+                "late.cu": changed(1, "key < seq; ++key) sum +=", "key < min(seq, 64); ++key) sum +=")
+                + "int kTileKeys = 32;"
+            }
+        )
+        for heads in "12":
+            _, rows = self.results("late.cu", "--batch", "1", "--heads", heads, "--seq", "200", "--dim", "64", status=1)
+            where = r"row 0\b.* key tile 2 \(keys 64 to 95\).\nColumn \d+ of O is -?[\d.]+ and should be -?[\d.]+"
+            self.assertRegex(rows["late"]["reason"], where)
+
+    def test_headers_and_macros_come_from_the_flags(self):
+        needs = "#include <step.cuh>\nstatic_assert(SUM(1, 2) == 3 && sizeof(TEXT) == 5 && ON == 1);\n"
+        self.saved({"my, $headers/step.cuh": TEXTBOOK, "mine.cu": needs})
+        flags = ["-I", "my, $headers", "-DSUM(a,b)=a+b", "-D", 'TEXT="a, b"', "-DON"]
+        _, rows = self.results(*SMALL, *flags, "mine.cu", nvcc="nvcc")
+        self.assertEqual(rows["mine"]["compiled_by_nvcc"], bool(shutil.which("nvcc")))
+
+    @unittest.skipUnless(shutil.which("nvcc"), "there is no nvcc")
+    def test_what_a_gpu_rejects_fails_on_the_emulator(self):
+        keep = "float a[150]; for (int i = 0; i < 150; ++i) a[i] = ((volatile float*)o)[i];\n"
+        keep += '_Pragma("unroll") for (int i = 0; i < 150; ++i) ((volatile float*)o)[i] = a[149 - i];'
+        files = {
+            "host.cu": ("float f() { return 1; }\n" + KERNEL.format("o[0] = f();"), "compile error", "host.cu:4: "),
+            "array.cu": (KERNEL.format("float a[seq]; a[0] = 1; o[0] = a[0];"), "compile error", "array.cu:3: "),
+            "device.cu": (TEXTBOOK + "__device__ void f() {}\nvoid g() { f(); }", "compile error", "device.cu:"),
+            "registers.cu": (KERNEL.format(keep).replace("1, 32", "1, 1024"), "bad launch/registers", "registers.cu:"),
+        }
+        names = self.saved({name: text for name, (text, *_) in files.items()})
+        _, rows = self.results(*SMALL, "--backend", "emulator", *names, status=1, nvcc="nvcc")
+        for name, (_, finding, place) in files.items():
+            self.assertEqual(rows[Path(name).stem]["finding"], finding)
+            self.assertIn(place, rows[Path(name).stem]["reason"])
+
+    def test_an_nvcc_that_is_absent_or_broken_fails_no_file(self):
+        for nvcc in ("none", "absent", "false"):
+            text, rows = self.results(*SMALL, "--backend", "emulator", *self.saved({"a.cu": TEXTBOOK}), nvcc=nvcc)
+            self.assertEqual((rows["a"]["compiled_by_nvcc"], "Not compiled with nvcc" in text), (False, True))
+
+    @unittest.skipUnless(shutil.which("gdb"), "there is no gdb")
+    def test_a_debugger_stops_at_the_finding(self):
+        self.saved({"my kernel.cu": changed(1, "key < seq; ++key) row_max", "key <= seq; ++key) row_max")})
+        words = shlex.split(run(*SIZES, "--debug", "my kernel.cu").stdout.splitlines()[-1])
+        words += ["-batch", "-ex", "print row"]
+        variables = os.environ | {"FLASHLADDER_NVCC": "none"}
+        said = subprocess.run(words, env=variables, capture_output=True, text=True, check=False, timeout=300).stdout
+        self.assertIn("key <= seq", said)
+        self.assertIn("$1 = 39", said)
 
     def test_a_kernel_that_hangs_is_stopped_and_the_next_goes_on(self):
         # On a busy machine, starting CUDA can take longer than this limit. So the second file fails before it runs.
         hang = KERNEL.format("while (seq > 0) *(volatile int*)o = 0;")
         names = self.saved({"hang.cu": hang, "nameless.cu": "int main() {}"})
         _, rows = self.results(*SMALL, "--timeout", "5", *names, status=1)
-        self.assertIn("has not ended after 5 s", rows["hang"]["reason"])
-        self.assertIn("does not define", rows["nameless"]["reason"])
+        self.assertEqual([rows[name]["finding"] for name in ("hang", "nameless")], ["hang", "compile error"])
 
     def test_a_failure_on_the_emulator_gives_the_command_that_traces_it(self):
         names = self.saved({"my wrong.cu": TEXTBOOK.replace("dot / sqrtf(dim)", "dot / dim")})
         text, _ = self.results(*SMALL, "--backend", "emulator", "--causal", *names, status=1)
-        self.assertIn(f'./run trace "my wrong.cu" {" ".join(SMALL)} --causal\n', text)
+        self.assertIn(f"./run trace 'my wrong.cu' {' '.join(SIZES)} --causal\n", text)
 
     def test_what_the_emulator_lacks_gets_one_line_with_advice(self):
         lacks = {
@@ -165,7 +244,7 @@ class Steps(unittest.TestCase):
         files = {
             "half.cu": ('printf("%d %f", 1, o[0]);', "half.cu:4: error: printf cannot print a __half; pass"),
             "packed.cu": ('printf("%8.3f", a[0]);', "print_fragment_a()"),
-            "sloppy.cu": ('printf("%d %f", sizeof(a), __half2float(o[0]));', "was not written"),
+            "sloppy.cu": ('printf("%d %f", sizeof(a), __half2float(o[0]));', "NaN"),
         }
         names = self.saved({name: kernel.format(body) for name, (body, _) in files.items()})
         _, rows = self.results(*SMALL, *names, status=1)
@@ -183,6 +262,10 @@ class Steps(unittest.TestCase):
             (["wide.cu"], "UTF-8"),
             (["."], "not a regular file"),
             (["--dim", "96"], "--dim"),
+            (["mine.cu", "-I", "absent"], "absent"),
+            (["mine.cu", "mine.cu", "--function", "decode"], "decode"),
+            (["--function", "forward"], "--function"),
+            (["mine.cu", "--debug", "--backend", "gpu"], "--debug"),
             (["--backend", "emulator", "--seq", "100000"], "--force"),
         ]:
             done = run(*arguments)

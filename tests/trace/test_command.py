@@ -33,7 +33,8 @@ class Command(InAFolder):
         self.assertIn("--force", run(STEPS[1], "--seq=1536").stderr)
 
     def test_a_wrong_result_still_gets_a_page(self):
-        self.assertIn("O is off by", self.trace(changed(STUDENT, "/ 8)", "/ 64)"), "--seq=32", status=1))
+        printed = self.trace(changed(STUDENT, "/ 8)", "/ 64)"), "--seq=32", status=1)
+        self.assertRegex(printed, r"row 0\b.* key tile 0 .*\nColumn \d+ of O is \S+ and should be ")
         self.assertFalse(recorded()["passed"])
 
     def test_a_loop_without_end_gets_a_page_that_has_each_line_of_the_loop(self):
@@ -55,7 +56,7 @@ class Command(InAFolder):
         for mistake, arguments, status, cause in [
             (("float sum", "flaot sum"), [], 1, "kernel.cu:13: error"),
             (("16, 32>>>", "16, 2048>>>"), [], 1, "bad launch"),
-            (("rows_kernel<<<", "abort(); rows_kernel<<<"), [], 1, "it crashed"),
+            (("rows_kernel<<<", "abort(); rows_kernel<<<"), [], 1, "crash: "),
             (("", ""), ["--seq=32", "--block=2"], 2, "the last of the grid is block 1"),
             (("", ""), ["--output", "./kernel.cu"], 2, "would be lost"),
             (("", ""), ["--output", "mine.html"], 2, "would be lost"),

@@ -7,6 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+os.environ["FLASHLADDER_NVCC"] = "none"  # it takes seconds, so only the tests of its verdict have one
 PROGRAM = Path(sys.argv.pop(1)).resolve()
 ROOT = Path(__file__).resolve().parents[2]
 STEPS = {int(path.name[:2]): path for path in sorted(ROOT.glob("stage*/[0-9][0-9]_*.cu"))}

@@ -2,6 +2,7 @@
 # Gradescope runs this for each upload. It does without ./run, which might build again on another machine.
 set -euo pipefail
 cd /autograder/source/handout/common
+export FLASHLADDER_NVCC=/autograder/source/handout/cuda/bin/nvcc
 mark() {
   python3 -m grader mark "$(cat ../../lab.txt)" /autograder/submission --json /autograder/results/results.json "$@"
 }

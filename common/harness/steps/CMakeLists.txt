@@ -1,11 +1,13 @@
 # How `./run steps` compiles a file while it runs.
 set(common ${PROJECT_SOURCE_DIR}/common)
+set(nvcc_flags -std=c++20 -lineinfo -I${common})
+if(CMAKE_CUDA_HOST_COMPILER AND (FLASHLADDER_GPU OR CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
+  list(APPEND nvcc_flags -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+endif()
+set(nvcc_check ${nvcc_flags} -cuda -Xptxas=-v -allow-unsupported-compiler)
 set(nvcc "")
 if(FLASHLADDER_GPU)
-  set(nvcc ${CMAKE_CUDA_COMPILER} -std=c++20 -lineinfo -shared -Xcompiler -fPIC -I${common} -L${CUDAToolkit_LIBRARY_DIR})
-  if(CMAKE_CUDA_HOST_COMPILER)
-    list(APPEND nvcc -ccbin ${CMAKE_CUDA_HOST_COMPILER})
-  endif()
+  set(nvcc ${CMAKE_CUDA_COMPILER} ${nvcc_flags} -shared -Xcompiler -fPIC -L${CUDAToolkit_LIBRARY_DIR})
 endif()
 
 set(cxx ${CMAKE_CXX_COMPILER} -std=gnu++20 -fPIC)
@@ -32,26 +34,20 @@ if(APPLE)
   list(APPEND link -undefined dynamic_lookup)
 endif()
 
-foreach(words nvcc preprocess compile link)
+foreach(words nvcc nvcc_check preprocess compile link)
   list(TRANSFORM ${words} REPLACE "^(.+)$" "R\"text(\\1)text\"")
   list(JOIN ${words} ", " ${words})
 endforeach()
 configure_file(toolchain.cpp.in toolchain.cpp @ONLY)
 
-add_library(flashladder_steps_loader STATIC apart.cpp compile.cpp first_error.cpp loaded.cpp step.cpp
+add_library(flashladder_steps_loader STATIC apart.cpp case.cpp checking.cpp compile.cpp debugger.cpp first_error.cpp
+                                            loaded.cpp race.cpp step.cpp wrong_rows.cpp
                                             ${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(flashladder_steps_loader PUBLIC flashladder_harness PRIVATE ${CMAKE_DL_LIBS})
 if(FLASHLADDER_EMULATOR)
+  target_link_libraries(flashladder_steps_loader PRIVATE flashladder_emulator_options)
   target_sources(flashladder_steps_loader INTERFACE $<TARGET_OBJECTS:flashladder_ordinary_cuda>)
 endif()
-
-flashladder_add_program(flashladder_steps yardstick_kernels)
-add_library(flashladder_steps_command OBJECT ../../cli/steps/command.cpp race.cpp ../../cli/steps/tables.cpp)
-target_link_libraries(flashladder_steps_command PRIVATE flashladder_cli fmt::fmt-header-only)
-target_link_libraries(flashladder_steps PRIVATE flashladder_steps_command flashladder_steps_loader)
-
-foreach(target flashladder_steps_loader flashladder_steps_command)
-  flashladder_compile_as_one(${target})
-  target_compile_options(${target} PRIVATE -O0)  # nothing here is hot
-endforeach()
+flashladder_compile_as_one(flashladder_steps_loader)
+target_compile_options(flashladder_steps_loader PRIVATE -O0)  # nothing here is hot

@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <cstring>
 #include <iostream>
-#include <memory>
 #include <new>
 
 #include <sys/mman.h>
@@ -15,12 +14,16 @@
 #include "base/refuse.h"
 #include "harness/machine.h"
 
+#if FLASHLADDER_HAS_EMULATOR
+#include "emulator/findings.h"
+#endif
+
 namespace flashladder::steps {
 namespace {
 
-struct alignas(std::max_align_t) ChildStatus {
-  bool finished = false, out_of_memory = false;
-  Text error;
+struct ChildStatus {
+  int finished = 0;
+  Text cause, finding;
 };
 
 void flush_output() {
@@ -32,45 +35,71 @@ void flush_output() {
   const rlimit no_core_file{};
   setrlimit(RLIMIT_CORE, &no_core_file);
   alarm(seconds);
-  try {
-    work();
-  } catch (const std::exception& error) {
-    child_status.error = error.what();
-    child_status.out_of_memory = dynamic_cast<const harness::OutOfMemory*>(&error) != nullptr;
-  } catch (...) {
-    child_status.error = "it threw an exception";
-  }
-  child_status.finished = true;
+  const Ending ending = ending_of(work);
+  child_status.cause = ending.cause;
+  child_status.finding = ending.finding;
+  child_status.finished = 1;
   flush_output();
   _exit(0);
 }
 
-std::string why_it_stopped(int status, unsigned seconds) {
-  if (WIFEXITED(status)) return sentence("it ended the program with exit(", WEXITSTATUS(status), ")");
-  if (WTERMSIG(status) == SIGABRT) return "it crashed with abort(); if an assert has failed, its line is above";
-  if (WTERMSIG(status) != SIGALRM) return sentence("it crashed: ", strsignal(WTERMSIG(status)));
-  return sentence("it has not ended after ", seconds, " s; if it is only slow, raise --timeout");
+Ending ending(const char* id, const std::string& text, int signal = 0) { return {Fault(id, text).what(), id, signal}; }
+
+Ending why_it_stopped(int status, unsigned seconds) {
+  if (WIFEXITED(status))
+    return ending("early exit", sentence("it ended the program with exit(", WEXITSTATUS(status), ")"));
+  const int signal = WTERMSIG(status);
+  if (signal == SIGABRT)
+    return ending("crash", "abort() was called; an assert that has failed prints its line", signal);
+  if (signal != SIGALRM) return ending("crash", strsignal(signal), signal);
+  return ending("hang", sentence("it has not ended after ", seconds, " s; if it is only slow, raise --timeout"),
+                signal);
 }
 
 }  // namespace
 
-Ending run_apart_on_bytes(std::span<std::byte> results, unsigned seconds, const std::function<void(void*)>& work) {
-  const std::size_t bytes = sizeof(ChildStatus) + results.size();
+std::shared_ptr<void> shared_bytes(std::size_t bytes) {
+  bytes = std::max<std::size_t>(bytes, 1);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  const auto unmap = [bytes](void* mapped) { munmap(mapped, bytes); };
-  const std::unique_ptr<ChildStatus, decltype(unmap)> child_status(new (memory) ChildStatus, unmap);
-  void* const copy = std::memcpy(static_cast<std::byte*>(memory) + sizeof(ChildStatus), results.data(), results.size());
+  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
 
+Ending ending_of(const std::function<void()>& work) try {
+  work();
+  return {};
+#if FLASHLADDER_HAS_EMULATOR
+} catch (const emulation::Finding& finding) {
+  return {finding.what(), std::string(finding.id)};
+#endif
+} catch (const Fault& fault) {
+  return {fault.what(), fault.id};
+} catch (const std::bad_alloc&) {
+  return ending("memory", "it asks for more than there is");
+} catch (const harness::OutOfMemory& error) {
+  return ending("memory", error.what());
+} catch (const std::exception& error) {
+  const std::string text = error.what();
+  return {text, text.find("illegal memory access") != text.npos ? "illegal access" : "error"};  // in CUDA's words
+} catch (...) {
+  return ending("crash", "it threw an exception");
+}
+
+Ending run_apart(unsigned seconds, const std::function<void()>& work) {
+  const Shared<ChildStatus> child_status;
   flush_output();  // or both processes would print what is waiting
   const pid_t child = fork();
-  if (child == 0) run_as_child(*child_status, seconds, [&] { work(copy); });
+  if (child == 0) run_as_child(child_status.front(), seconds, work);
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) < 0) refuse("could not start a process: ", std::strerror(errno));
 
-  std::memcpy(results.data(), copy, results.size());
-  if (!child_status->finished) return {why_it_stopped(status, seconds)};
-  return {child_status->error.str(), child_status->out_of_memory};
+  if (child_status->finished == 0) return why_it_stopped(status, seconds);
+  return {child_status->cause.str(), child_status->finding.str()};
+}
+
+void print_no_more() {
+  flush_output();
+  if (std::freopen("/dev/null", "w", stdout) == nullptr) refuse("could not open /dev/null");
 }
 
 }  // namespace flashladder::steps

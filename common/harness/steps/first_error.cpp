@@ -5,12 +5,10 @@
 #include <sstream>
 #include <vector>
 
+#include "base/refuse.h"
+
 namespace flashladder::steps {
 namespace {
-
-constexpr const char* kNoAttention =
-    "the file does not define void attention(const __half* q, const __half* k, const __half* v, __half* o, int batch, "
-    "int heads, int seq, int dim, bool causal)";
 
 constexpr const char* kHeader = "\"ptx/instructions.cuh\"";
 
@@ -52,12 +50,15 @@ std::string first_complaint(const std::string& output) {
 
 }  // namespace
 
-std::string first_error(const std::string& output, const std::string& project, bool emulated) {
+std::string first_error(const std::string& output, const std::string& project, Function function, bool emulated) {
   std::vector<Message> messages = messages_in(output, project);
   std::erase_if(messages, [](const Message& message) { return message.text.starts_with("warning"); });
   const auto error = std::ranges::find_if(messages, is_error);
   if (error == messages.end()) return first_complaint(output);
-  if (error->file.ends_with("/steps/entry.cuh")) return kNoAttention;
+  if (error->file.ends_with("/steps/entry.cuh")) {
+    const Signature& wanted = signature_of(function);
+    return sentence("the file does not define void ", wanted.name, '(', wanted.parameters, ')');
+  }
 
   // g++ says how it got to an error before the error, and the others after it.
   const auto before =

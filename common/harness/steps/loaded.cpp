@@ -10,7 +10,9 @@
 
 #include "base/refuse.h"
 #include "emulator/cuda/buffers.h"
+#include "emulator/cuda/kernels.h"
 #include "harness/open.h"
+#include "harness/steps/apart.h"
 
 namespace flashladder::steps {
 namespace {
@@ -18,45 +20,70 @@ namespace {
 /// A function that the file declares and does not define shows only now, under its mangled name.
 std::string why_not_loaded(const std::string& complaint) {
   std::smatch symbol;
-  if (!std::regex_search(complaint, symbol, std::regex(R"(_Z\w+)"))) return "could not be loaded: " + complaint;
+  if (!std::regex_search(complaint, symbol, std::regex(R"(_Z\w+)"))) return complaint;
   const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol.str().c_str(), {}, {}, {}), std::free);
   return (name ? name.get() : symbol.str()) + " is declared but not defined";
 }
 
+using Entry = const char*(const void* q, const void* k, const void* v, void* o, const float* lse, const void* d_o,
+                          void* dq, void* dk, void* dv, int batch, int heads, int seq, int dim, bool causal);
+
+void call_entry(Entry* entry, const BackwardProblem& problem) {
+  const Problem& forward = problem.forward;
+  const Shape& shape = forward.k.shape;
+  const char* const error = entry(forward.q.data, forward.k.data, forward.v.data, forward.o.data, forward.lse,
+                                  problem.d_o.data, problem.dq.data, problem.dk.data, problem.dv.data,
+                                  static_cast<int>(shape.batch), static_cast<int>(shape.heads),
+                                  static_cast<int>(shape.seq), static_cast<int>(shape.dim), forward.mask != Mask::none);
+  if (error == nullptr) return;
+  if (error == std::string_view("out of memory")) throw harness::OutOfMemory("its cudaMalloc finds no room");
+  refuse("CUDA reports: ", error);
+}
+
+/// Under the names of the function's parameters.
+[[maybe_unused]] std::vector<cuda::GlobalBuffer> buffers_of(const BackwardProblem& problem, Function function) {
+  const Problem& forward = problem.forward;
+  const auto rows = [](const Shape& shape) { return static_cast<std::size_t>(shape.batch * shape.heads * shape.seq); };
+  const auto buffer = [&](const auto& view, const char* name, bool read_only) {
+    return cuda::GlobalBuffer{view.data, rows(view.shape) * view.shape.dim * sizeof(std::uint16_t), name, read_only};
+  };
+  const bool backward = function == Function::attention_backward;
+  std::vector buffers{buffer(forward.q, "q", true), buffer(forward.k, "k", true), buffer(forward.v, "v", true),
+                      buffer(forward.o, "o", backward)};
+  if (!backward) return buffers;
+  buffers.insert(buffers.end(), {{forward.lse, rows(forward.q.shape) * sizeof(float), "lse", true},
+                                 buffer(problem.d_o, "d_o", true),
+                                 buffer(problem.dq, "dq", false),
+                                 buffer(problem.dk, "dk", false),
+                                 buffer(problem.dv, "dv", false)});
+  return buffers;
+}
+
 }  // namespace
 
-Loaded::Loaded(const std::filesystem::path& library) {
-  void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) refuse(why_not_loaded(dlerror()));
-  entry_ = reinterpret_cast<decltype(entry_)>(dlsym(handle, "flashladder_entry"));
-}
-
-void Loaded::call(const harness::Machine& machine, const Problem& problem) const {
-  const Shape& shape = problem.q.shape;
-  const auto call_entry = [&] {
-    const char* const error =
-        entry_(problem.q.data, problem.k.data, problem.v.data, problem.o.data, static_cast<int>(shape.batch),
-               static_cast<int>(shape.heads), static_cast<int>(shape.seq), static_cast<int>(shape.dim),
-               problem.mask != Mask::none);
-    if (error == nullptr) return;
-    if (error == std::string_view("out of memory")) throw harness::OutOfMemory("its cudaMalloc finds no room");
-    refuse("CUDA reports: ", error);
-  };
-  if (harness::as_gpu(machine) != nullptr) return call_entry();
-
+void* load_symbol(const Compiled& compiled, const char* name) {
+  void* const handle = dlopen(compiled.library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const symbol = handle == nullptr ? nullptr : dlsym(handle, name);
+  if (symbol == nullptr) throw Fault("could not be loaded", why_not_loaded(dlerror()));
   if constexpr (harness::kHasEmulator) {
-    const std::size_t bytes = shape.batch * shape.heads * shape.seq * shape.dim * sizeof(std::uint16_t);
-    cuda::with_buffers({{problem.q.data, bytes, "q", true},
-                        {problem.k.data, bytes, "k", true},
-                        {problem.v.data, bytes, "v", true},
-                        {problem.o.data, bytes, "o"}},
-                       call_entry);
+    std::vector<cuda::CompiledKernel> kernels;
+    kernels.reserve(compiled.kernels.size());
+    for (const KernelUse& kernel : compiled.kernels) kernels.push_back({kernel.name, kernel.registers});
+    cuda::know_kernels(kernels);
   }
+  return symbol;
 }
 
-harness::Placement placement_on(const harness::Machine& machine) {
-  const harness::Layout input{.guard_bytes = harness::as_gpu(machine) != nullptr ? 0 : cuda::kGapBytes};
-  return {.q = input, .k = input, .v = input, .lse = false};
+Call load(const harness::Machine& machine, const Compiled& compiled) {
+  auto* const entry = reinterpret_cast<Entry*>(load_symbol(compiled, "flashladder_entry"));
+  if constexpr (harness::kHasEmulator) {
+    if (harness::as_gpu(machine) == nullptr) {
+      return [entry, function = compiled.function](const BackwardProblem& problem) {
+        cuda::with_buffers(buffers_of(problem, function), [&] { call_entry(entry, problem); });
+      };
+    }
+  }
+  return [entry](const BackwardProblem& problem) { call_entry(entry, problem); };
 }
 
 }  // namespace flashladder::steps

@@ -1,25 +1,22 @@
 // A compiled file, loaded into this process.
 #pragma once
 
-#include <filesystem>
+#include <functional>
 
-#include "harness/trial.h"
+#include "harness/machine.h"
+#include "harness/steps/compile.h"
 
 namespace flashladder::steps {
 
-class Loaded {
- public:
-  /// It is never unloaded, because CUDA may still hold its kernels. Throws Error if it cannot be loaded.
-  explicit Loaded(const std::filesystem::path& library);
+/// Solves a problem. On a GPU it does not wait. All but a backward pass use only the problem's `forward`.
+/// Throws OutOfMemory, or Error for any other error or finding.
+using Call = std::function<void(const BackwardProblem&)>;
 
-  /// Calls attention(). On a GPU it does not wait. Throws OutOfMemory, or Error for any other error or finding.
-  void call(const harness::Machine& machine, const Problem& problem) const;
+/// The address of a function of the file. It is never unloaded, because CUDA may still hold its kernels.
+/// Throws Error if it cannot be loaded.
+void* load_symbol(const Compiled& compiled, const char* name);
 
- private:
-  const char* (*entry_)(const void*, const void*, const void*, void*, int, int, int, int, bool) = nullptr;
-};
-
-/// Where a trial must put its tensors for Loaded::call().
-harness::Placement placement_on(const harness::Machine& machine);
+/// The function that the file was compiled for.
+Call load(const harness::Machine& machine, const Compiled& compiled);
 
 }  // namespace flashladder::steps

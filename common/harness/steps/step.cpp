@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <regex>
+#include <set>
 
 #include "base/refuse.h"
 #include "harness/bytes.h"
@@ -13,23 +14,76 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Step read_step(const std::string& path) {
+/// The file's text, and then that of the headers which lie beside it.
+std::string with_headers(const fs::path& file, std::set<fs::path>& seen) {
+  const std::string own = source_of(file);
+  if (!seen.insert(fs::canonical(file)).second) return "";
+  std::string text = own;
+  const std::regex include(R"re(#\s*include\s*"([^"]{1,200})")re");
+  for (std::sregex_iterator found(own.begin(), own.end(), include), end; found != end; ++found) {
+    const fs::path header = file.parent_path() / found->str(1);
+    if (std::error_code unreadable; fs::is_regular_file(header, unreadable)) text += '\n' + with_headers(header, seen);
+  }
+  return text;
+}
+
+std::string without_comments(const std::string& text) {
+  std::string code;
+  for (std::size_t at = 0; at < text.size();) {
+    if (text.compare(at, 2, "//") == 0) {
+      at = text.find('\n', at);
+    } else if (text.compare(at, 2, "/*") == 0) {
+      at = std::min(text.find("*/", at + 2), text.size()) + 2;
+    } else {
+      code += text[at++];
+    }
+  }
+  return code;
+}
+
+/// Those that it defines for the host, with the right number of parameters. If there is none, the compiler will say
+/// what is missing: the function whose name the file has, or else attention().
+std::vector<Function> functions_in(const std::string& code) {
+  std::vector<Function> defined, named{Function::attention};
+  for (const auto& [function, name, parameters, yardstick] : kSignatures) {
+    const std::regex definition(
+        sentence(R"((__\w+__\s+(?:\w+\s+)?)?void\s+)", name, R"(\s*\(([^(){};]{0,1000})\)\s*\{)"));
+    for (std::sregex_iterator found(code.begin(), code.end(), definition), end; found != end; ++found) {
+      if (found->length(1) != 0 && !found->str(1).starts_with("__host__")) continue;
+      if (std::ranges::count(found->str(2), ',') == std::ranges::count(parameters, ',')) {
+        defined.push_back(function);
+        break;
+      }
+      named = {function};
+    }
+  }
+  return defined.empty() ? named : defined;
+}
+
+std::string first_group(const std::string& text, const char* pattern) {
+  std::smatch match;
+  return std::regex_search(text, match, std::regex(pattern)) ? match[1].str() : "";
+}
+
+std::vector<Step> steps_in(const std::string& path, const std::string& name) {
   constexpr double kTensorCoreSpeed = 10;  // the emulator computes a whole MMA at once
-  const std::string text = source_of(path);
+  std::set<fs::path> seen;
+  const std::string text = with_headers(path, seen), code = without_comments(text);
   const std::string first_line = text.substr(0, text.find('\n'));
-  const auto find = [&](const char* pattern) {
-    std::smatch match;
-    return std::regex_search(first_line, match, std::regex(pattern)) ? match[1].str() : "";
-  };
-  harness::Rule rule = harness::Rule::exact;
-  if (!find("(Not exact)").empty()) rule = harness::Rule::approximate;
-  if (!find("(Quanti[sz]es to FP8)").empty()) rule = harness::Rule::quantized;
-  return {.file = fs::canonical(path),
-          .name = fs::path(path).stem().string(),
-          .starts_from = find(R"(Starts from (\S+)\.cu)"),
-          .needs = find(R"(Needs (sm_\d{2,3}a?))"),
-          .rule = rule,
-          .emulated_speed = std::regex_search(text, std::regex(R"(\b(wg)?mma[_.]\w)")) ? kTensorCoreSpeed : 1};
+
+  Step step{.file = fs::canonical(path),
+            .name = name,
+            .starts_from = first_group(first_line, R"(Starts from (\S+)\.cu)"),
+            .needs = first_group(first_line, R"(Needs (sm_\d{2,3}a?))")};
+  if (!first_group(first_line, "(Not exact)").empty()) step.rule = harness::Rule::approximate;
+  if (!first_group(first_line, "(Quanti[sz]es to FP8)").empty()) step.rule = harness::Rule::quantized;
+  if (!first_group(code, R"(\b((wg)?mma)[_.]\w)").empty()) step.emulated_speed = kTensorCoreSpeed;
+  const std::string keys = first_group(code, R"(\bkTileKeys = (?:[^;]{0,80}: )?([1-9]\d{0,3});)");
+  if (!keys.empty()) step.tile_keys = std::stoi(keys);
+
+  std::vector<Step> steps;
+  for (const Function function : functions_in(code)) steps.emplace_back(step).function = function;
+  return steps;
 }
 
 }  // namespace
@@ -67,6 +121,11 @@ std::string with_short_paths(std::string message) {
   return message;
 }
 
+std::string quoted_for_a_shell(const std::string& word) {
+  if (std::regex_match(word, std::regex(R"([\w/.,:=+-]{1,1000})"))) return word;
+  return '\'' + std::regex_replace(word, std::regex("'"), R"('\'')") + '\'';
+}
+
 std::vector<Step> all_steps() {
   const std::regex name_of_a_step(R"(\d\d_\w+\.cu)");
   std::vector<std::string> paths;
@@ -76,16 +135,17 @@ std::vector<Step> all_steps() {
       if (std::regex_match(file.filename().string(), name_of_a_step)) paths.push_back(file.string());
     }
   }
-  std::ranges::sort(paths);
+  std::ranges::sort(paths, {}, [](const std::string& path) { return fs::path(path).filename(); });
   return read_steps(paths);
 }
 
 std::vector<Step> read_steps(const std::vector<std::string>& paths) {
   std::vector<Step> steps;
   for (const std::string& path : paths) {
-    steps.push_back(read_step(path));
-    const auto same_name = [&](const std::string& other) { return fs::path(other).stem() == fs::path(path).stem(); };
-    if (std::ranges::count_if(paths, same_name) > 1) steps.back().name = path;
+    const std::string stem = fs::path(path).stem();
+    const auto same_name = [&](const std::string& other) { return fs::path(other).stem() == stem; };
+    const std::string name = std::ranges::count_if(paths, same_name) > 1 ? path : stem;
+    std::ranges::move(steps_in(path, name), std::back_inserter(steps));
   }
   return steps;
 }

@@ -10,6 +10,7 @@ using Words = std::vector<std::string>;
 
 struct Toolchain {
   Words nvcc;        ///< makes a shared library for a GPU
+  Words nvcc_check;  ///< the flags with which any nvcc checks a file of the emulator
   Words preprocess;  ///< these three make one for the emulator
   Words compile;
   Words link;

@@ -13,7 +13,7 @@ ONE_KEY = replace(LARGE, about="key 37 far above the rest", lift=lambda key: 200
 # pass. So there is room for seven of them.
 READS = Limit(
     "Bytes read for each score, by all three kernels",
-    lambda result: result.counts["bytes_read"] / LARGE.seq**2,
+    lambda result: result.counts["global_bytes_read"] / LARGE.seq**2,
     Hint(
         "extra passes",
         "the softmax passes over its row many times. Find what you subtract once, before the other loops.",

@@ -34,7 +34,7 @@ SHUFFLES = Limit(
 )
 BYTES = Limit(
     "Bytes read",
-    "bytes_read",
+    "global_bytes_read",
     Hint("extra bytes", "a block must read K and V only once."),
     most=5 * RISING.tensor_bytes,
 )

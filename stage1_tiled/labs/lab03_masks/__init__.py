@@ -15,7 +15,7 @@ def both(seq: int, causal: bool) -> tuple[Problem, Problem]:
 COUNTING, LONG = both(192, causal=True)
 BYTES = Limit(  # Q, and 2 + 4 + 6 tiles each of K and V
     "Bytes read",
-    "bytes_read",
+    "global_bytes_read",
     Hint("hidden tile", "a block visits a tile of keys that none of its rows sees."),
     most=LONG.tensor_bytes + 12 * 2 * 32 * 64 * 2,
 )

@@ -14,7 +14,9 @@ def exposed_tiles(most: int, hint: Hint) -> Limit:
     """It counts the copies that do not overlap, so that more copies, made only for show, cannot help."""
 
     def of_a_block(result: Result) -> float:
-        exposed = result.counts["bytes_read"] - NORMAL.tensor_bytes - result.counts["overlapped_copy_bytes"]  # less Q
+        exposed = (
+            result.counts["global_bytes_read"] - NORMAL.tensor_bytes - result.counts["overlapped_copy_bytes"]
+        )  # less Q
         return max(exposed, 0) / TILE_BYTES / BLOCKS
 
     label = f"Of a block's {2 * TILES} tiles of K and V, those that are copied while no product runs"
@@ -66,7 +68,7 @@ BARRIERS = Limit(
 )
 BYTES = Limit(
     "Bytes read",
-    "bytes_read",
+    "global_bytes_read",
     Hint("extra bytes", "a tile is copied twice."),
     most=(1 + 2 * BLOCKS) * NORMAL.tensor_bytes,
 )

@@ -35,7 +35,7 @@ def tasks_for(dim: int, barriers: int) -> tuple[Task, Task]:
 
     problem = Problem("standard normal inputs", seq=256, dim=dim, arch="sm_86")
     hint = Hint("extra bytes", "each block reads all of K and V, and fewer blocks would do.")
-    few_bytes = Limit("Bytes read", "bytes_read", hint, most=5 * problem.tensor_bytes)
+    few_bytes = Limit("Bytes read", "global_bytes_read", hint, most=5 * problem.tensor_bytes)
     few_barriers = Limit(
         "Barriers",
         "barriers",

@@ -28,7 +28,7 @@ NO_SCORES_STORED = Limit(
 )
 FEW_BYTES = Limit(
     "Bytes read",
-    "bytes_read",
+    "global_bytes_read",
     Hint(
         "extra bytes",
         "K and V are read again for too few query rows. Keep a tile of them in shared memory for a whole block.",
@@ -46,7 +46,7 @@ NO_CONFLICTS = Limit(
 )
 HIDDEN_COPIES = Limit(
     "Percent of the bytes that arrive while MMAs run",
-    lambda result: 100 * result.counts["overlapped_copy_bytes"] / result.counts["bytes_read"],
+    lambda result: 100 * result.counts["overlapped_copy_bytes"] / result.counts["global_bytes_read"],
     Hint(
         "no overlap",
         "a copy is waited for before a product has run. Start the copy of one buffer, and then multiply with another.",

@@ -1,0 +1,7 @@
+# ./run steps
+flashladder_add_program(flashladder_steps yardstick_kernels)
+add_library(flashladder_steps_command OBJECT command.cpp tables.cpp)
+target_link_libraries(flashladder_steps_command PRIVATE flashladder_cli fmt::fmt-header-only)
+target_link_libraries(flashladder_steps PRIVATE flashladder_steps_command flashladder_steps_loader)
+flashladder_compile_as_one(flashladder_steps_command)
+target_compile_options(flashladder_steps_command PRIVATE -O0)
