@@ -1,9 +1,9 @@
-# Keeps account of the backends that this build cannot have. `./run test` shows the user left_out.txt.
+# Keeps account of the parts that this build cannot have. `./run test` shows the user left_out.txt.
 
 set(FLASHLADDER_LEFT_OUT ${PROJECT_BINARY_DIR}/left_out.txt)
 file(WRITE ${FLASHLADDER_LEFT_OUT} "")
 
-# flashladder_leave_out(GPU|EMULATOR <name for the user> <cause>)
+# flashladder_leave_out(GPU|EMULATOR|NPZ <name for the user> <cause>)
 function(flashladder_leave_out backend name cause)
   set(FLASHLADDER_${backend} OFF PARENT_SCOPE)
   set(FLASHLADDER_WHY_NO_${backend} "${cause}" PARENT_SCOPE)

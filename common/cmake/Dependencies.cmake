@@ -75,12 +75,14 @@ function(_flashladder_build_libzip source)
   add_subdirectory(${source} ${source}-build EXCLUDE_FROM_ALL SYSTEM)
 endfunction()
 
-flashladder_provide(Libzip PACKAGE libzip-dev
+flashladder_provide(Libzip OPTIONAL PACKAGE libzip-dev
                     URL https://libzip.org/download/libzip-1.11.2.tar.gz
                     SHA256 6b2a43837005e1c23fdfee532b78f806863e412d2089b9c42b49ab08cbcd7665)
 if(downloaded)
   enable_language(C)
   _flashladder_build_libzip(${downloaded})
+elseif(NOT Libzip_FOUND)
+  flashladder_leave_out(NPZ ".npz files" "${cause}")
 endif()
 
 flashladder_provide(CLI11 VERSIONS 2.1 PACKAGE libcli11-dev

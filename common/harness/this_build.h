@@ -4,8 +4,8 @@
 namespace flashladder::harness {
 
 extern const bool kHasGpu;
-extern const char* const kWhyNoGpu;   ///< if the build has no GPU backend
-extern const char* const kRunScript;  ///< the path of ./run
-extern const char* const kTunedFile;  ///< where ./run tune keeps its winners
+extern const char* const kWhyNoGpu;       ///< if the build has no GPU backend
+extern const char* const kProjectFolder;  ///< where ./run is
+extern const char* const kTunedFile;      ///< where ./run tune keeps its winners
 
 }  // namespace flashladder::harness

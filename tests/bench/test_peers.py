@@ -8,10 +8,10 @@ from importlib.machinery import ModuleSpec
 from itertools import pairwise
 from types import SimpleNamespace
 
-import numpy
 import pytest
 import torch
 from pretend_gpu import PretendGpu
+from safetensors.torch import save_file
 from support import exact, normal
 
 from bench import _harness, contenders, entries, peers, problems
@@ -226,9 +226,9 @@ def test_the_decode_table(compare, flash3, monkeypatch, capsys):
 
 
 def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
-    path = tmp_path / "layer.npz"
-    q, k, v = (t.numpy() for t in normal("cpu", (1, 20, 4, 32), (1, 20, 2, 32), (1, 20, 2, 32)))
-    numpy.savez(path, a=q, b=k, c=v)
+    path = tmp_path / "layer.safetensors"
+    q, k, v = normal("cpu", (1, 20, 4, 32), (1, 20, 2, 32), (1, 20, 2, 32))
+    save_file({"a": q, "b": k, "c": v}, path)
     words = f"--input {path} --layout BSHD --tensors a,b,c --kernel stage3 --peer plain"
     passed, results = compare(f"{words} --causal --dtype fp16 fp8")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}, {"stage3": "passed"}]
@@ -238,7 +238,7 @@ def test_a_file_is_repeated_to_the_size_of_the_grid(compare, tmp_path):
 
     with pytest.raises(Error, match="is the input"):
         compare(f"{words} --json {path}")
-    numpy.savez(path, a=q[:, :5], b=k, c=v)
+    save_file({"a": q[:, :5], "b": k, "c": v}, path)
     assert compare(f"{words} --backward")[0]
     with pytest.raises(Error, match="5 queries and 20 keys"):
         compare(f"{words} --causal")

@@ -5,4 +5,6 @@ add_test(NAME files.unit COMMAND files_test WORKING_DIRECTORY ${PROJECT_SOURCE_D
 
 add_executable(files_echo echo.cpp)
 target_link_libraries(files_echo PRIVATE flashladder_files)
-flashladder_python_test(files.read_back read_back.py $<TARGET_FILE:files_echo>)
+if(TARGET libzip::zip)  # its inputs are .npz files
+  flashladder_python_test(files.read_back read_back.py $<TARGET_FILE:files_echo>)
+endif()

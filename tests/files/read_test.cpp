@@ -119,6 +119,7 @@ TEST_F(Read, RefusesSettingsUntilEachIsLeftOutByName) {
 }
 
 TEST_F(Read, FindsOneSetOfOtherNames) {
+  needs_libzip();
   for (const std::string names : {"layer0.attn.q layer0.attn.k layer0.attn.v", "q_proj k_proj v_proj",
                                   "query_states key_states value_states", "xq xk xv", "Q1 K1 V1"}) {
     std::vector<std::pair<std::string, std::string>> members;

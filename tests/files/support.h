@@ -14,7 +14,18 @@ namespace flashladder::files {
 
 namespace fs = std::filesystem;
 
-inline fs::path fixture(const std::string& name) { return fs::path("tests/files/fixtures") / name; }
+/// Ends the test as skipped in a build without libzip.
+inline void needs_libzip() {
+#if !FLASHLADDER_HAS_LIBZIP
+  [] { GTEST_SKIP() << "this build has no libzip"; }();
+  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
+#endif
+}
+
+inline fs::path fixture(const std::string& name) {
+  if (name.ends_with(".npz") || name == "torch_save.bin") needs_libzip();
+  return fs::path("tests/files/fixtures") / name;
+}
 
 inline std::string contents_of(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);

@@ -80,6 +80,7 @@ TEST_F(Write, ADashGetsOnlyWhatWasWrittenToItLast) {
 }
 
 TEST_F(Write, AFailureLeavesEveryOutputAsItWas) {
+  needs_libzip();
   // In a folder, o.npy fits on the disk and lse.npy does not.
   const Tensor o = Tensor::zeros({1, 1, 100, 1}, DType::fp16);
   const std::vector<float> lse(100);
@@ -92,9 +93,21 @@ TEST_F(Write, AFailureLeavesEveryOutputAsItWas) {
 }
 
 TEST_F(Write, AnArchiveThatAnEarlierReleaseWroteIsKnownAsOurs) {
+  needs_libzip();
   const fs::path old = put("a.npz", contents_of("tests/files/output_of_48b7cfa.npz"));
   EXPECT_EQ(refusal([&] { check_output_path(old); }), "");
 }
+
+#if !FLASHLADDER_HAS_LIBZIP
+TEST_F(Write, WithoutLibzipOnlyArchivesAreRefused) {
+  EXPECT_TRUE(says(refusal([&] { check_output_path(folder / "a.npz"); }), "a.npz: an .npz file needs libzip"));
+  EXPECT_TRUE(says(refusal([] { read_inputs("tests/files/fixtures/stored.npz"); }), "needs libzip"));
+  const Inputs inputs = read_inputs(fixture("fp16.safetensors"));
+  const std::vector<float> lse(inputs.q.rows());
+  for (const char* name : {"a.safetensors", "arrays"}) write_outputs(folder / name, inputs.q, lse, {});
+  EXPECT_EQ(files_in_folder(), 2);
+}
+#endif
 
 TEST_F(Write, ALayerReplacesOnlyALayer) {
   const auto over = [&](const char* name) {
@@ -106,6 +119,7 @@ TEST_F(Write, ALayerReplacesOnlyALayer) {
 }
 
 TEST_F(Write, ChecksAPathWithoutLeavingATrace) {
+  needs_libzip();
   for (const char* name : {"a.npz", "a.SafeTensors", "new", "new.d/", "."}) check_output_path(folder / name);
   EXPECT_EQ(files_in_folder(), 0);
 

@@ -30,7 +30,11 @@ def save_inputs(path: str, queries: int = 3, keys: int = 128, level: int = 0, di
 
 
 def run(arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([PROGRAM, *shlex.split(arguments)], capture_output=True, encoding="utf-8", check=False)
+    result = subprocess.run([PROGRAM, *shlex.split(arguments)], capture_output=True, encoding="utf-8", check=False)
+    if "needs libzip" in result.stderr:
+        print("Skipped\nthis build has no libzip")
+        raise unittest.SkipTest("this build has no libzip")
+    return result
 
 
 class ProgramTest(unittest.TestCase):

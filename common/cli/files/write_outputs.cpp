@@ -49,6 +49,7 @@ void write_folder(const fs::path& folder, const StoredArray& o, const StoredArra
 
 void check_output_path(const fs::path& path) {
   std::error_code error;
+  if (format_of(path) == Format::npz) naming_file(path, require_libzip);
   if (format_of(path) != Format::folder) {
     check_destination(path, Kind::outputs);
   } else if (fs::is_directory(path, error)) {

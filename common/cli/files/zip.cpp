@@ -5,11 +5,16 @@
 #include <memory>
 #include <tuple>
 
+#if FLASHLADDER_HAS_LIBZIP
 #include <zip.h>
+#endif
 
 #include "base/refuse.h"
 
 namespace flashladder::files {
+
+#if FLASHLADDER_HAS_LIBZIP
+
 namespace {
 
 [[noreturn]] void refuse_archive(zip_error_t* error) {
@@ -42,6 +47,8 @@ void check_writing(bool succeeded) {
 }
 
 }  // namespace
+
+void require_libzip() {}
 
 std::vector<ZipMember> zip_members(const std::filesystem::path& path) {
   int code = 0;
@@ -83,5 +90,25 @@ std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& me
   check_writing(zip_source_read(memory.get(), bytes.data(), bytes.size()) == std::ssize(bytes));
   return bytes;
 }
+
+#else
+
+void require_libzip() {
+  refuse(
+      "an .npz file needs libzip, which this build lacks. Use .safetensors or a folder of .npy files, or install "
+      "libzip-dev and delete build/CMakeCache.txt");
+}
+
+std::vector<ZipMember> zip_members(const std::filesystem::path& /*path*/) {
+  require_libzip();
+  return {};
+}
+
+std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& /*members*/) {
+  require_libzip();
+  return {};
+}
+
+#endif
 
 }  // namespace flashladder::files

@@ -10,6 +10,9 @@
 
 namespace flashladder::files {
 
+/// Throws Error if this build has no libzip, as the functions below do.
+void require_libzip();
+
 struct ZipMember {
   std::string name;
   std::uint64_t size = 0;  ///< as the archive claims it

@@ -99,7 +99,7 @@ std::string Step::why_it_cannot_run(const Target& target) const {
                   target.sm);
 }
 
-fs::path project_folder() { return fs::path(harness::kRunScript).parent_path(); }
+fs::path project_folder() { return harness::kProjectFolder; }
 
 std::string printable(const fs::path& file) {
   std::string name = file.string();
