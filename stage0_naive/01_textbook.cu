@@ -5,7 +5,7 @@
 // Each of the three is one kernel, and each thread computes one result. S and P are [seq × seq] matrices in global
 // memory.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage0_naive/01_textbook.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage0_naive/01_textbook.cu
 #include <cmath>
 
 #include <cuda_fp16.h>

@@ -3,7 +3,7 @@
 // A block takes 64 rows of Q, and walks through K and V in tiles of 32 keys. It holds only one tile of S at a time, so
 // it cannot know a row's final maximum. It uses the maximum so far, and rescales its sums whenever that grows.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage1_tiled/02_fused.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage1_tiled/02_fused.cu
 #include <cmath>
 
 #include <cuda_fp16.h>

@@ -3,7 +3,7 @@
 // One MMA instruction makes a warp multiply [16 × 16]·[16 × 8]. Each warp takes its own 32 rows of Q, so its S, P and O
 // never leave its registers, and the warps share only the tiles of K and V.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage2_flash_v2/03_mma.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage2_flash_v2/03_mma.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

@@ -3,7 +3,7 @@
 // Shared memory delivers 128 bytes at a time: one chunk of 16 bytes from each of 8 groups of banks. ldmatrix reads the
 // same chunk of 8 rows. In step 03 all 8 lie in one group, so they are read one after another.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage2_flash_v2/04_swizzle.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage2_flash_v2/04_swizzle.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

@@ -3,7 +3,7 @@
 // In step 04 the tensor cores are idle while a tile is copied. cp.async only starts a copy, and the thread goes on.
 // So V lands while the warps multiply with K, and the next K lands while they multiply with V.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage2_flash_v2/05_async.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage2_flash_v2/05_async.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

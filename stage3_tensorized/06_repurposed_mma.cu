@@ -3,7 +3,7 @@
 // The tensor cores are idle during the softmax, so they get a part of it: scale · S − offset is an MMA, A·B + C.
 // As in the paper, the 16 rows of a strip share one surrogate maximum. A row far below it loses its P to underflow.
 //
-//     nvcc -std=c++20 -arch=sm_80 -Icommon -c stage3_tensorized/06_repurposed_mma.cu
+//     nvcc -std=c++20 -arch=sm_80 -Icommon common/main.cu stage3_tensorized/06_repurposed_mma.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

@@ -3,7 +3,7 @@
 // P times a matrix of ones is the row sum, so the tensor cores can compute it, at no loss of accuracy.
 // Also, row_max may lag behind the true maximum: any value gives the same softmax, as long as P fits in fp16.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage3_tensorized/07_row_sum.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage3_tensorized/07_row_sum.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

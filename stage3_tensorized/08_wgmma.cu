@@ -3,7 +3,7 @@
 // One thread asks TMA for a whole tile, and the hardware copies and swizzles it. Four warps, called a warpgroup, start
 // one wgmma together, and the tensor cores read Q, K and V straight from shared memory. The softmax does not change.
 //
-//     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/08_wgmma.cu
+//     nvcc -std=c++20 -arch=compute_90a -code=sm_90a -Icommon common/main.cu stage3_tensorized/08_wgmma.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

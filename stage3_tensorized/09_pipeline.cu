@@ -8,7 +8,7 @@
 //     consumer 0               │ softmax                  │        │ softmax
 //     consumer 1        softmax         │        │ softmax                  │
 //
-//     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/09_pipeline.cu
+//     nvcc -std=c++20 -arch=compute_90a -code=sm_90a -Icommon common/main.cu stage3_tensorized/09_pipeline.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

@@ -3,7 +3,7 @@
 // All of the paper's repurposed MMAs, on the whole tile. The vector units keep only the maximum, exp2 and the rounding.
 // This is slower than step 06, because the products must wait for all these MMAs. So the paper splits the work.
 //
-//     nvcc -std=c++20 -arch=sm_80 -Icommon -c stage3_tensorized/11_all_tensor.cu
+//     nvcc -std=c++20 -arch=sm_80 -Icommon common/main.cu stage3_tensorized/11_all_tensor.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

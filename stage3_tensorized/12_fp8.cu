@@ -4,7 +4,7 @@
 // from 2^−9 to 448. That range is narrow, so each tile of Q, K, V and P gets a scale of its own. A first kernel
 // quantises Q, K and V: it divides each tile by its scale, and rounds it to e4m3.
 //
-//     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/12_fp8.cu
+//     nvcc -std=c++20 -arch=compute_90a -code=sm_90a -DFP8 -Icommon common/main.cu stage3_tensorized/12_fp8.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

@@ -3,7 +3,7 @@
 // This is the paper's method for Hopper. P times a matrix of ones gives the row sums, so the vector units no longer add
 // up the scores. The sums are of the rounded P: the same numbers that multiply V.
 //
-//     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/13_wgmma_sum.cu
+//     nvcc -std=c++20 -arch=compute_90a -code=sm_90a -DFP8 -Icommon common/main.cu stage3_tensorized/13_wgmma_sum.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"

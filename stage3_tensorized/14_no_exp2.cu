@@ -4,7 +4,7 @@
 // So one multiply-add and one rounding make the byte of P. It is off by up to 7%, and a rounded exp2 by up to 6%.
 // VC-Attention (arXiv 2609.15810) brought this idea to FP8 attention, and calls it ExpCast.
 //
-//     nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Icommon -c stage3_tensorized/14_no_exp2.cu
+//     nvcc -std=c++20 -arch=compute_90a -code=sm_90a -DFP8 -Icommon common/main.cu stage3_tensorized/14_no_exp2.cu
 #include <cmath>
 
 #include "ptx/instructions.cuh"
