@@ -80,7 +80,8 @@ std::string debugger_text(const std::vector<std::string>& program, const Stop& s
     script << "file " << quoted_for_a_shell(program.front())
            << "\nset print thread-events off\nset breakpoint pending on\n"
            << "break \"" << name << "\":" << line << " if " << chosen << '\n'
-           << "run " << for_a_shell({program.begin() + 1, program.end()}) << std::endl;
+           << "run " << for_a_shell({program.begin() + 1, program.end()}) << '\n'
+           << std::flush;
     if (!script) refuse("could not write ", command.back());
   }
   const auto text = [](const Position& at) { return sentence('(', at[0], ", ", at[1], ", ", at[2], ')'); };
