@@ -31,7 +31,8 @@ def sections(pool: Pool) -> Iterator[Section]:
     )
     yield Section(
         "Ranking",
-        "Each result file's own kernel, the fastest first. Machines with the same card differ by a few percent.",
+        "Each result file's own kernel, by its speed over step 05 in the same run. So a faster card is no advantage in "
+        "itself. Files without step 05 are ranked by time, card by card.",
         "./run lab check 11 or ./run steps FILE.cu on a GPU, from several people",
         tables=list(ranking.tables(pool)),
     )
