@@ -169,7 +169,7 @@ __device__ void softmax(float (&s)[kTileKeys / 8][4], Row (&rows)[2], float scal
   }
 
 #pragma unroll
-  for (int r = 0; r < 2; ++r) {
+  for (int r = 0; r < 2; ++r) {  // [lab: line]
     // Beside a scaled score far above 2^16, `offset` would lose kTop. FP8 has lost the detail of such scores anyway.
     constexpr float kTop = 8 * (8 + 7) - 0.375F;  // y for P = 2^8. The 0.375 centres the line's error.
     const float slope = fminf(8 * scale, 8 * 0x1p16F * fast_reciprocal(fabsf(tile_max[r])));
@@ -177,7 +177,7 @@ __device__ void softmax(float (&s)[kTileKeys / 8][4], Row (&rows)[2], float scal
     for (int n = 0; n < kTileKeys / 8; ++n) {
       for (int i = 2 * r; i < 2 * r + 2; ++i) s[n][i] = slope * s[n][i] + offset;
     }
-  }
+  }  // [lab: line]
 }
 
 /// The second part, which must wait until no P V is running: it rounds y to an integer, which is P in e4m3.

@@ -12,6 +12,7 @@ from grader.sources import starter
 from grader.unpacking import Entry, Unpacked
 
 WRITTEN = re.compile(r"answers?[^/]*\.(md|txt)$", re.IGNORECASE)
+KERNEL = re.compile(rb"void\s+(attention|attention_backward|decode)\s*\(")
 COPY_NUMBER = re.compile(r"(?: ?\((\d+)\)|-(\d+))(?=\.cu$)")  # that a browser or Canvas gives a later file
 
 
@@ -51,7 +52,7 @@ def choose_kernel(lab: Lab, files: dict[str, bytes], notes: list[str]) -> str | 
     kernels = {
         name: plain(text)
         for name, text in files.items()
-        if name.lower().endswith(".cu") or (not WRITTEN.search(name) and re.search(rb"void\s+attention\s*\(", text))
+        if name.lower().endswith(".cu") or (not WRITTEN.search(name) and KERNEL.search(text))
         if not name.lower().endswith(".md")
     }
     if others := [name for name in kernels if lab_by_folder(name) not in (None, lab.number)]:

@@ -21,8 +21,8 @@ def record_of(folder: Path) -> tuple[list[int], dict[str, str]]:
 
 
 def progress_of(labs: list[int], files: dict[str, str]) -> tuple[int, int]:
-    """How far the course has come: its last lab, and then the number of steps."""
-    return max(labs), sum(Path(name).match("stage*/*.cu") for name in files)
+    """How far the course has come: the number of steps, and then its last lab."""
+    return sum(Path(name).match("stage*/*.cu") for name in files), max(labs)
 
 
 def keep_beside(file: Path) -> Path:

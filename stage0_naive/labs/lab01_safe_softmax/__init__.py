@@ -45,7 +45,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=1,
     solved_by=1,
-    answer_in=range(1, 15),
+    answer_in=(*range(1, 15), 16),
     tasks=(
         task("Large scores", 3, LARGE),
         task("Very negative scores", 3, NEGATIVE),

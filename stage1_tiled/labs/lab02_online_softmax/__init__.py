@@ -76,7 +76,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=2,
     solved_by=2,
-    answer_in=range(2, 15),
+    answer_in=(*range(2, 15), 16),
     also_removes=(1, 3),
     tasks=(
         task("One tile of large scores", 2, ONE_TILE),

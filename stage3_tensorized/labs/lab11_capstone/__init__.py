@@ -105,7 +105,7 @@ LAB = Lab(
     home=Path(__file__).parent,
     starts_from=None,
     solved_by=5,
-    answer_in=range(2, 15),
+    answer_in=range(2, 17),
     tasks=(
         task("Right, with no N × N memory", 4, *RIGHT),
         task("Few bytes are read", 2, *RIGHT, counted(NORMAL, FEW_BYTES)),
