@@ -54,7 +54,7 @@ def list_labs(_options: argparse.Namespace) -> int:
     width = max(len(lab.title) for lab in all_labs().values())
     assigned = record_of(ROOT)[0] if is_handout() else []
     rows = (
-        f"{lab.number:>3}  {lab.title:<{width}}  {lab.home.parts[-3]}{'  (assigned now)' * (lab.number in assigned)}"
+        f"{lab.number:>3}  {lab.title:<{width}}  {lab.lesson_path}{'  (assigned now)' * (lab.number in assigned)}"
         for lab in all_labs().values()
     )
     say("\n".join([f"lab  {'':<{width}}  lesson", *rows]))

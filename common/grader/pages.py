@@ -1,7 +1,8 @@
 """The pages of a hand-out.
 
 Their text and their pictures stay whole. The student's own lab file takes the place of a step that is withheld. A note
-takes the place of code that is a withheld answer, and of a command that needs something that the hand-out lacks.
+takes the place of code that is a withheld answer, and of a command that needs something that the hand-out lacks. A
+lesson's section on the library has one note for all that it names.
 """
 
 import os
@@ -18,11 +19,14 @@ DOCS = ("labs", "own-kernel", "emulator", "glossary", "accuracy", "setup")
 COMMANDS = ("lab", "steps", "trace", "report")  # of ./run: the others need the library
 INSTRUCTORS = re.compile(r"\./run (lab (handout|gradescope)|report .*--docs)")
 ABSENT = "(not in this hand-out)"
+NO_FILES = "*A command is left out here, because this hand-out lacks the files for it.*\n"
+NO_LIBRARY = "*A hand-out has neither the files nor the commands of this section. Read it for its ideas.*\n"
 PICTURED_STEPS = {"figures/trace.png": "stage2_flash_v2/05_async.cu"}  # whose code can be read in the picture
 
 BLOCK = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?) *```\n", re.MULTILINE)
 INLINE_COMMAND = re.compile(r"`((?:\./run|diff) [^`]+)`")
 ANY_COMMAND = re.compile(r"(?:^ *|(?<=`))(?:\./run (?:steps|trace)|diff) [^`\n]*stage\d_[^`\n]*", re.MULTILINE)
+LIBRARY_SECTION = re.compile(r"^(## The library kernels?\n\n)((?:(?!## ).*\n)*)", re.MULTILINE)
 LINK = re.compile(r"(?<!!)\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
 STEP = re.compile(r"/(\d\d)_\w+\.cu")
 PICTURE = re.compile(r"""(?:!\[[^\]]*\]\(|src(?:set)?=")([^)":]+)""")
@@ -55,10 +59,13 @@ def can_run(line: str, files: set[str]) -> bool:
     return not missing_from(line, files)
 
 
-def steps_lacking(command: str, files: set[str]) -> str:
-    """As in "step 04", or "steps 04 and 05". It is empty if the command names no missing step."""
-    numbers = STEP.findall(" ".join(missing_from(command, files)))
-    return names_of(numbers, "step") if numbers else ""
+def steps_lacking(command: str, files: set[str]) -> list[int]:
+    return [*map(int, STEP.findall(" ".join(missing_from(command, files))))]
+
+
+def release_of(steps: list[int], withheld: list[Lab]) -> str:
+    """As in "after lab 8"."""
+    return f"after lab {max(lab.number for lab in withheld if any(step in lab.answer_in for step in steps))}"
 
 
 def with_own_files(line: str, assigned: list[Lab], files: set[str]) -> str:
@@ -72,18 +79,17 @@ def with_own_files(line: str, assigned: list[Lab], files: set[str]) -> str:
         stays = not lacking or not files.isdisjoint(named) or not (own or "./run steps" in command)
         words += [word] * stays + own
     changed = " ".join(words)
-    return line.replace(command.strip(), changed) if ".cu" in changed else line
+    return line.replace(command.strip(), changed) if ".cu" in changed and can_run(changed, files) else line
 
 
 def own_file(step: int, labs: list[Lab]) -> str | None:
     return next((f"lab{lab.number}/{ANSWER}" for lab in labs if lab.solved_by == step), None)
 
 
-def in_place_of(step: int, withheld: list[Lab]) -> str:
-    if own := own_file(step, withheld):
+def in_place_of(step: int, assigned: list[Lab], withheld: list[Lab]) -> str:
+    if own := own_file(step, assigned):
         return f"`{own}` (your own step {step:02})"
-    last = max(lab.number for lab in withheld if step in lab.answer_in)
-    return f"{step_files()[step].name} (which you get after lab {last})"
+    return f"{step_files()[step].name} (which you get {release_of([step], withheld)})"
 
 
 def answered_by(code: str, withheld: list[Lab]) -> list[int]:
@@ -100,8 +106,9 @@ def for_students(page: str, text: str, assigned: list[Lab], withheld: list[Lab],
     def block(match: re.Match[str]) -> str:
         indent, language, code = match.groups()
         if language == "sh" and not all(can_run(line, files) for line in code.replace("\\\n", " ").splitlines()):
-            lacking = steps_lacking(code, files) or "the files for it"
-            return f"{indent}*A command is left out here, because this hand-out lacks {lacking}.*\n"
+            if lacking := steps_lacking(code, files):
+                return f"{indent}*A command is left out here. You get its files {release_of(lacking, withheld)}.*\n"
+            return indent + NO_FILES
         if language == "cpp" and (labs := answered_by(code, withheld)):
             return f"{indent}*Some code is left out here, because you write it in {names_of(labs)}.*\n"
         return match[0]
@@ -111,7 +118,8 @@ def for_students(page: str, text: str, assigned: list[Lab], withheld: list[Lab],
             return match[0]
         name = next((word for word in match[1].split() if word.isalpha()), "ladder")
         if lacking := steps_lacking(match[1], files):
-            return f"`{name}` of {names_of(STEP.findall(match[1]), 'step')} (this hand-out lacks {lacking})"
+            steps = names_of(STEP.findall(match[1]), "step")
+            return f"`{name}` of {steps} (which you can run {release_of(lacking, withheld)})"
         return f"`{name}` " + ("(with files that this hand-out lacks)" if name in COMMANDS else ABSENT)
 
     def link(match: re.Match[str]) -> str:
@@ -119,11 +127,14 @@ def for_students(page: str, text: str, assigned: list[Lab], withheld: list[Lab],
         if target in files or f"{target}/README.md" in files:
             return match[0]
         if step := STEP.search(target):
-            return in_place_of(int(step[1]), withheld)
+            return in_place_of(int(step[1]), assigned, withheld)
         return f"{match[1]} {ABSENT}" if match[1].endswith((".md", ".cu")) else match[1]
 
+    def library(match: re.Match[str]) -> str:
+        return f"{match[1]}{NO_LIBRARY}\n" + match[2].replace(f" {ABSENT}", "").replace(NO_FILES + "\n", "")
+
     text = ANY_COMMAND.sub(lambda found: with_own_files(found[0], assigned, files), text)
-    return LINK.sub(link, INLINE_COMMAND.sub(command, BLOCK.sub(block, text)))
+    return LIBRARY_SECTION.sub(library, LINK.sub(link, INLINE_COMMAND.sub(command, BLOCK.sub(block, text))))
 
 
 def beside(page: str, target: str) -> str:
@@ -141,7 +152,7 @@ def pages_for(assigned: list[Lab], withheld: list[Lab], others: set[str]) -> dic
     files = {*others, *pages, *pictures, "README.md"}
 
     pages = {page: for_students(page, text, assigned, withheld, files) for page, text in pages.items()}
-    listed = "\n".join(f"| {lab.number} | {lab.title} | [The lesson]({lab.home.parts[-3]}) |" for lab in assigned)
+    listed = "\n".join(f"| {lab.number} | {lab.title} | [The lesson]({lab.lesson_path}) |" for lab in assigned)
     front = (HERE / "handout.md.in").read_text(encoding="utf-8")
     pages["README.md"] = front.format(labs=listed, first=assigned[0].number)
     drawn = {name: (ROOT / name).read_bytes() for name in pictures}

@@ -13,7 +13,8 @@ RESULT = "race.json"
 def race(folder: Path) -> list[str]:
     """Returns lines for the student."""
     print("Timing it beside the steps. --backend emulator leaves this out.", file=sys.stderr)
-    files = [*step_files().values(), folder / ANSWER]
+    steps = (file for file in step_files().values() if "void attention(" in file.read_text(encoding="utf-8"))
+    files = [*steps, folder / ANSWER]
     command: list[str | Path] = [ROOT / "run", "steps", *files, "--backend", "gpu", "--json", folder / RESULT]
     done = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", errors="replace", check=False)
     if done.returncode not in (0, 1):

@@ -31,11 +31,13 @@ class Lab:
     tasks: tuple[Task, ...]
     likely_cause: Callable[[Result], Hint | None]  # of a result that is not right
     function: str = "attention"  # or attention_backward, or decode, whose Q has one row for each head
+    lesson: str = ""  # the page in the stage's folder, if not its README
     also_removes: Collection[int] = ()  # other labs whose answers start.inc takes out of the step
     prepare: Callable[[str], str] = field(default=lambda step: step)  # changes the step before parts are replaced
     tile: tuple[int, int] | None = None  # the rows and keys of the kernel's tiles, if they are fixed
     needs: str = ""  # the oldest architecture, if not every card can run it
     exact: bool = True
+    quantises: bool = False
     timed: Problem | None = field(default=Problem("standard normal inputs", heads=16, seq=2048))  # None: by a race
     registers_on: str = ""  # the architecture for which a check shows what ptxas makes of the kernel
     cpu_seconds: int = 10  # on the emulator, for one problem. The solutions need about a tenth of it.
@@ -43,6 +45,10 @@ class Lab:
     @property
     def title(self) -> str:
         return (self.home / "README.md").read_text(encoding="utf-8").partition("\n")[0].partition(": ")[2]
+
+    @property
+    def lesson_path(self) -> str:
+        return Path(self.home.parts[-3], self.lesson).as_posix()
 
     @property
     def probe(self) -> Path:

@@ -19,7 +19,8 @@ PART_HEADING = re.compile(r"^// \[(.+)\]\n", re.MULTILINE)
 
 
 def step_files() -> dict[int, Path]:
-    return {int(file.name[:2]): file for file in sorted(ROOT.glob("stage*/[0-9][0-9]_*.cu"))}
+    files = ROOT.glob("stage*/[0-9][0-9]_*.cu")
+    return {int(file.name[:2]): file for file in sorted(files, key=lambda file: file.name)}
 
 
 def span_of(name: str, text: str) -> tuple[int, int]:
@@ -55,6 +56,7 @@ def without_marks(text: str) -> str:
 def heading(lab: Lab) -> str:
     """./run steps reads what a file needs from its first line."""
     needs = f" Needs {lab.needs}." * bool(lab.needs) + " Not exact." * (not lab.exact)
+    needs += " Quantises to FP8." * lab.quantises
     return f"// Lab {lab.number}: {lab.title}.{needs}\n//\n"
 
 

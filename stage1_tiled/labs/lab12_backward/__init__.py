@@ -5,7 +5,7 @@ from grader.bench import Bench, Check
 from grader.problem import Hint, Limit, Problem, Result, counted
 from grader.rubric import Lab, task
 
-NORMAL = Problem("standard normal inputs", seq=192, function="attention_backward")
+NORMAL = Problem("standard normal inputs", seq=192)
 HEADS = replace(NORMAL, seq=32, heads=2, batch=2, dim=128)
 LARGE = replace(NORMAL, about="large scores", seq=64, lift=lambda key: 100 + key % 3, loudness=lambda row: row % 3 - 1)
 SAME_VALUES = replace(NORMAL, about="equal rows of V, for which dS is 0", seq=64, v=lambda _key, col, _x: col % 5 - 2)
@@ -20,9 +20,9 @@ NO_P_STORED = Limit(
 )
 
 
-def gradient(name: str) -> list[Check]:
-    first, *others = (replace(problem, judged=(name,)) for problem in (SAME_VALUES, NORMAL, HEADS, LARGE))
-    return [first, counted(others[0], NO_P_STORED), *others[1:]]
+def gradients(*names: str) -> list[Check]:
+    same, normal, *others = (replace(problem, judged=names) for problem in (SAME_VALUES, NORMAL, HEADS, LARGE))
+    return [same, counted(normal, NO_P_STORED), *others]
 
 
 def hidden_tiles_are_skipped(bench: Bench) -> None:
@@ -72,12 +72,14 @@ LAB = Lab(
     solved_by=15,
     answer_in=(15,),
     tasks=(
-        task("dV", 2, *gradient("dV")),
-        task("D and dQ", 3, *gradient("dQ")),
-        task("dK", 2, *gradient("dK")),
+        task("dV", 2, *gradients("dV")),
+        task("D and dK", 3, *gradients("dV", "dK")),
+        task("dQ", 2, *gradients()),
         task("Masks and tails", 2, *ALL, TAIL, replace(HEADS, seq=50, causal=True)),
         task("Hidden tiles are skipped", 1, *ALL, hidden_tiles_are_skipped),
     ),
     likely_cause=likely_cause,
+    function="attention_backward",
+    lesson="backward.md",
     timed=replace(NORMAL, heads=16, seq=2048),
 )

@@ -6,7 +6,7 @@ __global__ void delta_kernel(const __half* o, const __half* d_o, float* delta, i
   if (threadIdx.x == 0) delta[row] = 0;  // TODO 2
 }
 // [dq]
-    // TODO 2: make this tile of dS, and add its part to dq.
+    // TODO 3: make this tile of dS, and add its part to dq.
     // TODO 4: a key past the end, or behind the causal mask, has no weight. A row past the end has no LSE.
 
 // [dk and dv]
@@ -20,7 +20,7 @@ __global__ void delta_kernel(const __half* o, const __half* d_o, float* delta, i
     add_scores<kHeadDim>(s, k_tile, q_tile);  // Sᵀ = K Qᵀ
 
     // TODO 1: make this tile of Pᵀ, and add its part to dv.
-    // TODO 3: make this tile of dSᵀ, and add its part to dk.
+    // TODO 2: write delta_kernel(). Then make this tile of dSᵀ, and add its part to dk.
     // TODO 4: the same mask as in dq_kernel().
 
     __syncthreads();  // every thread is done with the tiles, so they may be overwritten

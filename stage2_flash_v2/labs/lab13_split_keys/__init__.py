@@ -6,7 +6,7 @@ from grader.bench import Bench
 from grader.problem import Failure, Hint, Limit, Problem, Result, counted
 from grader.rubric import Lab, task
 
-SHORT = Problem("standard normal inputs", seq=200, function="decode")
+SHORT = Problem("standard normal inputs", seq=200)
 ONE_BLOCK = (
     SHORT,
     replace(SHORT, seq=5, heads=3, dim=128),
@@ -17,7 +17,7 @@ RISING = replace(SHORT, about="large scores that rise", seq=1030, heads=2, dim=1
 
 BYTES = Limit(
     "Bytes read",
-    "bytes_read",
+    "global_bytes_read",
     Hint("extra bytes", "each key and value must be read by only one block."),
     most=3 * LONG.tensor_bytes,  # with room for the query and the Partials of much smaller parts
 )
@@ -83,5 +83,7 @@ LAB = Lab(
         task("A long cache, split", 3, merges, *ONE_BLOCK, blocks_share_the_keys, counted(LONG, BYTES), RISING),
     ),
     likely_cause=likely_cause,
+    function="decode",
+    lesson="decoding.md",
     timed=replace(SHORT, heads=8, seq=32768, dim=128),
 )

@@ -91,6 +91,8 @@ LAB = Lab(
         task("Very large scores", 2, bytes_lie_on_the_line, large_scores_keep_their_bytes),
     ),
     likely_cause=likely_cause,
+    lesson="fully-tensorized.md",
+    quantises=True,
     needs="sm_90a",
     timed=replace(NORMAL, heads=16, seq=8192, dim=128),
 )
