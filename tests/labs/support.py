@@ -24,7 +24,7 @@ SOLUTIONS = {number: solution(lab) for number, lab in LABS.items()}
 STARTERS = {number: starter(lab) for number, lab in LABS.items()}
 CONFINED = landlock_version() > 0
 MARK = ("mark",) if CONFINED else ("mark", "--unconfined")
-STEPS = {number: body_of(number) for number in range(1, 11)}
+STEPS = {number: body_of(number) for number in range(1, 14)}
 
 
 def command(*arguments, before=""):

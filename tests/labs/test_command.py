@@ -18,7 +18,7 @@ SUM = "  float row_sum = 0;\n"  # a line of lab 1
 class Requests(LabTest):
     def test_list_names_every_lab(self):
         rows = lab("list").stdout.splitlines()[1:]
-        self.assertEqual([int(row.split()[0]) for row in rows], [*range(1, 12)])
+        self.assertEqual([int(row.split()[0]) for row in rows], [*range(1, 15)])
         self.assertRegex(rows[2], r"Causal masks and tails +stage1_tiled$")
 
     def test_a_folder_has_its_task_and_a_text_that_stands_alone(self):
@@ -65,9 +65,9 @@ class Requests(LabTest):
         for words, *arguments in [
             ("required",),
             ("invalid choice", "grade"),
-            ("the labs are 1 to 11", "start", 12),
-            ("the labs are 1 to 11", "check", "one"),
-            ("the labs are 1 to 11", "handout", "3-"),
+            ("the labs are 1 to 14", "start", 15),
+            ("the labs are 1 to 14", "check", "one"),
+            ("the labs are 1 to 14", "handout", "3-"),
             ("names no lab", "handout", "5-3"),
             ("./run lab start 1", "check", 1),
             ("holds lab 1, not lab 2", "check", 2, "--dir", folder),

@@ -22,8 +22,11 @@ GIVEAWAYS = {
     8: [r"g == 2 \* t \?", r"pack\(1, 1\)"],
     9: [r"0x1111'?1111", r"row == 0 \? 2"],
     10: [r"wgmma_wait<1>\(\);.*\s+release_and_mask", r"mbarrier_arrive\(&shared\.v_empty"],
+    12: [r"- lse\[head_row", r"causal \? first_key : 0"],
+    13: [r"\.lse - largest", r"row_max \+ logf"],
+    14: [r"8 \* \(8 \+ 7\)", r"= pack_bytes\(s"],
 }
-WEEKS = ("1-2", "3", "4", "5", "6-7", "8-10")
+WEEKS = ("1-2", "3", "4", "5", "6-7", "8-10", "12-13", "14")
 LAST_WEEK = "11 --answers"
 
 
@@ -40,7 +43,7 @@ def commands_in(page):
     return [
         shlex.join(words)
         for line in lines
-        if (words := shlex.split(line, comments=True)) and words[0] in ("./run", "diff", "cp")
+        if (words := shlex.split(line, comments=True)) and words[0] in ("./run", "diff", "cp", "perl")
     ]
 
 
@@ -63,13 +66,13 @@ class HandOut(LabTest):
         self.assertEqual([words for some in GIVEAWAYS.values() for words in some if not re.search(words, whole)], [])
 
     def test_no_file_gives_away_an_assigned_lab_or_a_later_one(self):
-        for labs in (*map(str, range(1, 11)), *WEEKS):
+        for labs in {*map(str, GIVEAWAYS), *WEEKS}:
             with self.subTest(labs):
                 files = texts_in(self.exported(labs))
                 self.assertNotIn("Warning", self.said)
                 first = int(labs.partition("-")[0])
                 self.assertEqual("docs/figures/trace.png" in files, first > 6)  # it shows step 05
-                giveaway = re.compile("|".join(words for n in range(first, 11) for words in GIVEAWAYS[n]))
+                giveaway = re.compile("|".join(words for n in GIVEAWAYS if n >= first for words in GIVEAWAYS[n]))
                 self.assertEqual(
                     {name: found[0] for name, text in files.items() if (found := giveaway.search(text))}, {}
                 )
@@ -78,7 +81,13 @@ class HandOut(LabTest):
                 )
 
     def test_the_answers_to_earlier_labs_are_released(self):
-        for labs, due in [("2", "01"), ("5", "01 02 03"), ("9", "01 02 03 04 05 06 07 08 11 07 08"), ("11", "01")]:
+        for labs, due in [
+            ("2", "01"),
+            ("5", "01 02 03"),
+            ("9", "01 02 03 04 05 06 07 08 11 07 08"),
+            ("11", "01"),
+            ("13", "01 02 15 03 04 05 06 07 08 09 10 11 12 13 07 08 09"),
+        ]:
             with self.subTest(labs):
                 folder = self.exported(labs)
                 steps = [file.name[:2] for file in sorted(folder.glob("stage*/*.cu"))]
@@ -124,10 +133,11 @@ class HandOut(LabTest):
             "./run steps stage1_tiled/02_fused.cu stage2_flash_v2/0*.cu lab5/attention.cu",
             "diff stage2_flash_v2/03_mma.cu lab5/attention.cu",
             "`lab5/attention.cu` (your own step 04)",
-            "because this hand-out lacks step 05.",
+            "05_async.cu (which you get after lab 6)",
+            "You get its files after lab 6.",
         ):
             self.assertIn(words, pages["stage2_flash_v2/README.md"])
-        self.assertIn("`diff` of steps 05 and 07 (this hand-out lacks steps", pages["stage3_tensorized/README.md"])
+        self.assertIn("`diff` of steps 05 and 07 (which you can run after lab 8)", pages["stage3_tensorized/README.md"])
         self.assertIn("commands.md (not in this hand-out)", pages["docs/own-kernel.md"])
         self.assertIn("07_row_sum.cu (which you get after lab 8)", pages["stage3_tensorized/README.md"])
         self.assertIn("`./run steps --help`", pages["docs/own-kernel.md"])
@@ -136,6 +146,17 @@ class HandOut(LabTest):
             self.assertNotRegex(text, r"`(diff|lab|steps|trace|report)` \(not in", name)
             self.assertNotRegex(text, r"\d\d_\w+\.cu \(not in", name)
             self.assertNotRegex(text, r":\n+#+ ", f"{name} announces something that is left out")
+
+    def test_a_lesson_sends_the_student_to_nothing_that_is_missing(self):
+        """The lessons of the week's own labs. Their questions are as they were written, so each command there runs."""
+        for week in (*WEEKS, LAST_WEEK):
+            folder = self.exported(*week.split())
+            for number in json.loads((folder / "handout.json").read_text())["labs"]:
+                lesson = re.sub(r"(?<!\.md)$", "/README.md", LABS[number].lesson_path, count=1)
+                text = (folder / lesson).read_text(encoding="utf-8")
+                with self.subTest(week=week, lesson=lesson):
+                    self.assertNotRegex(text, "not in this hand-out|hand-out lacks")
+                    self.assertNotRegex(text.partition("## Questions")[2], "`(explain|ladder)`|left out|which you")
 
     def test_the_lessons_keep_their_text_and_their_pictures(self):
         def sentences(text):
@@ -148,7 +169,7 @@ class HandOut(LabTest):
             }
 
         folder = self.exported(1)
-        for lesson in ROOT.glob("stage*/README.md"):
+        for lesson in ROOT.glob("stage*/*.md"):
             kept = (folder / lesson.relative_to(ROOT)).read_text(encoding="utf-8")
             self.assertEqual(sentences(lesson.read_text(encoding="utf-8")) - sentences(kept), set())
         for page in folder.rglob("*.md"):
@@ -197,7 +218,7 @@ class HandOut(LabTest):
             for number in assigned:
                 self.assertEqual(run(f"./run lab start {number}").returncode, 0)
                 (folder / f"lab{number}/attention.cu").write_text(SOLUTIONS[number], encoding="utf-8")
-            pages = [folder / "README.md", *sorted(folder.glob("docs/*.md")), *sorted(folder.glob("stage*/README.md"))]
+            pages = [folder / "README.md", *sorted(folder.glob("docs/*.md")), *sorted(folder.glob("stage*/*.md"))]
             for line in (line for page in pages for line in commands_in(page.read_text(encoding="utf-8"))):
                 if line not in seen and not re.search(r"\b(FILE|FOLDER|DIR|N|T)\b|lab start \d", line):
                     seen.add(line)

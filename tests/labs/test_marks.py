@@ -63,6 +63,43 @@ class Marks(LabTest):
             "2: written into the starter": changed(STARTERS[2], "row_max[r] = 0;", online),
             "5: a rotation": changed(STARTERS[5], "col;  // TODO", "(col + row % 8 * 8) % kHeadDim;"),
             "11: Hopper's pipeline": STEPS[10],
+            "12: more barriers, a late start, and P written out at each use": changed(
+                SOLUTIONS[12],
+                "causal ? first_key : 0",
+                "causal ? max(first_key - kTileRows, 0) : 0",
+                "ds[r][c] = p[r][c] *",
+                "ds[r][c] = __expf(scale * s[r][c] - lse[head_row + row]) *",
+                "add_product<kHeadDim>(dv, p, do_tile);",
+                "__syncthreads(); add_product<kHeadDim>(dv, p, do_tile); __syncthreads();",
+            ),
+            "12: a continue for hidden tiles": changed(
+                SOLUTIONS[12],
+                "causal ? first_key : 0; first_row < seq; first_row += kTileRows) {",
+                "0; first_row < seq; first_row += kTileRows) { if (causal && first_row + 31 < first_key) continue;",
+            ),
+            "13: small parts of equal size, merged two at a time": changed(
+                STARTERS[13],
+                "kPartKeys = 512",
+                "kPartKeys = 64",
+                "return parts[0];",
+                "Partial all = parts[0];"
+                "for (int i = 1; i < count; ++i) {"
+                "  const Partial next = parts[i * stride];"
+                "  const float lse = fmaxf(all.lse, next.lse) + log1pf(expf(-fabsf(all.lse - next.lse)));"
+                "  all = {all.o * expf(all.lse - lse) + next.o * expf(next.lse - lse), lse};"
+                "} return all;",
+                "{o[c], 0}",
+                "{o[c] / row_sum, row_max + __logf(row_sum)}",
+                "first_key = 0, keys = seq;",
+                "first_key = blockIdx.x * seq / gridDim.x, keys = (blockIdx.x + 1) * seq / gridDim.x - first_key;",
+            ),
+            "14: it subtracts first, and cuts y off in place of centring it": changed(
+                STARTERS[14],
+                "fast_exp2(scale * (s[n][i] - tile_max[i / 2]) + 8)",
+                "floorf(8 * (scale * (s[n][i] - tile_max[i / 2]) + 15))",
+                "= pack_e4m3",
+                "= pack_bytes",
+            ),
         }
 
         def test(name):

@@ -27,6 +27,13 @@ EARLY_RELEASE = changed(
     SOLUTIONS[10], WAIT_FOR_S, "", "    release_and_mask(tile);\n", "    release_and_mask(tile);\n" + WAIT_FOR_S
 )
 SERVED = "return ((close | close >> 1 | close >> 2 | close >> 3) & 0x11111111) == 0x11111111;"
+DQ_MASK = "if (row >= seq || key >= seq || (causal && key > row)) continue;  // dS stays 0"
+KEYS_MASK = "if (row >= seq || key >= seq || (causal && key > row)) continue;  // P and dS stay 0"
+KEYS_P = "p[r][c] = expf(scale * s[r][c] - lse[head_row + row]);"
+BLOCK_KEYS = "const int first_key = blockIdx.x * kPartKeys, keys = min(kPartKeys, seq - first_key);"
+LARGEST = "largest = fmaxf(largest, parts[i * stride].lse);"
+SLOPE = "fminf(8 * scale, 8 * 0x1p16F * fast_reciprocal(fabsf(tile_max[r])))"
+LINE = "slope * s[n][i] + offset"
 
 MISTAKES = {
     "1: the maximum starts at 0": Wrong(7, ["underflow"], changed(SOLUTIONS[1], "row_max = -INFINITY", "row_max = 0")),
@@ -129,6 +136,44 @@ MISTAKES = {
     "11: S in global memory": Wrong(0, ["scores stored"], STEPS[1]),
     "11: no tensor cores": Wrong(6, ["not from mma"], STEPS[2]),
     "11: no swizzle": Wrong(8, ["conflicts", "no overlap"], STEPS[3]),
+    "12: the LSE of the key": Wrong(0, ["wrong p"], changed(SOLUTIONS[12], KEYS_P, KEYS_P.replace("+ row", "+ key"))),
+    "12: dV is scaled": Wrong(0, ["extra factor"], changed(SOLUTIONS[12], "seq, dv, 1)", "seq, dv, scale)")),
+    "12: a quotient of exponentials": Wrong(
+        3, ["overflow"], changed(SOLUTIONS[12], KEYS_P, KEYS_P.replace(" - lse", ") / expf(lse"))
+    ),
+    "12: one lane's share of D": Wrong(2, ["wrong d"], changed(SOLUTIONS[12], "distance < 32", "distance < 1")),
+    "12: dS multiplies V": Wrong(
+        5, ["wrong ds"], changed(SOLUTIONS[12], "(dq, ds, k_tile)", "(dq, ds, v_tile)"), ("of dQ",)
+    ),
+    "12: the mask is not transposed": Wrong(
+        7, ["wrong mask"], changed(SOLUTIONS[12], KEYS_MASK, KEYS_MASK.replace("key > row", "row > key"))
+    ),
+    "12: keys past the end have weight": Wrong(
+        8, ["tail key"], changed(SOLUTIONS[12], DQ_MASK, DQ_MASK.replace("key >= seq || ", ""))
+    ),
+    "12: the LSE of a row past the end": Wrong(
+        8, ["tail row"], changed(SOLUTIONS[12], DQ_MASK, DQ_MASK.replace("row >= seq || ", ""))
+    ),
+    "12: no tile is skipped": Wrong(9, ["hidden tiles"], changed(SOLUTIONS[12], "causal ? first_key : 0", "0")),
+    "13: a plain mean": Wrong(0, ["wrong weights"], changed(SOLUTIONS[13], "expf(parts[i * stride].lse - largest)", "1")),
+    "13: the merged LSE is the largest": Wrong(0, ["wrong lse"], changed(SOLUTIONS[13], "largest + logf(sum)", "largest")),
+    "13: no largest LSE": Wrong(3, ["overflow"], changed(SOLUTIONS[13], LARGEST, "largest = 0;")),
+    "13: a team's LSE lacks its maximum": Wrong(
+        5, ["wrong partial"], changed(SOLUTIONS[13], "row_max + logf(row_sum)", "logf(row_sum)")
+    ),
+    "13: the last part is too long": Wrong(
+        5, ["last part"], changed(SOLUTIONS[13], "min(kPartKeys, seq - first_key)", "kPartKeys")
+    ),
+    "13: each block takes the whole cache": Wrong(
+        7, ["not split"], changed(SOLUTIONS[13], BLOCK_KEYS, "const int first_key = 0, keys = seq;"), ("2600, 2600",)
+    ),
+    "14: y is converted to e4m3": Wrong(0, ["packed as e4m3"], changed(SOLUTIONS[14], "= pack_bytes", "= pack_e4m3")),
+    "14: no bias of 7": Wrong(0, ["wrong offset"], changed(SOLUTIONS[14], "8 * (8 + 7)", "8 * 8")),
+    "14: the slope lacks the 8": Wrong(0, ["wrong slope"], changed(SOLUTIONS[14], SLOPE, "scale")),
+    "14: a negative y wraps round": Wrong(
+        3, ["wraps round"], changed(SOLUTIONS[14], LINE, f"int(fmaxf({LINE}, -999) + 0.5F) & 255")
+    ),
+    "14: one multiply-add for any size": Wrong(8, ["constant lost"], changed(SOLUTIONS[14], SLOPE, "8 * scale")),
 }
 
 IDLE_MMAS = (
@@ -255,4 +300,25 @@ FAKES = {
             "all_scores",
         ),
     ),
+    "12: room for the whole of P": Wrong(
+        0, ["p stored"], changed(SOLUTIONS[12], "batch * heads * seq);", "batch * heads * seq * (1 + seq));")
+    ),
+    "12: the first row is skipped too": Wrong(
+        7, ["wrong mask"], changed(SOLUTIONS[12], "causal ? first_key : 0", "causal ? first_key + kTileRows : 0")
+    ),
+    "13: one part for the whole cache": Wrong(
+        7, ["not split"], changed(SOLUTIONS[13], "kPartKeys = 512", "kPartKeys = 1 << 20")
+    ),
+    "13: every block takes the first keys": Wrong(
+        7, ["wrong keys"], changed(SOLUTIONS[13], "(head * seq + first_key)", "(head * seq)")
+    ),
+    "14: an exponential that is not counted": Wrong(
+        0, ["not a line"], changed(STARTERS[14], "= fast_exp2(scale * (s[n][i]", "= powf(2, scale * (s[n][i]")
+    ),
+    "14: the logarithm of an exp2": Wrong(
+        7,
+        ["extra exps"],
+        changed(SOLUTIONS[14], LINE, "8 * log2f(fast_exp2(scale * (s[n][i] - tile_max[r]))) + kTop"),
+    ),
+    "14: step 13": Wrong(0, ["not a line"], STEPS[13]),
 }
