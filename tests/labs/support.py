@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -103,6 +104,16 @@ class LabTest(unittest.TestCase):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
         return folder
+
+    def unpacked(self, archive, name):
+        """One folder of an archive in tests/labs."""
+        folder = self.new_folder()
+        with tarfile.open(HERE / f"{archive}.tar.xz") as tar:
+            for member in tar:
+                if member.isfile() and member.name.startswith(f"{name}/"):
+                    (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / member.name).write_bytes(tar.extractfile(member).read())
+        return folder / name
 
     def started(self, number, answer=None, **how):
         folder = self.new_folder()

@@ -196,9 +196,23 @@ class HandOut(LabTest):
         self.assert_refused("is missing or changed", "update", new, root=mine, cwd=mine)
         self.assert_refused("is not a hand-out", "update", new.parent, root=mine, cwd=mine)
 
+    def from_an_earlier_release(self, new):
+        """The archive has that hand-out's record and its `lab` command, which takes in the new one.
+
+        It leaves behind the files that have moved since. Nothing may use them, so here they cannot be compiled.
+        """
+        folder = self.unpacked("format_2", "handout")
+        for name in json.loads((folder / "handout.json").read_text())["files"]:
+            if not (folder / name).exists() and not (new / name).exists() and not name.endswith(".md"):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_text("left behind (\n")
+        done = lab("update", new, root=folder, cwd=folder)
+        self.assertEqual((done.returncode, done.stdout.count("\n")), (0, 1), done.stdout + done.stderr)
+        return folder
+
     def test_it_builds_and_every_command_of_its_pages_runs(self):
         """One student follows the course. A command runs in the first week in which a page has it."""
-        folder = self.exported(WEEKS[0])
+        folder = self.from_an_earlier_release(self.exported(WEEKS[0]))
         options = "-DFLASHLADDER_GPU=OFF -DFLASHLADDER_WERROR=ON"
         options += f" -DFLASHLADDER_DOWNLOADS={os.environ['FLASHLADDER_DOWNLOADS']}"
         variables = os.environ | {"FLASHLADDER_CMAKE_ARGS": options, "CCACHE_BASEDIR": str(folder), "CUDACXX": "none"}

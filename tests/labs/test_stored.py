@@ -1,14 +1,12 @@
-"""A folder of format 1 becomes one of today's format, and loses nothing.
+"""What students have stored still opens: a folder of format 1 is upgraded and loses nothing, and format 2 is marked.
 
-The two archives hold solved folders, as the first version of the labs and the first release made them. Never make them
-again.
+The archives hold solved folders, as earlier releases made them. Never make them again.
 """
 
 import json
-import tarfile
 import unittest
 
-from support import HERE, MARK, SOLUTIONS, LabTest, check, contents, lab
+from support import MARK, SOLUTIONS, LabTest, check, contents, lab, rows_in
 
 
 def files_in(folder):
@@ -17,13 +15,7 @@ def files_in(folder):
 
 class Format1(LabTest):
     def solved(self, number, archive="format_1_released"):
-        folder = self.new_folder()
-        with tarfile.open(HERE / f"{archive}.tar.xz") as tar:
-            for member in tar:
-                if member.isfile() and member.name.startswith(f"lab{number}/"):
-                    (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-                    (folder / member.name).write_bytes(tar.extractfile(member).read())
-        return folder / f"lab{number}"
+        return self.unpacked(archive, f"lab{number}")
 
     def test_an_upgrade_gives_a_new_folder_with_every_old_file_inside(self):
         for number, *archive in [*((number,) for number in range(1, 11)), *((n, "format_1") for n in (1, 9, 10))]:
@@ -45,6 +37,20 @@ class Format1(LabTest):
         self.assertNotIn("launch.cu", json.loads(lab(*MARK, 7, folder, "--json", "-").stdout)["output"])
         (folder / "attention.cu").write_text(SOLUTIONS[7], encoding="utf-8")
         self.assertEqual(check(7, folder).score, 10)
+
+
+class Format2(LabTest):
+    def test_a_solved_folder_still_gets_full_marks(self):
+        def test(number):
+            checked = check(number, self.unpacked("format_2", f"lab{number}"))
+            self.assertEqual(checked.score, 10, checked.lines)
+
+        self.for_each(range(1, 12), test)
+
+    def test_it_can_be_handed_in(self):
+        here = self.unpacked("format_2", "lab2").parent
+        self.assertEqual(lab(*MARK, 2, ".", "--csv", (out := self.new_folder()) / "marks.csv", cwd=here).returncode, 0)
+        self.assertEqual([row["points"] for row in rows_in(out).values()], ["10"])
 
 
 if __name__ == "__main__":
