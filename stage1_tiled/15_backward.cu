@@ -13,8 +13,8 @@
 
 constexpr int kTileRows = 32;  // of the tiles that a block keeps, and of those that it walks through
 
-// Of a tile of scores, thread (x, y) computes the rows y, y + 8, ... and in those rows the columns x, x + 16, ...
-constexpr int kThreadsX = 16, kThreadsY = 8;
+// Of a tile of scores, thread (x, y) computes the rows y, y + 8, ... and in those rows the columns x, x + 8, ...
+constexpr int kThreadsX = 8, kThreadsY = 8;
 constexpr int kThreadRows = kTileRows / kThreadsY;
 constexpr int kThreadCols = kTileRows / kThreadsX;
 
@@ -23,7 +23,7 @@ template <int kHeadDim>
 using Tile = __half2[kTileRows][kHeadDim / 2 + 1];
 using ScoreTile = float[kTileRows][kTileRows + kThreadsX];
 
-// In one thread's registers. Of a row of a gradient, the thread has the pairs of columns x, x + 16, ...
+// In one thread's registers. Of a row of a gradient, the thread has the pairs of columns x, x + 8, ...
 template <int kHeadDim>
 using Gradient = float2[kThreadRows][kHeadDim / 2 / kThreadsX];
 using Scores = float[kThreadRows][kThreadCols];

@@ -8,7 +8,7 @@
 
 #include <cuda_fp16.h>
 
-constexpr int kPartKeys = 512;  // for one block
+constexpr int kPartKeys = 1024;  // for one block
 constexpr int kThreads = 256;
 constexpr int kLaneCols = 8;  // 16 bytes, the most that a thread can read with one instruction
 constexpr int kTeamKeys = 4;  // whose reads are on their way at the same time

@@ -46,7 +46,7 @@ class Bench:
         self.last_run = (self.backends[0].run(problem), None)
         for backend in self.backends[:1] if problem.signless else self.backends:
             result = backend.run(problem)
-            if not result.right:
+            if result.error or any(tensor in problem.judged for tensor in result.wrong_tensors):
                 heading = f"{'On the GPU, with' if backend.name == 'gpu' else 'With'} {problem}:"
                 raise self._failure(heading, result)
         return self.last_run[0]

@@ -31,6 +31,7 @@ class Problem:
     exact: bool = True  # held to the accuracy contract, and otherwise to the limits for TF32
     fp8: bool = False  # held to the limits for a kernel that quantises to FP8
     arch: str = "sm_90"  # that the emulator poses as
+    judged: tuple[str, ...] = field(default=("O", "dV", "dK", "dQ"), compare=False)  # the tensors that must be right
 
     @property
     def tensor_bytes(self) -> int:
@@ -72,10 +73,6 @@ class Result:
     wrong_tensors: tuple[str, ...] = ()
     counts: Mapping[str, float] = field(default_factory=dict)  # as in emulator/count_keys.h
     out: list[float] = field(default_factory=list)  # of a probe
-
-    @property
-    def right(self) -> bool:
-        return not self.error and not self.wrong
 
     @property
     def finding(self) -> str:

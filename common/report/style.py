@@ -49,8 +49,8 @@ SPARE_MARKERS = "osD^v<>pXP"
 # A step has its stage's colour. Any other file of ./run steps is grey, like "plain".
 STAGE_OF_STEP = {
     "01_textbook": "stage0",
-    "02_fused": "stage1",
-    **dict.fromkeys(["03_mma", "04_swizzle", "05_async"], "stage2"),
+    **dict.fromkeys(["02_fused", "15_backward"], "stage1"),
+    **dict.fromkeys(["03_mma", "04_swizzle", "05_async", "16_split_keys"], "stage2"),
     **dict.fromkeys(["06_repurposed_mma", "07_row_sum", "08_wgmma", "09_pipeline", "10_deferred_max"], "stage3"),
     **dict.fromkeys(["11_all_tensor", "12_fp8", "13_wgmma_sum", "14_no_exp2"], "stage3"),
 }

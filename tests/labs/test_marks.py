@@ -79,7 +79,7 @@ class Marks(LabTest):
             ),
             "13: small parts of equal size, merged two at a time": changed(
                 STARTERS[13],
-                "kPartKeys = 512",
+                "kPartKeys = 1024",
                 "kPartKeys = 64",
                 "return parts[0];",
                 "Partial all = parts[0];"

@@ -139,7 +139,7 @@ MISTAKES = {
     "12: the LSE of the key": Wrong(0, ["wrong p"], changed(SOLUTIONS[12], KEYS_P, KEYS_P.replace("+ row", "+ key"))),
     "12: dV is scaled": Wrong(0, ["extra factor"], changed(SOLUTIONS[12], "seq, dv, 1)", "seq, dv, scale)")),
     "12: a quotient of exponentials": Wrong(
-        3, ["overflow"], changed(SOLUTIONS[12], KEYS_P, KEYS_P.replace(" - lse", ") / expf(lse"))
+        0, ["overflow"], changed(SOLUTIONS[12], KEYS_P, KEYS_P.replace(" - lse", ") / expf(lse"))
     ),
     "12: one lane's share of D": Wrong(2, ["wrong d"], changed(SOLUTIONS[12], "distance < 32", "distance < 1")),
     "12: dS multiplies V": Wrong(
@@ -307,7 +307,7 @@ FAKES = {
         7, ["wrong mask"], changed(SOLUTIONS[12], "causal ? first_key : 0", "causal ? first_key + kTileRows : 0")
     ),
     "13: one part for the whole cache": Wrong(
-        7, ["not split"], changed(SOLUTIONS[13], "kPartKeys = 512", "kPartKeys = 1 << 20")
+        7, ["not split"], changed(SOLUTIONS[13], "kPartKeys = 1024", "kPartKeys = 1 << 20")
     ),
     "13: every block takes the first keys": Wrong(
         7, ["wrong keys"], changed(SOLUTIONS[13], "(head * seq + first_key)", "(head * seq)")

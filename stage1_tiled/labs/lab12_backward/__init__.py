@@ -22,7 +22,7 @@ NO_P_STORED = Limit(
 
 def gradients(*names: str) -> list[Check]:
     same, normal, *others = (replace(problem, judged=names) for problem in (SAME_VALUES, NORMAL, HEADS, LARGE))
-    return [same, counted(normal, NO_P_STORED), *others]
+    return [*[same] * ("dK" in names), counted(normal, NO_P_STORED), *others]
 
 
 def hidden_tiles_are_skipped(bench: Bench) -> None:
@@ -34,7 +34,7 @@ def hidden_tiles_are_skipped(bench: Bench) -> None:
         Hint("hidden tiles", "a block still loads tiles of rows that see none of its keys. Which row is the first?"),
         most=70,
     )
-    bench.count(bench.solve(CAUSAL), NO_P_STORED, limit)
+    bench.count(bench.solve(CAUSAL), limit)
 
 
 def likely_cause(result: Result) -> Hint | None:
@@ -63,7 +63,7 @@ def likely_cause(result: Result) -> Hint | None:
     return Hint("wrong ds", "dS is P ∘ (dP − D) with dP = dO Vᵀ. It multiplies K for dQ, and Q for dK.")
 
 
-ALL = (counted(NORMAL, NO_P_STORED), CAUSAL)
+ALL = gradients("dV", "dK", "dQ")
 
 LAB = Lab(
     number=12,
@@ -74,8 +74,8 @@ LAB = Lab(
     tasks=(
         task("dV", 2, *gradients("dV")),
         task("D and dK", 3, *gradients("dV", "dK")),
-        task("dQ", 2, *gradients()),
-        task("Masks and tails", 2, *ALL, TAIL, replace(HEADS, seq=50, causal=True)),
+        task("dQ", 2, *ALL),
+        task("Masks and tails", 2, *ALL, CAUSAL, TAIL, replace(HEADS, seq=50, causal=True)),
         task("Hidden tiles are skipped", 1, *ALL, hidden_tiles_are_skipped),
     ),
     likely_cause=likely_cause,

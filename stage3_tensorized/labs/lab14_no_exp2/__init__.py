@@ -38,7 +38,7 @@ class Weight(NamedTuple):
 def weights(bench: Bench, about: str, top: Callable[[int], float], gap: Callable[[int], float]) -> list[Weight]:
     """Row i has its largest c·s, top(i), at key 9i mod 128. `gap` gives all others, from their place in the tile."""
     gaps = [0 if i % 128 == i // 128 * 9 % 128 else gap(i) for i in range(16 * 128)]
-    found = bench.probe(about, [C, *((top(i // 128) - below) / C for i, below in enumerate(gaps))]).out
+    found = bench.probe(about, [C, *(max((top(i // 128) - below) / C, -1e38) for i, below in enumerate(gaps))]).out
     return [Weight(below, int(byte)) for below, byte in zip(gaps, found, strict=True)]
 
 
