@@ -155,8 +155,12 @@ MISTAKES = {
         8, ["tail row"], changed(SOLUTIONS[12], DQ_MASK, DQ_MASK.replace("row >= seq || ", ""))
     ),
     "12: no tile is skipped": Wrong(9, ["hidden tiles"], changed(SOLUTIONS[12], "causal ? first_key : 0", "0")),
-    "13: a plain mean": Wrong(0, ["wrong weights"], changed(SOLUTIONS[13], "expf(parts[i * stride].lse - largest)", "1")),
-    "13: the merged LSE is the largest": Wrong(0, ["wrong lse"], changed(SOLUTIONS[13], "largest + logf(sum)", "largest")),
+    "13: a plain mean": Wrong(
+        0, ["wrong weights"], changed(SOLUTIONS[13], "expf(parts[i * stride].lse - largest)", "1")
+    ),
+    "13: the merged LSE is the largest": Wrong(
+        0, ["wrong lse"], changed(SOLUTIONS[13], "largest + logf(sum)", "largest")
+    ),
     "13: no largest LSE": Wrong(3, ["overflow"], changed(SOLUTIONS[13], LARGEST, "largest = 0;")),
     "13: a team's LSE lacks its maximum": Wrong(
         5, ["wrong partial"], changed(SOLUTIONS[13], "row_max + logf(row_sum)", "logf(row_sum)")

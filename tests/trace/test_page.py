@@ -81,13 +81,13 @@ class Page(InAFolder):
         return self.find(".product .readout").text
 
     def test_every_step_draws_and_agrees_with_itself(self):
-        self.assertEqual(len(STEPS), 14)
+        self.assertEqual(len(STEPS), 16)
         for number, step in STEPS.items():
             with self.subTest(step.name):
                 seq = "70" if number < 8 or number == 11 else "300"
                 self.open(step, "--seq", seq, "--dim", "128" if number in (10, 14) else "64")
                 self.assertEqual(self.browser.execute_script(CONTRADICTIONS), [])
-                self.assertIn("O is right", self.find("#verdict").text)
+                self.assertIn("dV are right" if number == 15 else "O is right", self.find("#verdict").text)
 
     def test_the_page_finds_the_conflicts_that_the_emulator_counts(self):
         for file, seq in [(STEPS[3], "100"), (STUDENT, "16")]:  # one block each
