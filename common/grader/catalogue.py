@@ -16,8 +16,8 @@ def is_handout() -> bool:
 
 @cache
 def all_labs() -> dict[int, Lab]:
-    labs = [runpy.run_path(str(file))["LAB"] for file in sorted(ROOT.glob("stage*/labs/lab*/__init__.py"))]
-    return {lab.number: lab for lab in labs}
+    labs = [runpy.run_path(str(file))["LAB"] for file in ROOT.glob("stage*/labs/lab*/__init__.py")]
+    return {lab.number: lab for lab in sorted(labs, key=lambda lab: lab.number)}
 
 
 def lab_of(word: str) -> Lab:
