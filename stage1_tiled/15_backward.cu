@@ -6,7 +6,7 @@
 // dQ is a sum over keys, and dK and dV are sums over query rows. So one kernel keeps rows and walks through the keys,
 // as step 02 does, and another keeps keys and walks through the rows. Each makes the tiles of P that it needs.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage1_tiled/15_backward.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage1_tiled/15_backward.cu
 #include <cmath>
 
 #include <cuda_fp16.h>

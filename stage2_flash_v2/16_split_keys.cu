@@ -3,7 +3,7 @@
 // With one query, each element of K and V is used once. So there is nothing to tile, and the time is the time to read
 // the cache. One block for each head would leave most of the card idle, so a block takes only a part of a head's keys.
 //
-//     nvcc -std=c++20 -arch=sm_75 -Icommon -c stage2_flash_v2/16_split_keys.cu
+//     nvcc -std=c++20 -arch=sm_75 -Icommon common/main.cu stage2_flash_v2/16_split_keys.cu
 #include <cmath>
 
 #include <cuda_fp16.h>
