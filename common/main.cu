@@ -53,13 +53,18 @@ struct Rows {
   double operator()(size_t row, int col) const { return float(host[row * kDim + col]); }
 };
 
-std::vector<__half> zeros(size_t rows) { return std::vector<__half>(rows * kDim, __half(0.0F)); }
+std::vector<__half> zeros(size_t rows) { return std::vector<__half>(rows * kDim); }
 
+/// Drawing each value would take many seconds, as nvcc does not optimise host code. So long tensors repeat themselves.
 std::vector<__half> normal(size_t rows) {
+  constexpr size_t kPeriod = 500'009;  // a prime, so that no two rows are the same
   static std::mt19937 random;
   std::normal_distribution<float> draw;
   std::vector<__half> values(rows * kDim);
-  for (__half& x : values) x = draw(random);
+  for (size_t i = 0; i < std::min(kPeriod, values.size()); ++i) values[i] = draw(random);
+  for (size_t i = kPeriod; i < values.size(); i += kPeriod) {
+    std::copy_n(values.data(), std::min(kPeriod, values.size() - i), values.data() + i);
+  }
   return values;
 }
 
