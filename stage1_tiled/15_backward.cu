@@ -133,7 +133,8 @@ __global__ void dq_kernel(const __half* q, const __half* k, const __half* v, con
       }
     }
     add_product<kHeadDim>(dq, ds, k_tile);  // [lab: dq]
-    __syncthreads();                        // every thread is done with the tiles, so they may be overwritten
+
+    __syncthreads();  // every thread is done with the tiles, so they may be overwritten
   }
   store<kHeadDim>(dq_out + head_start, first_row, seq, dq, scale);
 }
@@ -169,6 +170,7 @@ __global__ void dk_dv_kernel(const __half* q, const __half* k, const __half* v, 
     }
     add_product<kHeadDim>(dv, p, do_tile);
     add_product<kHeadDim>(dk, ds, q_tile);
+
     __syncthreads();  // every thread is done with the tiles, so they may be overwritten
   }
   store<kHeadDim>(dk_out + head_start, first_key, seq, dk, scale);

@@ -142,6 +142,9 @@ MISTAKES = {
         0, ["overflow"], changed(SOLUTIONS[12], KEYS_P, KEYS_P.replace(" - lse", ") / expf(lse"))
     ),
     "12: one lane's share of D": Wrong(2, ["wrong d"], changed(SOLUTIONS[12], "distance < 32", "distance < 1")),
+    "12: dP is not transposed": Wrong(
+        2, ["wrong d"], changed(SOLUTIONS[12], "(dp, v_tile, do_tile)", "(dp, do_tile, v_tile)"), ("V dOᵀ",)
+    ),
     "12: dS multiplies V": Wrong(
         5, ["wrong ds"], changed(SOLUTIONS[12], "(dq, ds, k_tile)", "(dq, ds, v_tile)"), ("of dQ",)
     ),

@@ -51,7 +51,8 @@ def likely_cause(result: Result) -> Hint | None:
     if not any(wrong.o):
         return Hint("still zero", f"nothing is added to {wrong.tensor} yet.")
     if problem.v and wrong.tensor != "dV":
-        return Hint("wrong d", "dP − D should be 0 here. Is D the sum over the whole row, and of this query row?")
+        causes = "D must sum the whole row. dP is dO Vᵀ, so dk_dv_kernel() needs V dOᵀ, and D by its column."
+        return Hint("wrong d", f"dP − D should be 0 here. {causes}")
     if wrong.factor and not 0.5 < wrong.factor < 2 and len(wrong.rows) > 1:
         return Hint("extra factor", "store() applies the scale of dQ and dK, dV has none, and dS is P ∘ (dP − D).")
     if wrong.head > 0:
