@@ -25,7 +25,7 @@ PICTURED_STEPS = {"figures/trace.png": "stage2_flash_v2/05_async.cu"}  # whose c
 
 BLOCK = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?) *```\n", re.MULTILINE)
 INLINE_COMMAND = re.compile(r"`((?:\./run|diff) [^`]+)`")
-ANY_COMMAND = re.compile(r"(?:^ *|(?<=`))(?:\./run (?:steps|trace)|diff) [^`\n]*stage\d_[^`\n]*", re.MULTILINE)
+ANY_COMMAND = re.compile(r"(?:^ *|(?<=`))(?:\./run (?:steps|trace)|diff|sed) [^`\n]*stage\d_[^`\n]*", re.MULTILINE)
 LIBRARY_SECTION = re.compile(r"^(## The library kernels?\n\n)((?:(?!## ).*\n)*)", re.MULTILINE)
 LINK = re.compile(r"(?<!!)\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
 STEP = re.compile(r"/(\d\d)_\w+\.cu")

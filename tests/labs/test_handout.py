@@ -43,7 +43,7 @@ def commands_in(page):
     return [
         shlex.join(words)
         for line in lines
-        if (words := shlex.split(line, comments=True)) and words[0] in ("./run", "diff", "cp", "perl")
+        if (words := shlex.split(line, comments=True)) and words[0] in ("./run", "diff", "cp", "sed")
     ]
 
 
