@@ -22,7 +22,7 @@ if(FLASHLADDER_EMULATOR)
 endif()
 
 # Everything that runs or judges a kernel. Each part needs only those before it.
-set(harness_parts reference harness harness/steps cli cli/steps trace grader)
+set(harness_parts reference harness harness/steps trace estimate cli cli/steps grader)
 list(TRANSFORM harness_parts PREPEND common/)
 
 # A hand-out for students has no library kernels, because they hold the answers to the labs.

@@ -7,7 +7,8 @@ root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 source "$root/common/cmake/tools.sh"
 
 rm -rf "$1.part"
-install_wheels "$1.part" nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
+install_wheels "$1.part" nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 \
+  nvidia-cuda-nvdisasm==13.5.37
 
 # nvcc and CMake look for two names that the wheels do not have.
 toolkit=$1.part/nvidia/cu13

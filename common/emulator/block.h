@@ -39,6 +39,7 @@ struct Job {
   // Ordinary CUDA arranges its blocks and threads in three dimensions, and its shared memory is checked more finely.
   bool ordinary_cuda = false;
   cuda::dim3 grid = blocks, block = threads;
+  std::string name = {};
 
   // Its further checks keep their own state. These are called on the host thread that runs the block.
   void (*before_block)() = nullptr;

@@ -19,11 +19,11 @@ from grader.sources import solution, starter, step_files
 
 # What is not known to be harmless stays out.
 COPIED = (
-    *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE", "docs/results/steps.json"),
+    *("run", "CMakeLists.txt", "CMakePresets.json", "Dockerfile", "LICENSE", "docs/results/steps*.json"),
     "common/main.cu",
     *(".clang-format", ".devcontainer/*", ".dockerignore", ".gitattributes", ".gitignore"),
     *(f"common/{name}/**/*" for name in ("api", "base", "cmake", "emulator", "grader", "harness", "include", "ptx")),
-    *(f"common/{name}/**/*" for name in ("cli", "reference", "report", "trace")),
+    *(f"common/{name}/**/*" for name in ("cli", "estimate", "reference", "report", "trace")),
 )
 NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$")
 

@@ -136,7 +136,7 @@ json compile(const json& request) {
                   fs::copy_options::overwrite_existing);
   }
   json kernels = json::array();
-  for (const auto& [name, registers, spilled_bytes] : compiled.kernels) {
+  for (const auto& [name, registers, spilled_bytes, local_bytes, shared_bytes] : compiled.kernels) {
     kernels.push_back({{"name", name}, {"registers", registers}, {"spilled_bytes", spilled_bytes}});
   }
   return {{"kernels", kernels}, {"no_nvcc", compiled.no_nvcc}};

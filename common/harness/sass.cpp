@@ -1,9 +1,8 @@
 #include "harness/sass.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
-#include <initializer_list>
+#include <cstdlib>
+#include <map>
 #include <span>
 #include <sstream>
 #include <utility>
@@ -22,55 +21,33 @@ namespace {
 // A thread's share of a tile of scores is a multiple of this, and it rescales fewer rows than this with further exp2s.
 constexpr int kScoreStep = 16;
 
-struct Instruction {
-  std::size_t address = 0;
-  std::string opcode;
-  bool conditional = false;
-  std::optional<std::size_t> target;  // of a branch
+/// What lies between the first `open` and the next `close`.
+std::string_view between(std::string_view text, std::string_view open, std::string_view close) {
+  const std::size_t start = text.find(open);
+  if (start == text.npos) return {};
+  text.remove_prefix(start + open.size());
+  return text.substr(0, text.find(close));
+}
 
-  [[nodiscard]] bool is(std::initializer_list<std::string_view> prefixes) const {
-    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return opcode.starts_with(prefix); });
+/// @!P0 BRA 0x7f0
+SassInstruction split(std::size_t address, std::string_view text) {
+  SassInstruction instruction{address};
+  std::istringstream words{std::string(text)};
+  words >> instruction.opcode;
+  if (instruction.opcode.starts_with('@')) {
+    instruction.guard = instruction.opcode.substr(1);
+    words >> instruction.opcode;
   }
-  [[nodiscard]] bool is_wgmma() const { return is({"HGMMA", "QGMMA"}); }
-  [[nodiscard]] bool is_mma() const { return is({"HMMA"}) || is_wgmma(); }
-  [[nodiscard]] bool is_spill() const { return is({"LDL", "STL"}); }
-  [[nodiscard]] bool is_vector() const {
-    return !is_mma() && !is({"LD", "ST", "U", "R2UR", "S2UR", "VOTEU", "BRA", "BAR", "BSSY", "BSYNC", "SYNCS", "WARP",
-                             "DEPBAR", "NOP", "YIELD", "FENCE", "MEMBAR", "ELECT", "ENDCOLLECTIVE"});
+  for (std::string operand; std::getline(words >> std::ws, operand, ',');) {
+    instruction.operands.push_back(operand.erase(operand.find_last_not_of(' ') + 1));
   }
-};
-
-/// Lines such as  /*0a30*/  @!P0 BRA 0x7f0 ;  /* its encoding */
-/// A kernel that two source files instantiate is listed twice, and only the first copy is read.
-std::vector<Instruction> parse(std::string_view sass) {
-  std::vector<Instruction> code;
-  std::istringstream lines{std::string(sass)};
-  for (std::string line; std::getline(lines, line);) {
-    std::istringstream words(line.substr(0, line.find(';')));
-    std::string address, word;
-    if (line.find(';') == std::string::npos || !(words >> address >> word) || !address.starts_with("/*")) continue;
-
-    const std::size_t at = std::stoul(address.substr(2), nullptr, 16);
-    if (!code.empty() && at <= code.back().address) break;
-    Instruction& instruction = code.emplace_back(Instruction{at});
-    instruction.conditional = word.starts_with('@');
-    if (instruction.conditional) words >> word;
-    instruction.opcode = word;
-    while (instruction.is({"BRA"}) && words >> word) {
-      if (word.starts_with("0x")) {
-        instruction.target = std::stoul(word, nullptr, 16);
-      } else {
-        instruction.conditional = true;  // a predicate as an operand
-      }
-    }
-  }
-  return code;
+  return instruction;
 }
 
 struct Path {
   int wgmmas = 0, mmas = 0, copies = 0, scores = 0, vector_instructions = 0, spills = 0;
 
-  void add(const Instruction& instruction) {
+  void add(const SassInstruction& instruction) {
     wgmmas += instruction.is_wgmma() ? 1 : 0;
     mmas += instruction.is_mma() ? 1 : 0;
     copies += instruction.is({"LDG"}) ? 1 : 0;
@@ -85,7 +62,7 @@ struct Path {
 };
 
 /// The best path from the first instruction through the last, by forward branches only.
-std::optional<Path> usual_path(std::span<const Instruction> loop) {
+std::optional<Path> usual_path(std::span<const SassInstruction> loop) {
   std::vector<std::optional<Path>> reaching(loop.size() + 1);
   const auto offer = [&](std::size_t next, const Path& path) {
     if (!reaching[next] || path.merit() > reaching[next]->merit()) reaching[next] = path;
@@ -93,12 +70,14 @@ std::optional<Path> usual_path(std::span<const Instruction> loop) {
   reaching[0] = Path{};
   for (std::size_t i = 0; i < loop.size(); ++i) {
     if (!reaching[i]) continue;
-    const Instruction& instruction = loop[i];
+    const SassInstruction& instruction = loop[i];
     Path path = *reaching[i];
     path.add(instruction);
-    if (instruction.conditional || !instruction.is({"BRA", "EXIT", "RET"}) || i + 1 == loop.size()) offer(i + 1, path);
-    if (instruction.target > instruction.address && instruction.target <= loop.back().address) {
-      offer(std::ranges::lower_bound(loop, *instruction.target, {}, &Instruction::address) - loop.begin(), path);
+    const bool conditional = !instruction.guard.empty() || instruction.operands.size() > 1;
+    if (conditional || !instruction.is({"BRA", "EXIT", "RET"}) || i + 1 == loop.size()) offer(i + 1, path);
+    if (instruction.is({"BRA"}) && instruction.target > instruction.address &&
+        instruction.target <= loop.back().address) {
+      offer(std::ranges::lower_bound(loop, *instruction.target, {}, &SassInstruction::address) - loop.begin(), path);
     }
   }
   return reaching.back();
@@ -117,14 +96,70 @@ std::string gpu_symbol_of(const void* emulated_kernel) {
 
 }  // namespace
 
+bool SassInstruction::is(std::initializer_list<std::string_view> prefixes) const {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return opcode.starts_with(prefix); });
+}
+
+bool SassInstruction::is_vector() const {
+  return !is_mma() && !is({"LD", "ST", "U", "R2UR", "S2UR", "VOTEU", "BRA", "BAR", "BSSY", "BSYNC", "SYNCS", "WARP",
+                           "DEPBAR", "NOP", "YIELD", "FENCE", "MEMBAR", "ELECT", "ENDCOLLECTIVE"});
+}
+
+std::string SassInstruction::text() const {
+  std::string all = guard.empty() ? opcode : "@" + guard + " " + opcode;
+  for (const std::string& operand : operands) all += (&operand == operands.data() ? " " : ", ") + operand;
+  return all;
+}
+
+//   .L_x_7:                                          a label, only from nvdisasm
+//   //## File "a.cu", line 44 inlined at ...         one for each call, only from nvdisasm -gi
+//   /*0a30*/  @!P0 BRA 0x7f0 ;  /* 0x00000010... */
+//                               /* 0x000fec00... */
+std::vector<SassInstruction> parse_sass(std::string_view sass) {
+  std::vector<SassInstruction> code;
+  std::map<std::string, std::size_t, std::less<>> labels;  // the index of the instruction that follows
+  emulation::Calls calls;
+  bool calls_are_used = false;
+  const auto hex = [](std::string_view digits) { return std::strtoull(std::string(digits).c_str(), nullptr, 16); };
+  std::istringstream lines{std::string(sass)};
+  for (std::string whole; std::getline(lines >> std::ws, whole);) {
+    const std::string_view line = whole;
+    if (line.starts_with("//## File")) {
+      if (std::exchange(calls_are_used, false)) calls.clear();
+      calls.push_back({std::string(between(line, "\"", "\"")), std::stoi(std::string(between(line, "\", line", ",")))});
+    } else if (line.starts_with("/* 0x") && !code.empty()) {
+      code.back().bits[1] = hex(line.substr(3));
+    } else if (line.starts_with("/*") && line.find(';') != line.npos) {
+      const std::size_t address = hex(line.substr(2));
+      if (!code.empty() && address <= code.back().address) break;
+      code.push_back(split(address, between(line, "*/", ";")));
+      code.back().bits[0] = hex(between(line, "/* ", " "));
+      code.back().calls = calls;
+      calls_are_used = true;
+    } else if (line.ends_with(':')) {
+      labels.emplace(line.substr(0, line.size() - 1), code.size());
+    }
+  }
+
+  for (SassInstruction& instruction : code) {
+    if (!instruction.is({"BRA", "CALL.REL"}) || instruction.operands.empty()) continue;
+    std::string& to = instruction.operands.back();
+    const auto label = labels.find(between(to, "`(", ")"));
+    if (label != labels.end() && label->second < code.size())
+      to = sentence("0x", std::hex, code[label->second].address);
+    if (to.starts_with("0x")) instruction.target = hex(to);
+  }
+  return code;
+}
+
 std::vector<MainLoop> find_main_loops(std::string_view sass) {
-  using Loop = std::span<const Instruction>;
-  const std::vector<Instruction> code = parse(sass);
-  const auto has_wgmma = [](Loop part) { return std::ranges::any_of(part, &Instruction::is_wgmma); };
+  using Loop = std::span<const SassInstruction>;
+  const std::vector<SassInstruction> code = parse_sass(sass);
+  const auto has_wgmma = [](Loop part) { return std::ranges::any_of(part, &SassInstruction::is_wgmma); };
   std::vector<Loop> loops;
   for (auto branch = code.begin(); branch != code.end(); ++branch) {
-    if (!branch->target || *branch->target > branch->address) continue;
-    loops.emplace_back(std::ranges::lower_bound(code, *branch->target, {}, &Instruction::address), branch + 1);
+    if (!branch->is({"BRA"}) || !branch->target || *branch->target > branch->address) continue;
+    loops.emplace_back(std::ranges::lower_bound(code, *branch->target, {}, &SassInstruction::address), branch + 1);
   }
   std::ranges::stable_sort(loops, {}, &Loop::size);
 
@@ -147,7 +182,7 @@ std::optional<MainLoop> find_main_loop(std::string_view sass) {
 }
 
 int count_spills(std::string_view sass) {
-  return static_cast<int>(std::ranges::count_if(parse(sass), &Instruction::is_spill));
+  return static_cast<int>(std::ranges::count_if(parse_sass(sass), &SassInstruction::is_spill));
 }
 
 std::string disassemble(const void* emulated_kernel, int sm) {

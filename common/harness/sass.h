@@ -1,16 +1,42 @@
-// Counts the instructions of a kernel's main loop in its machine code, as cuobjdump -sass prints it.
+// Reads a kernel's machine code, as cuobjdump -sass or nvdisasm prints it, and counts the instructions of its main
+// loop.
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "emulator/where.h"
+
 namespace flashladder::harness {
+
+struct SassInstruction {
+  std::size_t address = 0;
+  std::string guard;  ///< a predicate such as !P0, or nothing
+  std::string opcode;
+  std::vector<std::string> operands;
+  std::optional<std::size_t> target;  ///< the address that a branch or a call goes to
+  std::array<std::uint64_t, 2> bits{};
+  emulation::Calls calls;  ///< empty if the listing has no source lines
+
+  [[nodiscard]] bool is(std::initializer_list<std::string_view> prefixes) const;
+  [[nodiscard]] bool is_wgmma() const { return is({"HGMMA", "QGMMA"}); }
+  [[nodiscard]] bool is_mma() const { return is({"HMMA"}) || is_wgmma(); }
+  [[nodiscard]] bool is_spill() const { return is({"LDL", "STL"}); }
+  [[nodiscard]] bool is_vector() const;  ///< all but MMAs, memory accesses, control flow and the uniform datapath's
+  [[nodiscard]] std::string text() const;
+};
+
+/// A kernel that two source files instantiate is listed twice, and only the first copy is read.
+std::vector<SassInstruction> parse_sass(std::string_view sass);
 
 /// What one thread executes for one tile of keys.
 struct MainLoop {
-  int vector_instructions = 0;  ///< all but MMAs, memory accesses, control flow and the uniform datapath's
+  int vector_instructions = 0;
   int scores = 0;
   int spills = 0;  ///< loads and stores of local memory
 

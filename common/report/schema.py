@@ -93,6 +93,8 @@ class Entry:
     barriers: Amount | None = None
     overlapped_reads: Amount | None = None
     overlapped_exp2s: Amount | None = None
+    estimated_tflops: Amount | None = None
+    limited_by: str | None = None
 
     # paper
     instrumentation_cost: float | None = None

@@ -1,15 +1,15 @@
-# ./run trace. Its page's own files are in common/trace/page, and are read when it runs.
-flashladder_add_program(flashladder_trace no_kernels)
+# What ./run trace records, and its page. The page's own files are in common/trace/page, and are read when it runs.
 if(NOT FLASHLADDER_EMULATOR)
-  target_sources(flashladder_trace PRIVATE ../cli/main.cpp)  # which says that there is no emulator
   return()
 endif()
 
-add_library(flashladder_trace_command OBJECT command.cpp encode.cpp page.cpp recorder.cpp)
-target_link_libraries(flashladder_trace_command PRIVATE flashladder_emulator_options flashladder_cli)
-target_link_libraries(flashladder_trace PRIVATE flashladder_trace_command flashladder_steps_loader)
+add_library(flashladder_recorder STATIC machine_code.cpp recorder.cpp)
+target_compile_options(flashladder_recorder PRIVATE -O1)
+add_library(flashladder_trace_page STATIC encode.cpp page.cpp)
+target_link_libraries(flashladder_trace_page PRIVATE flashladder_emulator_options nlohmann_json::nlohmann_json)
+target_compile_options(flashladder_trace_page PRIVATE -O0)
 
-# Only the recorder is hot.
-set_source_files_properties(recorder.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
-flashladder_compile_as_one(flashladder_trace_command)
-target_compile_options(flashladder_trace_command PRIVATE -O0)
+foreach(target flashladder_recorder flashladder_trace_page)
+  target_link_libraries(${target} PRIVATE flashladder_emulator_options PUBLIC flashladder_steps_loader)
+  flashladder_compile_as_one(${target})
+endforeach()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <fstream>
 #include <set>
 #include <unordered_map>
@@ -51,6 +52,16 @@ Json extents_of(const cuda::SharedType& type) {
 Json fields_of(std::uint64_t descriptor) {
   const auto field = [&](int first_bit) { return (descriptor >> first_bit & 0x3FFF) * 16; };
   return {field(0), field(16), field(32)};
+}
+
+/// JSON has no NaN and no infinity, so the values are text that JavaScript's Number() reads.
+Json encode_wrong(const steps::WrongRows& wrong) {
+  const auto text = [](double x) { return std::isinf(x) ? sentence(x < 0 ? "-" : "", "Infinity") : sentence(x); };
+  Json encoded{{"tensor", wrong.tensor}};
+  for (const reference::Index& row : wrong.rows) encoded["rows"].push_back({row.batch, row.head, row.row});
+  for (const double x : wrong.got) encoded["got"].push_back(text(x));
+  for (const double x : wrong.due) encoded["due"].push_back(text(x));
+  return encoded;
 }
 
 /// Numbers the values that it is given, so that the page holds each only once.
@@ -112,6 +123,9 @@ class Encoder {
                                {"bufferBytes", kind.buffer_bytes}});
     }
     page["places"] = encode_places();
+    page["code"] = encode_code(heading);
+    page["wrong"] = Json::array();
+    for (const steps::WrongRows& wrong : heading.wrong) page["wrong"].push_back(encode_wrong(wrong));
     for (const std::string& file : files_.keys()) {
       const std::string text = sentence(std::ifstream(file == kernel ? heading.file : file).rdbuf());
       page["files"].push_back({{"name", steps::with_short_paths(file)}, {"text", text}});
@@ -139,6 +153,38 @@ class Encoder {
       }
     }
     return places;
+  }
+
+  /// Of the kernels that have run, and with the lines of only the files that the page shows.
+  [[nodiscard]] Json encode_code(const Heading& heading) const {
+    constexpr std::size_t kMostLines = 60'000;  // about 4 MB
+    Table<std::vector<std::pair<int, int>>> all_calls;
+    const auto entry = [&](const std::string& text, const Calls& calls) {
+      std::vector<std::pair<int, int>> lines;
+      for (const SourceLine& call : calls) {
+        const auto file =
+            std::ranges::find_if(files_.keys(), [&](const std::string& path) { return same_file(path, call.file); });
+        if (file != files_.keys().end()) lines.emplace_back(file - files_.keys().begin(), call.line);
+      }
+      return Json{text, all_calls.number_of(lines)};
+    };
+
+    Json code{{"kernels", Json::array()}, {"missing", heading.code.empty() ? heading.no_code : "they are too long"}};
+    std::size_t lines = 0;
+    for (const KernelCode& kernel : heading.code) {
+      if (std::ranges::count(recording_.blocks, kernel.name, &BlockRecord::kernel) == 0) continue;
+      if ((lines += kernel.ptx.size() + kernel.sass.size()) > kMostLines) break;
+      Json ptx = Json::array(), sass = Json::array();
+      for (const auto& instruction : kernel.ptx) ptx.push_back(entry(instruction.text, instruction.calls));
+      for (const auto& instruction : kernel.sass) sass.push_back(entry(instruction.text(), instruction.calls));
+      code["kernels"].push_back({{"name", kernel.name},
+                                 {"registers", kernel.use.registers},
+                                 {"localBytes", kernel.use.local_bytes},
+                                 {"ptx", ptx},
+                                 {"sass", sass}});
+    }
+    code["calls"] = all_calls.keys();
+    return code;
   }
 
   /// [pattern, base]. A lane's offset is the base plus its entry in the pattern, which is empty for a lane with none.
@@ -207,7 +253,8 @@ class Encoder {
 
   Json encode_block(const BlockRecord& block) {
     const auto triple = [](auto xyz) { return Json{xyz.x, xyz.y, xyz.z}; };
-    Json encoded{{"launch", block.launch},
+    Json encoded{{"kernel", block.kernel},
+                 {"launch", block.launch},
                  {"index", triple(index_in(block.grid, block.index))},
                  {"grid", triple(block.grid)},
                  {"threads", triple(block.threads)},

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <string>
 
+#include "harness/steps/wrong_rows.h"
+#include "trace/machine_code.h"
 #include "trace/recorder.h"
 
 namespace flashladder::trace {
@@ -14,6 +16,9 @@ struct Heading {
   int seq = 0, dim = 0;
   bool passed = false;
   std::string verdict;
+  std::vector<steps::WrongRows> wrong;
+  std::vector<KernelCode> code;
+  std::string no_code;  ///< why there is none
 };
 
 /// If the whole recording takes more than `most_bytes`, later rounds of its loops are left out.

@@ -59,7 +59,11 @@ void Recorder::block_starts(int index) {
   const Block& block = this_block();
   if (index == 0) ++recording_.launches;
   recording_.largest_grid = std::max(recording_.largest_grid, block.job().blocks);
-  block_ = {.launch = recording_.launches - 1, .index = index, .grid = gridDim, .threads = blockDim};
+  block_ = {.kernel = block.job().name,
+            .launch = recording_.launches - 1,
+            .index = index,
+            .grid = gridDim,
+            .threads = blockDim};
   block_.warps.resize(block.warps().size());
   cursors_.assign(block.warps().size(), {});
   instructions_ = 0;

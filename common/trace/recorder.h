@@ -55,6 +55,7 @@ struct WarpRecord {
 };
 
 struct BlockRecord {
+  std::string kernel;
   int launch = 0, index = 0;
   cuda::dim3 grid, threads;
   std::vector<WarpRecord> warps;

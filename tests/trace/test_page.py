@@ -1,10 +1,13 @@
 """The page of ./run trace in Chromium:  python3 test_page.py PROGRAM [unittest's flags]"""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
@@ -92,12 +95,43 @@ class Page(InAFolder):
     def test_the_page_finds_the_conflicts_that_the_emulator_counts(self):
         for file, seq in [(STEPS[3], "100"), (STUDENT, "16")]:  # one block each
             problem = [file, "--batch=1", "--heads=1", "--dim=64", "--seq", seq]
-            steps = [PROGRAM.with_name("flashladder_steps"), "steps", *problem, "--backend=emulator", "--json", "-"]
+            steps = [
+                PROGRAM.with_name("flashladder_steps"),
+                "steps",
+                *problem,
+                "--backend=emulator",
+                "--one-shape",
+                "--json",
+                "-",
+            ]
             (counts,) = json.loads(subprocess.run(steps, capture_output=True, check=True).stdout)["kernels"]
             self.open(*problem)
             script = "return shown.block.inOrder.filter((i) => i.usesBanks).map((i) => i.passes.conflicts)"
             conflicts = self.browser.execute_script(script)
             self.assertEqual((len(conflicts), sum(conflicts)), (counts["shared_accesses"], counts["bank_conflicts"]))
+
+    def test_a_line_shows_its_ptx_and_its_sass(self):
+        self.open(STEPS[5], "--seq=64")
+        self.assertIn("no PTX and SASS: it needs nvcc", self.find("#details").text)
+        with mock.patch.dict(os.environ, FLASHLADDER_NVCC="nvcc"):
+            self.open(STEPS[5], "--seq=64")
+        self.browser.find_element("xpath", "//div[contains(@class, 'compiled')][contains(., 'o[n][i] *= ')]").click()
+        self.assertEqual(
+            [re.search(r"\d+ (mul|FMUL)", text)[0] for text in self.texts(".listing p")], ["64 mul", "64 FMUL"]
+        )
+        self.click_line("mma_m16n8k16(o[strip][col / 8], ")  # the view stays open
+        ptx, sass = (self.find(f".listing:nth-child({n}) pre").text for n in (1, 2))
+        self.assertEqual(ptx.count("mma.sync.aligned.m16n8k16"), 32)
+        self.assertIn("HMMA.16816.F32", sass)  # ptxas gives this line some of the next line's too
+
+    def test_it_shows_the_wrong_rows_and_columns_of_o(self):
+        wrong = "o[row * kDim + col] = (row % 16 == 3 && col == 20) ? __half(9.0F) :"
+        self.open(changed(STUDENT, "o[row * kDim + col] =", wrong), "--seq=32", status=1)
+        self.press("w")
+        self.assertIn("O is wrong in 2 rows\nIn batch 0, head 0: rows 3, 19", self.find("#wrong").text)
+        self.assertEqual(self.texts("#wrong .outside"), ["9"])
+        self.find("#wrong-O").send_keys(Keys.DOWN, Keys.RIGHT * 4)
+        self.assertIn("O[3][20] is 9, and should be", self.find("#wrong .readout").text)
 
     def test_the_banks_show_what_a_swizzle_does(self):
         self.open(STEPS[3], "--seq=64")

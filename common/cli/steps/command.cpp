@@ -33,6 +33,7 @@ struct Group {
   std::vector<Step> steps;
   std::vector<Compiled> compiled = {};
   Raced raced = {};
+  std::vector<std::optional<estimate::Estimate>> estimates = {};  // for each rung
 };
 
 Workload usual_problem(Function function, bool on_gpu) {
@@ -175,6 +176,33 @@ int run_in_this_process(const Group& group) {
   return kSuccess;
 }
 
+void add_estimates(Group& group, const Progress& progress) {
+  const Ladder& ladder = group.raced.ladder;
+  group.estimates.resize(ladder.rungs.size());
+  if constexpr (kHasEmulator) {
+    for (std::size_t i = 0; i < group.steps.size() && !group.race.target.gpu; ++i) {
+      if (!ladder.rungs[i].verdict || ladder.rungs[i].failed()) continue;
+      progress("estimating " + group.steps[i].name);
+      group.estimates[i] =
+          estimate::estimate(group.race.machine, group.compiled[i], ladder.workload.dim, group.race.seconds);
+    }
+  }
+}
+
+void record_estimate(Json& record, const std::optional<estimate::Estimate>& guess) {
+  for (const char* key : {"estimated_tflops", "limited_by", "estimate"}) record[key] = nullptr;
+  if (!guess || !guess->why_not.str().empty()) return;
+  record["estimated_tflops"] = guess->tflops;
+  record["limited_by"] = guess->limited_by.str();
+  record["estimate"] = {{"seq", guess->seq},
+                        {"registers", guess->registers},
+                        {"local_bytes", guess->local_bytes},
+                        {"blocks_in_flight", guess->blocks_in_flight}};
+  for (std::size_t unit = 0; unit < estimate::kL2; ++unit) {
+    record["estimate"]["instructions_per_score"][estimate::kUnitNames[unit]] = guess->per_score[unit];
+  }
+}
+
 Json group_record(const Group& group) {
   const Ladder& ladder = group.raced.ladder;
   Json cell = cell_record(ladder);
@@ -189,6 +217,7 @@ Json group_record(const Group& group) {
     }
     record["finding"] = rung.failed() ? Json(group.raced.results[i].finding) : Json();
     record["compiled_by_nvcc"] = group.race.target.gpu ? !rung.left_out() : !group.compiled[i].cubin.empty();
+    record_estimate(record, group.estimates[i]);
   }
   return cell;
 }
@@ -228,6 +257,7 @@ int run_steps(const Options& options) {
       for (Rung& rung : group.raced.ladder.rungs) {
         if (rung.failed()) rung.verdict->reason = with_short_paths(rung.verdict->reason);
       }
+      add_estimates(group, [&](const std::string& doing) { line.show(doing); });
       ladders.push_back(group.raced.ladder);
       std::ranges::copy(group.compiled, std::back_inserter(compiled));
     }
@@ -238,7 +268,8 @@ int run_steps(const Options& options) {
   for (const Group& group : groups) {
     const Ladder& ladder = group.raced.ladder;
     std::cout << (&group == groups.data() ? "" : "\n") << heading(machine, ladder.workload, "")
-              << (on_gpu ? times_table(ladder) : steps::counts_table(ladder, group.steps)) << footnotes(ladder);
+              << (on_gpu ? times_table(ladder) : steps::counts_table(ladder)) << footnotes(ladder)
+              << (on_gpu ? "" : estimates_table(ladder, group.steps, group.estimates));
   }
   if (!on_gpu) std::cout << nvcc_note(compiled) << advice(options, groups);
   std::cout << std::flush;

@@ -144,7 +144,8 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, KernelCall call
                        .settings = emulation::settings(),
                        .ordinary_cuda = true,
                        .grid = grid,
-                       .block = block});
+                       .block = block,
+                       .name = name});
 }
 
 }  // namespace flashladder::cuda

@@ -68,11 +68,7 @@ class Job {
                              fs::path(stem_).parent_path()};
     try {
       const std::string log = run(nvcc + nvcc_flags() + Words{copy()});
-      return {.nvcc = flags_.nvcc,
-              .ptxas_log = log,
-              .ptx = stem_ + ".ptx",
-              .cubin = stem_ + ".cubin",
-              .kernels = kernels_in(log)};
+      return {.nvcc = flags_.nvcc, .ptx = stem_ + ".ptx", .cubin = stem_ + ".cubin", .kernels = kernels_in(log)};
     } catch (const Error&) {
       // The error is the file's only if this nvcc can compile a file that is right.
       write(stem_ + ".cu", "#include <cuda_fp16.h>\n__global__ void kernel() {}\n");
@@ -131,10 +127,11 @@ class Job {
       at += start.size();
       const auto number_before = [&](const char* words) {
         const std::size_t end = log.find(words, log.find("Function properties", at));
-        return end == log.npos ? 0 : std::stoi(log.substr(log.rfind(' ', end - 1)));
+        return end >= log.find(start, at) ? 0 : std::stoi(log.substr(log.rfind(' ', end - 1)));
       };
-      kernels.push_back(
-          {log.substr(at, log.find('\'', at) - at), number_before(" registers"), number_before(" bytes spill stores")});
+      kernels.push_back({log.substr(at, log.find('\'', at) - at), number_before(" registers"),
+                         number_before(" bytes spill stores"), number_before(" bytes stack frame"),
+                         number_before(" bytes smem")});
     }
     return kernels;
   }

@@ -26,6 +26,8 @@ std::string chosen_nvcc();
 struct KernelUse {
   std::string name;  ///< mangled
   int registers = 0, spilled_bytes = 0;
+  int local_bytes = 0;   ///< of a thread: its spills, and its arrays that have an index which is not constant
+  int shared_bytes = 0;  ///< without the launch's
 };
 
 /// Has a library or an error, or neither if the target cannot run the step.
@@ -35,7 +37,7 @@ struct Compiled {
   std::string error = {};  ///< one line, which starts with the user's file and line if the compiler named one
 
   // From the nvcc that has compiled an emulator's file too.
-  std::string nvcc = {}, ptxas_log = {};
+  std::string nvcc = {};
   std::filesystem::path ptx = {}, cubin = {};  ///< with the source's lines
   std::vector<KernelUse> kernels = {};
   std::string no_nvcc = {};  ///< why none has

@@ -130,14 +130,15 @@ function summaryOf(block, chosen) {
   );
 }
 
-/** @param {Block} block @param {Instruction} chosen */
-function drawDetails(block, chosen) {
-  const redraw = () => drawDetails(block, chosen), focused = document.activeElement,
+/** @param {Block} block @param {Instruction} chosen @param {Line} [line] */
+function drawDetails(block, chosen, line) {
+  const redraw = () => drawDetails(block, chosen, line), focused = document.activeElement,
         hadFocus = byId("details").contains(focused);
   const matrix = sharedMatrixView(block, chosen, redraw), banks = chosen.usesBanks && banksView(block, chosen);
   const sources = chosen.action === "cp_async" ? chosen.sources : [];
   const views = [
     summaryOf(block, chosen),
+    codeView(block, line),
     productView(block, chosen, redraw),
     ["shuffle", "exp"].includes(chosen.action) && valuesView(chosen),
     chosen.kind.bufferBytes > 0 &&

@@ -27,7 +27,7 @@ function choose(instruction, line = instruction?.calls[0]) {
   const rows = byId("rows"), top = shown.timeline.rows[instruction.warp].top;
   rows.scrollTop = Math.min(Math.max(rows.scrollTop, top + 40 - rows.clientHeight), top - TOP);
   markLines(instruction.calls, line);
-  drawDetails(shown.block, instruction);
+  drawDetails(shown.block, instruction, line);
   byId("spoken").textContent = `Warp ${instruction.warp} ${doesText(shown.block, instruction)}, at ${lineText(line)}`;
   history.replaceState(null, "", `#${BLOCKS.indexOf(shown.block)}/${instruction.warp}/${instruction.index}`);
 }
@@ -39,6 +39,11 @@ function choose(instruction, line = instruction?.calls[0]) {
 function chooseLine(line) {
   if (!line) return;
   const {warp = 0, start = 0} = shown.chosen ?? {}, all = shown.block.inOrder.filter((i) => i.isOn(line));
+  if (all.length === 0) {  // it has only arithmetic
+    shown.line = line;
+    markLines([line], line);
+    return byId("details").replaceChildren(make("div", codeView(shown.block, line, true)));
+  }
   const mine = all.filter((i) => i.warp === warp), some = mine.length ? mine : all;
   choose(some.find((i) => i.start >= start) ?? some.at(-1), line);
 }
@@ -120,6 +125,7 @@ const KEYS = {
   "-": () => zoom(0.5),
   0: () => zoom(0),
   f: showFault,
+  w: showWrong,
   "?": () => /** @type {HTMLDialogElement} */ (byId("help")).showModal(),
 };
 for (const to of JUMPS) Object.assign(KEYS, {[to.key]: () => jump(to, 1), [to.key.toUpperCase()]: () => jump(to, -1)});
@@ -129,6 +135,7 @@ const KEY_HELP = [
   ["↑ ↓", "Another warp. In the source: another line."],
   ...JUMPS.map(({key, what}) => [key, `The next ${what}. With Shift: the previous one.`]),
   ["f", "The fault, and then the other access of a race"],
+  ["w", "The rows and columns of the result that are wrong"],
   ["+ − 0", "Zoom in, zoom out, show everything. You can also use Ctrl and the wheel, and drag the timeline."],
 ];
 
@@ -150,8 +157,10 @@ function drawVerdict(block) {
     TRACE.launches > BLOCKS.length && `It shows ${BLOCKS.length} of ${counted(TRACE.launches, "launch", "launches")}.`,
   ].filter(Boolean);
   byId("verdict").className = TRACE.passed ? "passed" : "failed";
-  byId("verdict").replaceChildren(make("div.message", make("span", TRACE.verdict), hasFault && keyButton("f", "Fault"))
-  );
+  byId("verdict").replaceChildren(make(
+    "div.message", make("span", TRACE.verdict), hasFault && keyButton("f", "Fault"),
+    TRACE.wrong.length > 0 && keyButton("w", "Where it is wrong")
+  ));
   if (notes.length) byId("verdict").append(make("p.muted", notes.join(" ")));
 }
 

@@ -10,15 +10,20 @@
  * string, from?: [number, number], product?: number[]}} Operands
  * @typedef {{thread: number, place: number, offset?: number,
  *            partner?: {place: number, warp?: number, warpgroup?: number}}} Finding
- * @typedef {{launch: number, index: number[], grid: number[], threads: number[], sharedBytes: number, parts: Part[],
- *            warps: {state: string, events: [number, number, number, Operands?][]}[], finding?: Finding,
- *            leftOut: number, writesLeftOut: boolean}} BlockJson
+ * @typedef {[text: string, calls: number][]} Listing
+ * @typedef {{name: string, registers: number, localBytes: number, ptx: Listing, sass: Listing}} KernelCode
+ * @typedef {{tensor: string, rows: [batch: number, head: number, row: number][], got: string[], due: string[]}}
+ * WrongTensor
+ * @typedef {{kernel: string, launch: number, index: number[], grid: number[], threads: number[], sharedBytes: number,
+ * parts: Part[], warps: {state: string, events: [number, number, number, Operands?][]}[], finding?: Finding, leftOut:
+ * number, writesLeftOut: boolean}} BlockJson
  */
 
 /**
  * @type {{problem: string, seq: number, dim: number, passed: boolean, verdict: string, launches: number,
  *         sharedBase: number, files: {name: string, text: string}[], places: Line[][], kinds: Kind[],
- *         patterns: string[], blobs: string[], blocks: BlockJson[]}}
+ *         patterns: string[], blobs: string[], blocks: BlockJson[], wrong: WrongTensor[],
+ *         code: {kernels: KernelCode[], calls: Line[][], missing: string}}}
  */
 const TRACE = JSON.parse(byId("trace").textContent ?? "");
 

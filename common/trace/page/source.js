@@ -11,7 +11,7 @@ function codeOf([file, line]) {
 /** @type {Map<string, HTMLElement>} the row of each Line */
 const sourceRows = new Map();
 
-/** @type {Line[]} those that have executed something, from the top down */
+/** @type {Line[]} those that have executed something or have machine code, from the top down */
 let activeLines = [];
 
 const KEYWORDS =
@@ -42,6 +42,9 @@ function drawSource(block) {
     }
   }
 
+  const kernel = compiledKernel(block), listing = kernel ? [...kernel.ptx, ...kernel.sass] : [];
+  const compiled = new Set(listing.flatMap(([, calls]) => TRACE.code.calls[calls].map(String)));
+
   activeLines = [];
   const faults =
     [block.json.finding?.place, block.json.finding?.partner?.place].flatMap(
@@ -59,11 +62,13 @@ function drawSource(block) {
         make("code", highlighted(code)),
       );
       sourceRows.set(String(line), row);
-      if (!total) return row;
+      row.classList.toggle("compiled", compiled.has(String(line)));
+      if (!total && !compiled.has(String(line))) return row;
+      row.addEventListener("click", () => getSelection()?.isCollapsed && chooseLine(line));
       activeLines.push(line);
+      if (!total) return row;
       row.title = `${counted(total.executed, "instruction")}, ${
         counted(total.conflicts, "extra pass", "extra passes")} for bank conflicts`;
-      row.addEventListener("click", () => getSelection()?.isCollapsed && chooseLine(line));
       return row;
     });
     return make("div.file", TRACE.files.length > 1 && make("h3", name), rows);

@@ -59,6 +59,9 @@ void record(const Options& options, const Machine& machine, const steps::Step& s
                                               " right, and the emulator has found no fault.")
                                    : steps::with_short_paths(result.verdict.reason);
 
+  heading.wrong = result.wrong;
+  heading.no_code = steps::ending_of([&] { heading.code = trace::machine_code_of(compiled); }).cause;
+
   const trace::Recording& recording = recorder.recording();
   traced.verdict = heading.verdict;
   traced.passed = heading.passed;
