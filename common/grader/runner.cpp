@@ -31,7 +31,7 @@ int reply_descriptor = -1;
 // ---- Requests ----
 
 Function function_of(const json& request) {
-  const auto* signature = std::ranges::find(kSignatures, request["function"].get<std::string>(), &Signature::name);
+  const auto signature = std::ranges::find(kSignatures, request["function"].get<std::string>(), &Signature::name);
   if (signature == kSignatures.end()) refuse("a lab cannot ask for ", request["function"].dump());
   return signature->function;
 }
@@ -178,7 +178,7 @@ json run(const json& request) {
   const Case problem = case_of(request);
   const Rule rule = request["fp8"] ? Rule::quantized : request["exact"] ? Rule::exact : Rule::approximate;
   Candidate candidate = candidate_of({.rule = rule}, compiled, machine_of(request), 0);
-  if (request["tile"][1] != 0) candidate.tile = {request["tile"][0], request["tile"][1]};
+  candidate.tile = {request["tile"][0], request["tile"][1]};
   if (reply_descriptor < 0) {
     const harness::Opened opened = harness::open_machine(candidate.machine);
     count(problem.signless, [&] { PlacedCase(*opened.machine, problem).solve(candidate.load(*opened.machine)); });

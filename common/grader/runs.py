@@ -100,7 +100,7 @@ class Backend:
             reply = {"error": error, "finding": error.partition(":")[0]}
         else:
             reply = json.loads(text)
-        if reply.get("finding") in ("hang", "memory", "output"):
+        if reply.get("finding", "").partition("/")[0] in ("hang", "memory", "output"):
             self.stopped = reply
         return reply, ended.output
 

@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 
+#include "harness/steps/race.h"
 #include "steps/support.h"
 
 namespace flashladder::test {
@@ -109,6 +110,30 @@ TEST(Steps, ScoresThatAreAllFarBelowZero) {
   expect_steps_right(inputs, exact);
 }
 
+void expect_right(int number, const steps::Case& problem) {
+  const steps::Call call = load(compiled_steps().at(number - 1));
+  const Verdict verdict = steps::judge({}, problem, steps::PlacedCase(machine(), problem).solve(call)).verdict;
+  EXPECT_EQ(verdict.outcome, Outcome::passed) << problem.workload().text() << ": " << verdict.reason;
+}
+
+TEST(Steps, BackwardPassAndDecodingAroundATile) {
+  for (const int seq : on_gpu() ? std::vector{1, 31, 64, 65, 511, 513, 2051} : std::vector{1, 65}) {
+    for (const Workload& sizes : each_kind(seq, 1, 2)) {
+      expect_right(15, normal_case(steps::Function::attention_backward, sizes));
+      expect_right(16, normal_case(steps::Function::decode, workload_for(steps::Function::decode, sizes)));
+    }
+  }
+}
+
+// So it is on a GPU, where the reference would take too long for all rows.
+TEST(Steps, ABackwardPassIsCheckedOnASampleOfRows) {
+  const Inputs inputs = normal_inputs({.seq_q = 260, .dim = 64});
+  const steps::Case problem(steps::Function::attention_backward, inputs, normal_d_o(inputs), 0);
+  ASSERT_LT(problem.answer().rows_per_head, 260);
+  expect_right(15, problem);
+  EXPECT_EQ(steps::judge({}, problem, steps::Outputs(3, inputs.q)).wrong.size(), 3);
+}
+
 // One sum of 14 bits for the whole row would drop a part of each small term, and O would be too small.
 TEST(StepsInFp8, ValuesWithAMean) {
   Inputs inputs = normal_inputs({.seq_q = on_gpu() ? 32'768 : 1024, .dim = 64});
@@ -166,6 +191,18 @@ TEST(StepsInFp8, TheirRuleFailsWrongKernels) {
 Output run_step(int number, const Inputs& inputs, const emulation::Settings& settings) {
   const emulation::Scope scope(settings);
   return run(load(compiled_steps().at(number - 1)), inputs);
+}
+
+TEST(OnTheEmulator, TheYardsticksPassTheCheckOfTheSteps) {
+  for (const auto& [function, name, parameters, yardstick] : steps::kSignatures) {
+    const Workload workload = workload_for(function, {.heads = 2, .seq_q = 70, .dim = 64});
+    const steps::Race race{.machine = {.backend = "emulator"},
+                           .function = function,
+                           .checks = {{workload}},
+                           .yardstick = rung_or_reason(machine().backend(), workload, yardstick)};
+    const Verdict verdict = run_race(race, {}, {}, [](const std::string&) {}).ladder.rungs.at(0).verdict.value();
+    EXPECT_EQ(verdict.outcome, Outcome::passed) << name << ": " << verdict.reason;
+  }
 }
 
 TEST(OnTheEmulator, CopiesAreCountedAlikeInEveryOrder) {

@@ -62,7 +62,8 @@ class Steps(unittest.TestCase):
         _, rows = self.results("--backend", "emulator", "--heads", "1", "--dim", "64", "--csv", "out.csv")
         steps = {int(name[:2]): row for name, row in rows.items()}
         starts = {number: int(row["starts_from"][:2]) for number, row in steps.items() if row["starts_from"]}
-        self.assertEqual(starts, {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 5, 8: 5, 9: 8, 10: 9, 11: 6, 12: 9, 13: 12, 14: 13})
+        forward = {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 5, 8: 5, 9: 8, 10: 9, 11: 6, 12: 9, 13: 12, 14: 13}
+        self.assertEqual((starts, len(steps)), (forward | {15: 2}, 16))
         falls = {2: "global_bytes_read", 4: "bank_conflicts", 7: "shuffles", 8: "shared_accesses", 9: "barriers"}
         for number, count in [*falls.items(), (10, "shuffles")]:
             self.assertLess(steps[number][count], steps[starts[number]][count], number)
@@ -149,6 +150,26 @@ class Steps(unittest.TestCase):
             _, rows = self.results("late.cu", "--batch", "1", "--heads", heads, "--seq", "200", "--dim", "64", status=1)
             where = r"row 0\b.* key tile 2 \(keys 64 to 95\).\nColumn \d+ of O is -?[\d.]+ and should be -?[\d.]+"
             self.assertRegex(rows["late"]["reason"], where)
+
+    def test_a_backward_pass_and_decoding_have_tables_of_their_own(self):
+        both = TEXTBOOK.replace("scratch", "room") + changed(15, "", "")
+        files = {
+            "both.cu": both,
+            "dk.cu": changed(15, "seq, dk, scale)", "seq, dk, 2 * scale)"),
+            "writes_o.cu": changed(15, "delta[row] = sum", "const_cast<__half*>(o)[row] = sum"),
+            "unsafe.cu": changed(16, "parts[i * stride].lse - largest", "parts[i * stride].lse").replace(
+                "largest + ", ""
+            ),
+        }
+        _, rows = self.results(*SIZES, "--backend", "emulator", *self.saved(files), status=1)
+        found = {name: [(row["name"], row["finding"]) for row in one["kernels"]] for name, one in self.tables.items()}
+        backward = [("both", None), ("dk", "wrong result"), ("writes_o", "read-only/write")]
+        due = {"attention": [("both", None)], "attention_backward": backward, "decode": [("unsafe", "wrong result")]}
+        self.assertEqual(found, due)
+        self.assertRegex(rows["dk"]["reason"], r"Column \d+ of dK .* (2|1.999|2.001) times")
+        self.assertEqual([one["problem"]["seq_q"] for one in self.tables.values()], [40, 40, 1])
+        self.results(*SMALL, "both.cu", "--function", "attention_backward")
+        self.assertEqual([*self.tables], ["attention_backward"])
 
     def test_headers_and_macros_come_from_the_flags(self):
         needs = "#include <step.cuh>\nstatic_assert(SUM(1, 2) == 3 && sizeof(TEXT) == 5 && ON == 1);\n"

@@ -216,8 +216,9 @@ Json group_record(const Group& group) {
         record[key] = rung.counts ? Json(*rung.counts.*member) : Json();
     }
     record["finding"] = rung.failed() ? Json(group.raced.results[i].finding) : Json();
-    record["compiled_by_nvcc"] = group.race.target.gpu ? !rung.left_out() : !group.compiled[i].cubin.empty();
     record_estimate(record, group.estimates[i]);
+    record["compiled_by_nvcc"] =
+        !rung.is_step || !(group.race.target.gpu ? group.compiled[i].library : group.compiled[i].cubin).empty();
   }
   return cell;
 }

@@ -77,7 +77,7 @@ Ending ending_of(const std::function<void()>& work) try {
 } catch (const std::bad_alloc&) {
   return ending("memory", "it asks for more than there is");
 } catch (const harness::OutOfMemory& error) {
-  return ending("memory", error.what());
+  return {sentence("memory: ", error.what()), "memory/device"};
 } catch (const std::exception& error) {
   const std::string text = error.what();
   return {text, text.find("illegal memory access") != text.npos ? "illegal access" : "error"};  // in CUDA's words

@@ -124,7 +124,7 @@ Raced run_race(const Race& race, std::span<const Step> steps, std::span<const Co
   std::vector<Candidate> passed;
   std::vector<std::size_t> rungs_that_passed;
   const auto add = [&](Rung rung, const Candidate& candidate, const Result& result) {
-    if (result.finding == "memory") rung.skipped = result.verdict.reason;
+    if (result.finding == "memory/device") rung.skipped = result.verdict.reason;
     if (rung.skipped.empty()) rung.verdict = result.verdict;
     if (rung.verdict && !rung.failed()) {
       passed.push_back(candidate);
