@@ -16,7 +16,7 @@ namespace flashladder::emulation {
 namespace {
 
 bool in_our_header(const std::string& line) {
-  return std::ranges::any_of(std::array{"/cuda/include/", "/include/c++/", "/ptx/print.cuh"},
+  return std::ranges::any_of(std::array{"/cuda/include/", "/include/c++/", "/ptx/print.cuh", "/ptx/instructions.cuh"},
                              [&](const char* part) { return line.find(part) != line.npos; });
 }
 

@@ -1,13 +1,23 @@
 # Ordinary CUDA on the emulator. These are objects, because only a file that is loaded later calls most of them.
 add_library(flashladder_ordinary_cuda OBJECT accesses.cpp host_calls.cpp instructions.cpp kernels.cpp lanes.cpp
-                                             rewrite.cpp tokens.cpp)
+            local_arrays.cpp races.cpp rewrite.cpp rewrite_arrays.cpp rewrite_asm.cpp tokens.cpp
+            inline_ptx/arithmetic.cpp inline_ptx/memory.cpp
+            inline_ptx/parse.cpp inline_ptx/run.cpp inline_ptx/tensor_cores.cpp inline_ptx/together.cpp)
 target_link_libraries(flashladder_ordinary_cuda PRIVATE flashladder_emulator_options PUBLIC flashladder_emulator)
+flashladder_compile_as_one(flashladder_ordinary_cuda)
 
 # CUDA's other headers. Either cuda_runtime.h has all that the emulator offers of them, or they say what to use.
 set(FLASHLADDER_OTHER_CUDA_HEADERS ${CMAKE_CURRENT_BINARY_DIR}/include CACHE INTERNAL "")
-foreach(header cuda.h cuda_runtime_api.h device_functions.h device_launch_parameters.h math_constants.h vector_types.h)
+foreach(header cuda_runtime_api.h device_functions.h device_launch_parameters.h math_constants.h vector_types.h)
   file(CONFIGURE OUTPUT include/${header} CONTENT "")
 endforeach()
+
+foreach(header array cmath cstddef cstdint limits tuple type_traits utility)
+  file(CONFIGURE OUTPUT include/cuda/std/${header} CONTENT "#include <${header}>\nnamespace cuda { namespace std = ::std; }\n")
+endforeach()
+file(CONFIGURE OUTPUT include/cooperative_groups/reduce.h CONTENT "#include <cooperative_groups.h>\n")
+file(CONFIGURE OUTPUT include/cuda_pipeline_primitives.h CONTENT "#include <cuda_pipeline.h>\n")
+file(CONFIGURE OUTPUT include/cudaTypedefs.h CONTENT "#include <cuda.h>\n")
 
 function(flashladder_lacks instead)
   foreach(header IN LISTS ARGN)
@@ -15,9 +25,9 @@ function(flashladder_lacks instead)
   endforeach()
 endfunction()
 
-flashladder_lacks("use __half from <cuda_fp16.h>" cuda_bf16.h cuda_fp8.h)
-flashladder_lacks("use __syncthreads(), __syncwarp() and __shfl_xor_sync()" cooperative_groups.h cub/cub.cuh)
-flashladder_lacks("use cp_async() from \"ptx/instructions.cuh\"" cuda_pipeline.h cuda/pipeline)
+flashladder_lacks("use reduce() from <cooperative_groups/reduce.h>" cub/cub.cuh cub/block/block_reduce.cuh
+                  cub/warp/warp_reduce.cuh cooperative_groups/scan.h)
+flashladder_lacks("use __pipeline_memcpy_async() from <cuda_pipeline.h>" cuda/pipeline cooperative_groups/memcpy_async.h)
 flashladder_lacks("use mbarrier_wait() and its family from \"ptx/instructions.cuh\"" cuda/barrier)
 flashladder_lacks("use nvcuda::wmma from <mma.h>" cublas_v2.h cutlass/cutlass.h cute/tensor.hpp)
 flashladder_lacks("define attention() on plain pointers" torch/extension.h torch/types.h torch/torch.h)

@@ -10,7 +10,9 @@
 
 #include <dlfcn.h>
 
+#include "emulator/cuda/local_arrays.h"
 #include "emulator/cuda/program.h"
+#include "emulator/cuda/races.h"
 #include "emulator/observer.h"
 
 namespace flashladder::cuda {
@@ -61,6 +63,7 @@ void access_shared(Action does, const void* pointer, int bytes, Where where) {
   }
   block.shared.peek(address, bytes, where);
   if (does == Action::atomic) block.shared.note_if_unwritten(address, bytes, where);
+  const PlainStore store(does == Action::write ? pointer : nullptr, bytes);
   block.shared.write(accessor, address, bytes);
   block.count_shared(this_thread(), address, bytes, where);
 }
@@ -73,12 +76,13 @@ void access_global(Action does, const GlobalBuffer* buffer, const void* address,
     fail(where, "misaligned/global", bytes, " bytes at byte ", buffer->offset_of(address), " of ", buffer->name);
   }
   if (does != Action::read && buffer->read_only) fail(where, "read-only/write", "writes to ", buffer->name);
+  note_global(does, *buffer, address, bytes, where);
   count_sectors(does != Action::read, address, bytes, where);
   (does == Action::read ? this_block().counts.global_bytes_read : this_block().counts.global_bytes_written) += bytes;
 }
 
 /// One instruction of a kernel, on 1, 2, 4, 8 or 16 bytes.
-void access(Action does, const void* address, int bytes, Where where) {
+void instruction(Action does, const void* address, int bytes, Where where) {
   if (is_shared(address)) return access_shared(does, address, bytes, where);
   if (const GlobalBuffer* buffer = program.find(address, bytes))
     return access_global(does, buffer, address, bytes, where);
@@ -102,10 +106,8 @@ void access_on_host(Action does, const void* address, Where where) {
   if (running_thread == nullptr) return access_on_host(does, address, where);
   std::exception_ptr finding;
   try {
-    for (std::size_t done = 0; done < bytes; done += width) {
-      access(does, static_cast<const std::byte*>(address) + done, width, where);
-    }
-    return;
+    if (!this_thread().fiber.stack_holds(address)) return access(does, address, bytes, width, where);
+    return check_local(does == Action::read, address, bytes == std::size_t(width), where);
   } catch (...) {
     finding = std::current_exception();
   }
@@ -114,7 +116,7 @@ void access_on_host(Action does, const void* address, Where where) {
 
 /// Most accesses are to a thread's own variables, which a GPU keeps in registers.
 [[gnu::always_inline]] inline void hook(Action does, const void* address, std::size_t bytes, int width, Where where) {
-  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address))
+  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address) || is_marked(address))
     checked(does, address, bytes, width, where);
 }
 
@@ -124,6 +126,13 @@ void hook_range(Action does, const void* address, std::size_t bytes, Where where
 }
 
 }  // namespace
+
+void access(Action does, const void* address, std::size_t bytes, int width, Where where) {
+  before_access(does, address, where);
+  for (std::size_t done = 0; done < bytes; done += width) {
+    instruction(does, static_cast<const std::byte*>(address) + done, width, where);
+  }
+}
 
 bool is_shared(const void* pointer) {
   return static_cast<std::size_t>(shared_offset(pointer)) < this_block().shared.size();
@@ -138,15 +147,20 @@ std::uint32_t shared_address(const void* pointer, Where where) {
 
 std::uint32_t shared_address(const void* pointer) { return shared_address(pointer, CALLER); }
 
-void check_global_read(const void* address, std::size_t bytes, Where where) {
-  if (program.find(address, bytes) == nullptr)
-    fail(where, "out of range/global", "reads ", program.stray_text(address, bytes));
+const GlobalBuffer& check_global_read(const void* address, std::size_t bytes, Where where) {
+  const GlobalBuffer* const buffer = program.find(address, bytes);
+  if (buffer == nullptr) fail(where, "out of range/global", "reads ", program.stray_text(address, bytes));
+  return *buffer;
 }
 
 void count_sectors(bool writes, const void* address, int bytes, Where where) {
   if (this_block().job().settings.counts == nullptr) return;
   this_warp().banks.record(this_thread().lane(), reinterpret_cast<std::uintptr_t>(address), bytes, where,
                            writes ? BankCounter::Way::to_global : BankCounter::Way::from_global);
+}
+
+void* shared_pointer(std::uint32_t address) {
+  return this_block().shared.data() + static_cast<std::int32_t>(address - kSharedBase);
 }
 
 void* dynamic_shared() { return this_block().shared.data(); }
@@ -177,7 +191,11 @@ void* static_shared(const void* key, const char* name, const SharedType* type, s
   return block.shared.data() + (address - kSharedBase);
 }
 
-bool swap_if_equal(void* address, void* expected, const void* changed, int bytes) {
+bool swap_if_equal(void* address, void* expected, const void* changed, int bytes, bool compares) {
+  return swap_if_equal(address, expected, changed, bytes, compares, CALLER);
+}
+
+bool swap_if_equal(void* address, void* expected, const void* changed, int bytes, bool compares, Where where) {
   static std::mutex mutex;  // blocks run on several host threads
   const std::scoped_lock lock(mutex);
   const bool in_range = is_shared(address) || program.find(address, bytes) != nullptr || is_static_data(address);
@@ -185,7 +203,8 @@ bool swap_if_equal(void* address, void* expected, const void* changed, int bytes
     std::memcpy(expected, address, bytes);
     return false;
   }
-  access(Action::atomic, address, bytes, CALLER);
+  if (compares) note_comparison(address);
+  access(Action::atomic, address, bytes, bytes, where);
   std::memcpy(address, changed, bytes);
   return true;
 }

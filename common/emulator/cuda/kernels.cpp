@@ -12,7 +12,9 @@
 #include <cxxabi.h>
 
 #include "emulator/block.h"
-#include "emulator/cuda/program.h"
+#include "emulator/cuda/lanes.h"
+#include "emulator/cuda/local_arrays.h"
+#include "emulator/cuda/races.h"
 
 namespace flashladder::cuda {
 namespace {
@@ -27,6 +29,12 @@ thread_local Kernel* asked = nullptr;
 std::map<const char*, int> allowed_shared_bytes;  // by tag; under null, for every kernel
 std::vector<CompiledKernel> compiled_kernels;
 
+void reset_checks() {
+  reset_barriers();
+  reset_local_arrays();
+  reset_races();
+}
+
 /// Only the compiler knows which overload a launch calls. So one thread makes the call, and turns back at the door.
 Kernel kernel_behind(KernelCall call, Where where) {
   if (emulation::running_thread != nullptr) {
@@ -36,7 +44,11 @@ Kernel kernel_behind(KernelCall call, Where where) {
   asked = &kernel;
   program.arguments = {.start = call.closure, .bytes = call.bytes};
   try {
-    emulation::run_grid({.kernel = [&] { call.run(call.closure); }, .blocks = 1, .threads = 1, .ordinary_cuda = true});
+    emulation::run_grid({.kernel = [&] { call.run(call.closure); },
+                         .blocks = 1,
+                         .threads = 1,
+                         .ordinary_cuda = true,
+                         .before_block = reset_checks});
   } catch (const emulation::Finding&) {
     kernel.tag = nullptr;
   }
@@ -137,6 +149,7 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, KernelCall call
     }
     return;
   }
+  const RaceCheck races(kernel.tag);
   emulation::run_grid({.kernel = [&] { call.run(call.closure); },
                        .blocks = static_cast<int>(blocks),
                        .threads = threads,
@@ -145,7 +158,10 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, KernelCall call
                        .ordinary_cuda = true,
                        .grid = grid,
                        .block = block,
-                       .name = name});
+                       .name = name,
+                       .before_block = reset_checks,
+                       .after_block = finish_races,
+                       .excuse = excuse_conflict});
 }
 
 }  // namespace flashladder::cuda

@@ -6,7 +6,7 @@
 
 #include "emulator/cuda/buffers.h"
 #include "emulator/cuda/include/emulator/calls.h"
-#include "emulator/findings.h"
+#include "emulator/observer.h"
 
 /// The line of ordinary CUDA that called this function.
 #define CALLER ::flashladder::emulation::Where::before(__builtin_return_address(0))
@@ -42,8 +42,17 @@ template <class... Parts>
   throw emulation::Finding(id, where, sentence("on the host: ", emulation::kind_of(id), ": ", parts...));
 }
 
-/// Checks that a kernel may read these bytes of global memory.
-void check_global_read(const void* address, std::size_t bytes, Where where);
+/// Checks and counts a kernel's plain access, which it makes in instructions of `width` bytes.
+void access(emulation::Action does, const void* address, std::size_t bytes, int width, Where where);
+
+/// As in calls.h.
+bool swap_if_equal(void* address, void* expected, const void* changed, int bytes, bool compares, Where where);
+
+/// Checks that a kernel may read these bytes of global memory, and gives their buffer.
+const GlobalBuffer& check_global_read(const void* address, std::size_t bytes, Where where);
+
+/// Counts an exponential, and shows it to the observer.
+void note_exponential(float x, const char* name, Where where);
 
 /// Counts the running thread's part in its warp's access to global memory.
 void count_sectors(bool writes, const void* address, int bytes, Where where);

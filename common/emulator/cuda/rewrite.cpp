@@ -6,14 +6,13 @@
 #include "emulator/cuda/rewrite.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "base/refuse.h"
-#include "emulator/cuda/tokens.h"
+#include "emulator/cuda/source.h"
 
 namespace flashladder::cuda {
 namespace {
@@ -26,99 +25,37 @@ const std::map<std::string_view, std::string_view> kRenamed = {
     {"exp2f", "flashladder_exp2f"},
 };
 
-/// What to use for the PTX that contains a word. The first match counts.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kInsteadOfPtx = {{
-    {"wgmma", "wgmma_ss(), wgmma_rs() and the other wgmma functions"},
-    {"cp.async.bulk", "tma_load()"},
-    {"cp.async.commit", "cp_async_commit()"},
-    {"cp.async.wait", "cp_async_wait()"},
-    {"cp.async", "cp_async()"},
-    {"ldmatrix", "ldmatrix() or ldmatrix_trans()"},
-    {"tf32", "mma_m16n8k8_tf32()"},
-    {"mma.", "mma_m16n8k16()"},
-    {"mbarrier", "mbarrier_wait() and the other mbarrier functions"},
-    {"bar.arrive", "bar_arrive()"},
-    {"bar.sync", "bar_sync()"},
-    {"setmaxnreg", "setmaxnreg_inc() or setmaxnreg_dec()"},
-    {"fence.proxy", "fence_proxy_async()"},
-    {"ex2", "fast_exp2()"},
-    {"cvta", "shared_address()"},
-    {"", "a CUDA intrinsic, or a function"},
-}};
-
 constexpr const char* kNamePart = "::flashladder::cuda::name_part";
 
-class Rewriter {
+class Rewriter : Source {
  public:
-  explicit Rewriter(std::string_view preprocessed) : tokens_(tokens_of(preprocessed)), end_(std::ssize(tokens_) - 1) {}
+  using Source::Source;
 
   std::string text() {
     for (Index i = 0; i < end_; ++i) {
       if (const auto name = kRenamed.find(at(i).text); name != kRenamed.end()) edits_[i] = name->second;
+      if (at(i) == "__device__") edits_[i] = is_wrapper(i) ? "__attribute__((always_inline))" : "";
+      if (at(i) == "asm" || at(i) == "__asm__" || at(i) == "__asm") rewrite_asm(*this, i);
       if (at(i).users) visit(i);
     }
-    std::string text;
-    for (Index i = 0; i <= end_; ++i) {
-      const auto edit = edits_.find(i);
-      text.append(at(i).before).append(edit != edits_.end() ? edit->second : at(i).text);
-    }
-    return text;
+    return edited_text();
   }
 
  private:
-  using Index = std::ptrdiff_t;
-
   void visit(Index i) {
     if (at(i) == "{" && i > end_of_function_ && starts_function(i)) enter_function(i);
     if (at(i) == "__global__") declare_kernel(i);
     if (at(i) == "__shared__") declare_shared(i);
     if (i < end_of_function_ && start_of_statement(i) == i) name_parts(i);
+    if (i < end_of_function_ && on_device_ && start_of_statement(i) == i)
+      guard_local_arrays(*this, i, start_of_function_);
     if (three(i, "<") && at(i - 1) != "operator") launch(i);
-    if (at(i) == "asm" || at(i) == "__asm__" || at(i) == "__asm") refuse_ptx(i);
     if (at(i) == "__noinline__") edits_[i] = "";   // the system's headers use this word too
     if (at(i) == "__null") edits_[i] = "nullptr";  // NULL, which would reach a kernel as an integer
   }
 
-  [[nodiscard]] const Token& at(Index i) const { return tokens_[i < 0 || i > end_ ? end_ : i]; }
-  [[nodiscard]] bool three(Index i, std::string_view of) const {
-    return at(i) == of && at(i + 1) == of && at(i + 2) == of;
-  }
-  std::string& edit(Index i) { return edits_.try_emplace(i, at(i).text).first->second; }
-
-  [[noreturn]] void fail(Index i, const std::string& what) const { refuse(at(i).file, ":", at(i).line, ": ", what); }
-
-  /// The bracket that matches the one at i. Any other token matches itself.
-  [[nodiscard]] Index partner(Index i, std::string_view pairs = "()[]{}") const {
-    const std::size_t kind = at(i).text.size() == 1 ? pairs.find(at(i).text) : pairs.npos;
-    if (kind == pairs.npos) return i;
-    const Index step = kind % 2 == 0 ? 1 : -1;
-    for (Index j = i, depth = 0; j >= 0 && j < end_; j += step) {
-      if (at(j) == at(i).text) ++depth;
-      if (at(j) == pairs.substr(kind ^ 1, 1) && --depth == 0) return j;
-    }
-    fail(i, sentence("this ", at(i).text, " has no partner"));
-  }
-
-  [[nodiscard]] Index start_of_statement(Index i) const {
-    while (i > 0 && at(i - 1) != ";" && at(i - 1) != "{" && at(i - 1) != "}") --i;
-    return i;
-  }
-
-  [[nodiscard]] Index end_of_statement(Index i) const {
-    while (i < end_ && at(i) != ";") i = std::max(i, partner(i)) + 1;
-    return i;
-  }
-
-  [[nodiscard]] bool mentions(Index first, Index last, std::string_view name) const {
-    return std::any_of(&at(first), &at(last), [&](const Token& token) { return token == name; });
-  }
-
-  /// On one line.
-  [[nodiscard]] std::string text_between(Index open, Index close) const {
-    std::string text;
-    for (Index i = open + 1; i < close; ++i) text.append(at(i).before.empty() ? "" : " ").append(at(i).text);
-    return text;
-  }
+  /// A finding must name the line that calls one of these, so they are inlined even for the debugger.
+  [[nodiscard]] bool is_wrapper(Index i) const { return at(i).file.ends_with("/ptx/instructions.cuh"); }
 
   [[nodiscard]] bool starts_function(Index brace) const {
     for (Index i = start_of_statement(brace); i < brace; ++i) {
@@ -130,7 +67,10 @@ class Rewriter {
 
   /// A function gets its own references to the shared variables of the file, unless a parameter hides them.
   void enter_function(Index brace) {
+    start_of_function_ = brace;
     end_of_function_ = partner(brace);
+    const auto is_declared = [&](std::string_view word) { return mentions(start_of_statement(brace), brace, word); };
+    on_device_ = (is_declared("__device__") || is_declared("__global__")) && !is_declared("constexpr");
     in_shared_.clear();
     for (const auto& [name, reference] : of_the_file_) {
       if (!mentions(brace, end_of_function_, name) || mentions(start_of_statement(brace), brace, name)) continue;
@@ -269,22 +209,8 @@ class Rewriter {
     edits_[close] = ")";
   }
 
-  /// An empty asm, which only steers the compiler, may stay.
-  void refuse_ptx(Index keyword) const {
-    std::string ptx;
-    for (Index i = keyword; i < end_ && at(i) != ":" && at(i) != ";"; ++i) {
-      if (at(i).text.ends_with('"') && at(i) != "\"\"") ptx += at(i).text;
-    }
-    if (ptx.empty()) return;
-    const auto advice =
-        std::ranges::find_if(kInsteadOfPtx, [&](const auto& row) { return ptx.find(row.first) != ptx.npos; });
-    fail(keyword, sentence("the emulator has no inline PTX; use ", advice->second, " from \"ptx/instructions.cuh\""));
-  }
-
-  std::vector<Token> tokens_;
-  Index end_;
-  Index end_of_function_ = -1;
-  std::map<Index, std::string> edits_;                   // what stands in a token's place
+  Index start_of_function_ = -1, end_of_function_ = -1;
+  bool on_device_ = false;
   std::map<std::string_view, std::string> of_the_file_;  // shared variables outside any function, and their references
   std::set<std::string_view> in_shared_;                 // names in this function that lead into shared memory
 };

@@ -11,10 +11,12 @@ const productChoices = {
  * @returns {{lane: number, register: string} | undefined} nothing for an operand in shared memory
  */
 function holderOf(mma, matrix, row, col) {
-  const isTf32 = mma.operands.product?.[0] === 8, isWgmma = mma.action === "wgmma";
+  const isTf32 = mma.kind.name.endsWith("_tf32"), isWgmma = mma.action === "wgmma";
   if (isWgmma && (matrix === "B" || (matrix === "A" && mma.operands.a))) return undefined;
   if (mma.isFp8 && matrix === "A")
     return {lane: 4 * (row % 8) + ((col % 16) >> 2), register: `byte ${col % 4} of a[${2 * (col >> 4) + (row >> 3)}]`};
+  if (mma.isFp8 && matrix === "B")
+    return {lane: 4 * col + ((row % 16) >> 2), register: `byte ${row % 4} of b${row >> 4}`};
   const [across, along] = matrix === "B" ? [col, row] : [row, col];
   if (isTf32 && matrix === "A") return {lane: 4 * (row % 8) + (col % 4), register: `a[${2 * (col >> 2) + (row >> 3)}]`};
   if (isTf32 && matrix === "B") return {lane: 4 * col + (row % 4), register: `b${row >> 2}`};

@@ -20,9 +20,11 @@
 
 #define FLASHLADDER_INLINE __attribute__((always_inline)) inline
 
-// rewrite.cpp deals with __global__, __launch_bounds__, __shared__, __noinline__ and <<<...>>>, which no macro can.
+// rewrite.cpp deals with __global__, __device__, asm, __launch_bounds__, __shared__, __noinline__ and <<<...>>>, which
+// no macro can.
 #define __CUDACC__ 1
-#define __device__
+#define __global__ __global__
+#define __device__ __device__
 #define __host__
 #define __constant__
 #define __managed__
@@ -37,6 +39,7 @@ using flashladder::cuda::blockDim, flashladder::cuda::blockIdx, flashladder::cud
 using flashladder::cuda::dim3, flashladder::cuda::uint3;
 constexpr int warpSize = 32;
 
+#include "emulator/asm_operands.h"
 #include "emulator/host_calls.h"
 #include "emulator/maths.h"
 #include "emulator/shared_variables.h"

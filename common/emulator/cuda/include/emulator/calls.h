@@ -56,62 +56,61 @@ void* dynamic_shared();
 void name_shared(const char* name, const SharedType* type, const void* start, std::size_t bytes);
 bool is_shared(const void* pointer);
 std::uint32_t shared_address(const void* pointer);
+void* shared_pointer(std::uint32_t address);
 
-/// If `address` does not hold `expected`, that gets what it holds.
-bool swap_if_equal(void* address, void* expected, const void* changed, int bytes);
+/// If `address` does not hold `expected`, that gets what it holds. A CAS, a minimum and a maximum `compare`.
+bool swap_if_equal(void* address, void* expected, const void* changed, int bytes, bool compares);
+
+// ---- A thread's arrays: local_arrays.cpp ----
+
+/// While this lives, the array is checked. The compiler was told that it is `added_bytes` longer.
+struct LocalArray {
+  LocalArray(const char* name, const SharedType* type, void* start, int bytes, int added_bytes, bool unset);
+  LocalArray(const LocalArray&) = delete;
+  ~LocalArray();
+
+  const char* name;
+  const SharedType* type;
+  char* start;
+  int bytes, added;
+  const LocalArray* older = nullptr;
+};
 
 // ---- A thread and its warp: lanes.cpp ----
 
 int lane();
 std::uint32_t living_lanes();
-void sync_threads();
+int sync_threads(bool yes);  ///< how many threads said yes
 void sync_lanes(std::uint32_t mask);
 std::uint32_t vote(std::uint32_t mask, bool yes);
 void shuffle(std::uint32_t mask, void* result, const void* value, int bytes, int source_lane);
-void trap();
+void fence();  ///< races.cpp
 
-// ---- Single instructions: instructions.cpp. common/ptx/instructions.cuh says what they do. ----
-
-struct alignas(64) TensorMapBytes {
-  std::byte opaque[128];
-};
+// ---- Numbers, and wmma: instructions.cpp ----
 
 float half_to_float(std::uint16_t bits);
 std::uint16_t float_to_half(float x);
-float fast_exp2(float x);
-std::uint32_t pack_e4m3(float a, float b, float c, float d);
-std::uint32_t pack_bytes(float a, float b, float c, float d);
+std::uint16_t float_to_bfloat16(float x);
+float fp8_to_float(std::uint8_t bits, bool is_e5m2);
+std::uint8_t float_to_fp8(float x, bool is_e5m2, bool saturates);
+void wmma_m16n16k16(float (&d)[8], const std::uint32_t (&a)[4], const std::uint32_t (&b)[4], bool in_bfloat16);
 
-void ldmatrix(std::uint32_t (&m)[4], const void* row);
-void ldmatrix_trans(std::uint32_t (&m)[4], const void* row);
-void mma_m16n8k16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1);
-void mma_m16n8k8_tf32(float (&d)[4], const float (&a)[4], float b0, float b1);
-void wmma_m16n16k16(float (&d)[8], const std::uint32_t (&a)[4], const std::uint32_t (&b)[4]);
+// ---- PTX: inline_ptx/ ----
 
-void cp_async(void* to, const void* from, bool in_bounds = true);
-void cp_async_commit();
-void cp_async_wait_group(int pending);
+/// The text starts with two letters for each operand, and a '|'. The operands are made by asm_operands.h.
+void run_ptx(const char* text, ...);
 
-void bar_sync(int id, int threads);
-void bar_arrive(int id, int threads);
+constexpr std::uint64_t kIsValue = std::uint64_t{1} << 63;  ///< where an address may stand; no address has this bit
 
-void mbarrier_init(std::uint64_t* barrier, int arrivals);
-void mbarrier_arrive(std::uint64_t* barrier);
-void mbarrier_arrive_expect_tx(std::uint64_t* barrier, int bytes);
-void mbarrier_wait(std::uint64_t* barrier, int parity);
-void fence_proxy_async();
+struct TensorMapRequest {
+  const void* data;
+  int element_bytes, rank;
+  const std::uint64_t *extents, *strides;
+  const std::uint32_t* box;
+  bool is_plain;  ///< the 128-byte swizzle, every element, and zeros outside
+};
 
-TensorMapBytes tensor_map_of(const void* data, int element_bytes, int matrices, int rows, int cols, int box_rows);
-void tma_load(void* to, const TensorMapBytes* map, int matrix, int row, int col, std::uint64_t* barrier);
-
-void wgmma_fence();
-void wgmma_commit();
-void wgmma_wait_group(int pending);
-void setmaxnreg(int registers, bool more);
-void wgmma_ss(float (&d)[16][4], std::uint64_t a, std::uint64_t b, bool accumulate);
-void wgmma_rs_of_width(int columns, float* d, const std::uint32_t (&a)[4], std::uint64_t b);
-void wgmma_ss_e4m3(float (&d)[16][4], std::uint64_t a, std::uint64_t b, bool accumulate);
-void wgmma_rs_e4m3_of_width(int columns, float* d, const std::uint32_t (&a)[4], std::uint64_t b, bool accumulate);
+bool encode_tensor_map(void* to, const TensorMapRequest& wanted);
 
 }  // namespace flashladder::cuda
 #pragma GCC visibility pop

@@ -14,6 +14,7 @@
 #define __tanhf tanhf
 #define __fsqrt_rn sqrtf
 #define __fmaf_rn fmaf
+#define __fmaf_ieee_rn fmaf
 #define __frsqrt_rn rsqrtf
 #define rsqrtf flashladder::cuda::reciprocal_root<float>
 #define rsqrt flashladder::cuda::reciprocal_root<double>
@@ -51,6 +52,10 @@ inline int __float2int_rz(float x) { return static_cast<int>(x); }
 inline float __int2float_rn(int x) { return static_cast<float>(x); }
 
 inline int __vimax3_s32(int a, int b, int c) { return a > b && a > c ? a : b > c ? b : c; }
+FLASHLADDER_INLINE unsigned __byte_perm(unsigned low, unsigned high, unsigned choice) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(choice & 0x7777));
+  return low;
+}
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }

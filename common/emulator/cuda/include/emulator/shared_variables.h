@@ -1,4 +1,4 @@
-// What rewrite.cpp turns __shared__ into.
+// What rewrite.cpp turns __shared__ variables and local arrays into.
 #pragma once
 
 #include "vectors.h"
@@ -51,6 +51,23 @@ FLASHLADDER_INLINE void name_part(const char* name, T& variable) {
   if constexpr (std::is_pointer_v<T> && std::is_object_v<Target> && requires { sizeof(Target); }) {
     name_shared(name, &kSharedType<Target, true>, (const void*)variable, 0);
   }
+}
+
+/// An array that was declared with `kAdded` more elements than the user wrote.
+template <int kAdded, class T, size_t kLength>
+FLASHLADDER_INLINE auto& as_written(T (&longer)[kLength]) {
+  return reinterpret_cast<T(&)[kLength - kAdded]>(longer);
+}
+
+template <int kAdded, class T, size_t kLength>
+FLASHLADDER_INLINE LocalArray local_array(const char* name, T (&longer)[kLength], bool has_no_value) {
+  using Written = T[kLength - kAdded];
+  return {name,
+          &kSharedType<Written, false>,
+          (void*)longer,
+          sizeof(Written),
+          std::is_trivially_destructible_v<T> ? kAdded * int{sizeof(T)} : 0,
+          has_no_value && std::is_trivially_default_constructible_v<T>};
 }
 
 }  // namespace flashladder::cuda
