@@ -25,7 +25,7 @@ endfunction()
 # Each folder's name is a label, as in `./run test -L steps`.
 set(folders files host kernels program report setup steps tensor_softmax)
 if(FLASHLADDER_EMULATOR)
-  list(APPEND folders emulator estimate labs ptx trace)
+  list(APPEND folders emulator estimate labs ptx trace verdicts)
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})

@@ -10,6 +10,9 @@ namespace {
 constexpr int kBanks = 32;
 constexpr int kWordBytes = 4;
 
+// Of one place. Later visits are taken to cost what these did on average, so an endless loop does not take all memory.
+constexpr std::size_t kMostVisits = std::size_t{1} << 16;
+
 /// The passes beyond the first that lanes served together need. Lanes that want the same word share a pass.
 /// Accesses are aligned to their width, so two of them share all of their banks or none, and first words suffice.
 int conflicts(std::span<uint64_t> addresses) {
@@ -48,24 +51,29 @@ void BankCounter::record(int lane, uint64_t address, int bytes, Where where, Way
   if (place == places_.end()) place = places_.insert(place, {where, bytes, way});
 
   const std::size_t visit = place->visits[lane]++;
+  if (visit >= kMostVisits) return;
   if (visit == place->instructions.size()) place->instructions.emplace_back();
   place->instructions[visit][lane] = address;
 }
 
 void BankCounter::flush(Counts& counts) {
   for (Place& place : places_) {
-    for (Addresses& addresses : place.instructions) {
-      if (place.way != Way::shared) {
-        std::ranges::sort(addresses);
-        ++counts.global_accesses;
-        counts.global_lines += pieces(addresses, 4 * kSectorBytes);
-        (place.way == Way::from_global ? counts.sectors_read : counts.sectors_written) +=
-            pieces(addresses, kSectorBytes);
-        continue;
-      }
-      ++counts.shared_accesses;
-      counts.bank_conflicts += extra_passes(addresses, place.bytes);
+    const auto visits = static_cast<int64_t>(std::ranges::max(place.visits));
+    const auto total = [&](auto cost) {
+      int64_t sum = 0;
+      for (const Addresses& addresses : place.instructions) sum += cost(addresses);
+      return sum * visits / std::ssize(place.instructions);
+    };
+    if (place.way == Way::shared) {
+      counts.shared_accesses += visits;
+      counts.bank_conflicts += total([&](const Addresses& one) { return extra_passes(one, place.bytes); });
+      continue;
     }
+    for (Addresses& addresses : place.instructions) std::ranges::sort(addresses);
+    counts.global_accesses += visits;
+    counts.global_lines += total([](const Addresses& one) { return pieces(one, 4 * kSectorBytes); });
+    (place.way == Way::from_global ? counts.sectors_read : counts.sectors_written) +=
+        total([](const Addresses& one) { return pieces(one, kSectorBytes); });
   }
   places_.clear();
 }

@@ -22,12 +22,14 @@ std::size_t length_of_token(std::string_view text) {
     while (end < text.size() && text[end] != text[0] && text[end] != '\n') end += text[end] == '\\' ? 2 : 1;
     return end + 1;
   }
-  if (text.starts_with("R\"")) {
-    const std::string closing = ')' + std::string(text.substr(2, text.find('(') - 2)) + '"';
+  for (const std::string_view raw : {"R\"", "LR\"", "uR\"", "UR\"", "u8R\""}) {
+    if (!text.starts_with(raw)) continue;
+    const std::string closing = ')' + std::string(text.substr(raw.size(), text.find('(') - raw.size())) + '"';
     return std::min(text.find(closing), text.size()) + closing.size();
   }
   if (!is_of_name(text[0])) return 1;
-  while (end < text.size() && (is_of_name(text[end]) || (is_digit(text[0]) && text[end] == '\''))) ++end;
+  while (end < text.size() && (is_of_name(text[end]) || (is_digit(text[0]) && (text[end] == '\'' || text[end] == '.'))))
+    ++end;
   return end;
 }
 

@@ -1,0 +1,6 @@
+add_executable(verdict_tests ../kernels/main.cpp verdicts_test.cpp)
+flashladder_compile_as_one(verdict_tests)
+target_link_libraries(verdict_tests PRIVATE flashladder_test_support flashladder_steps_loader)
+target_include_directories(verdict_tests PRIVATE ${PROJECT_SOURCE_DIR}/common/emulator)
+set_target_properties(verdict_tests PROPERTIES ENABLE_EXPORTS ON)
+add_test(NAME verdicts COMMAND verdict_tests --backend emulator)
