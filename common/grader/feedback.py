@@ -14,9 +14,10 @@ CAUSES = {
     "illegal access": "an address outside Q, K, V or O, or outside the block's shared memory.",
     "partial collective": "a shuffle, vote, barrier or MMA in a branch or a loop that not all 32 lanes take alike.",
     "deadlock": "a shuffle, vote or barrier in a branch or a loop that not all threads take alike.",
+    "different barriers": "a __syncthreads() in a branch or a loop that not all threads take alike.",
     "race": "a wait or a barrier is missing between the two lines named.",
     "out of range": "an index goes past the end, in the line named. Check the limit of its loop.",
-    "unwritten": "a part of a tile is read that nothing has filled.",
+    "unwritten": "a part of a tile or an array is read that nothing has filled.",
     "misaligned": "a load or store of N bytes needs an address that is a multiple of N.",
 }
 

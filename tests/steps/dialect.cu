@@ -76,6 +76,28 @@ __global__ void named_parts() {
   EXPECT(own == 4 && x + y == 6 && copy.x == 3 && pointer->twice() == 10 && sizeof(+flags.bit) == 4);
 }
 
+/// Arrays that the emulator checks, and ones that it must leave as they are.
+template <int kLength>
+__global__ void local_arrays(int one) {
+  struct Row {
+    int cells[2];
+  };
+  Row rows[2] = {{{1, 2}}, {{3, 4}}};
+  __align__(16) float first[kLength > 2 ? kLength : 2], single = 1, second[2][3]{};
+  int source[2] = {5, 6}, *pointer = source, counted[] = {1, 2, 3};
+  char name[4] = "abc";
+  short typed[3];
+  nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> sums[2];
+  nvcuda::wmma::fill_fragment(sums[one], single);
+  for (float& x : first) x = sums[1].x[0];
+  switch (one) {
+    case 0: break; int skipped[2];
+    default: skipped[1] = [=] { return rows[one].cells[1]; }(); EXPECT(skipped[1] == 4);
+  }
+  EXPECT(sizeof(first) == 4 * kLength && first[kLength - 1] + second[1][2] == 1 && pointer[1] + counted[2] == 9);
+  EXPECT(name[2] == 'c' && std::extent_v<decltype(typed)> == 3 && reinterpret_cast<size_t>(first) % 16 == 0);
+}
+
 __global__ void lanes() {
   const int lane = threadIdx.x;
   EXPECT(__shfl_xor_sync(kAll, lane, 5) == (lane ^ 5));
@@ -158,6 +180,7 @@ void attention(const __half*, const __half*, const __half*, __half* o, int, int,
   cudaFuncSetAttribute(shared_memory, cudaFuncAttributeMaxDynamicSharedMemorySize, 50'000);
   shared_memory<<<2, 64, 50'000, 0>>>();
   named_parts<4><<<1, 1, 64>>>();
+  local_arrays<5><<<1, 32>>>(1);
   lanes<<<1, 32>>>();
   atomics<<<3, 40>>>(counters + kThreads, reinterpret_cast<float*>(counters + kThreads + 5));
   numbers<<<1, 1>>>(1);

@@ -7,6 +7,7 @@
 
 #if FLASHLADDER_HAS_EMULATOR
 #include "../emulator/finding.h"
+#include "emulator/cuda/rewrite.h"
 #endif
 
 namespace flashladder::test {
@@ -39,7 +40,21 @@ TEST(OnTheEmulator, AFindingNamesTheUsersLine) {
         << finding.what();
     ++found;
   }
-  EXPECT_EQ(found, 24);
+  EXPECT_EQ(found, 29);
+}
+
+TEST(OnTheEmulator, NoAsmReachesTheHostsAssembler) {
+  const std::string system_header = "# 1 \"/usr/include/a.h\" 1 3\n";
+  for (const char* code :
+       {R"(void f() { asm("syscall"); })", R"(void f(int x) { if (x) __asm__("syscall"); })",
+        R"(void f() { for (;;) [[likely]] __asm("syscall"); })", R"(void f() asm("f; syscall");)",
+        R"x(void f() { LR"(")"; asm("syscall"); })x", R"(void f() { 0x1.a'ap0; asm("syscall"); })"}) {
+    for (const std::string& start : {std::string(), system_header}) {
+      EXPECT_EQ(cuda::rewrite(start + code).find("asm"), std::string::npos) << start << code;
+    }
+  }
+  const std::string label = system_header + R"(int open(const char*) noexcept(true) __asm__("" "open64");)";
+  EXPECT_EQ(cuda::rewrite(label), label);
 }
 
 TEST(OnTheEmulator, PlainPointersAreCounted) {

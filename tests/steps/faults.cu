@@ -46,7 +46,7 @@ struct Tiles {
 };
 
 __device__ void put(float* to) {
-  *to = 1;  // 21: race/no-barrier; line 63
+  *to = threadIdx.x + 1;  // 21: race/no-barrier; line 63
 }
 
 __global__ void named(int fault) {
@@ -61,9 +61,22 @@ __global__ void named(int fault) {
   if (fault == 19) *mine = lower[-1][7];  // 19: out of range/shared; lower[-1][7]
   if (fault == 20) dynamic[129] = 0;      // 20: out of range/shared
   if (fault == 21) put(second + 3);
-  if (fault == 22) rows[2][1] = 0;           // 22: race/no-barrier; rows[2][1]
-  if (fault == 23) tiles.keys[1][2][3] = 0;  // 23: race/no-barrier; tiles.keys[1][2][3]
-  if (fault == 24) tiles.count = 0;          // 24: race/no-barrier; tiles.count
+  if (fault == 22) rows[2][1] = threadIdx.x;           // 22: race/no-barrier; rows[2][1]
+  if (fault == 23) tiles.keys[1][2][3] = threadIdx.x;  // 23: race/no-barrier; tiles.keys[1][2][3]
+  if (fault == 24) tiles.count = threadIdx.x;          // 24: race/no-barrier; tiles.count
+}
+
+__device__ void clear(float* row, int length) {
+  for (int i = 0; i < length; ++i) row[i] = 0;  // 27: out of range/local; sums[2][0]
+}
+
+__global__ void more(int fault, __half* o) {
+  float sums[2][4];
+  __half row[8];
+  if (fault == 25) asm volatile("tcgen05.fence::before_thread_sync;");  // 25: unsupported/ptx; tcgen05.fence
+  if (fault == 26) asm volatile("cp.async.wait_all.soon;");             // 26: unsupported/ptx; wait_all.soon
+  clear(sums[1], fault == 27 ? 5 : 4);
+  if (fault == 28) o[0] = row[3];  // 28: unwritten/local; row[3]
 }
 
 /// The lanes read words that lie `stride` apart.
@@ -77,6 +90,8 @@ __global__ void strided(const __half* k, __half* o, int stride) {
 void attention(const __half*, const __half* k, const __half*, __half* o, int, int heads, int seq, int, bool) {
   if (seq > 1) return strided<<<1, 32>>>(k, o, seq);
 
+  if (heads == 29) asm volatile("nop");  // 29: on the host/asm
+  if (heads > 24) return more<<<1, 1>>>(heads, o);
   if (heads > 17) return named<<<1, 16, 256 + sizeof(Tiles)>>>(heads);
 
   float* buffer = nullptr;

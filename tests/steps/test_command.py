@@ -209,6 +209,15 @@ class Steps(unittest.TestCase):
         self.assertIn("key <= seq", said)
         self.assertIn("$1 = 39", said)
 
+    @unittest.skipUnless(shutil.which("gdb"), "there is no gdb")
+    def test_a_debugger_prints_halves_as_numbers(self):
+        body = "half pair[2] = {1.5F, -0.25F};\no[-1] = pair[0];"
+        self.saved({"a.cu": KERNEL.format(body)})
+        words = [*shlex.split(run(*SIZES, "--debug", "a.cu").stdout.splitlines()[-1]), "-batch", "-ex", "print pair"]
+        variables = os.environ | {"FLASHLADDER_NVCC": "none"}
+        said = subprocess.run(words, env=variables, capture_output=True, text=True, check=False, timeout=300).stdout
+        self.assertIn("{1.5, -0.25}", said)
+
     def test_a_kernel_that_hangs_is_stopped_and_the_next_goes_on(self):
         # On a busy machine, starting CUDA can take longer than this limit. So the second file fails before it runs.
         hang = KERNEL.format("while (seq > 0) *(volatile int*)o = 0;")
@@ -223,8 +232,7 @@ class Steps(unittest.TestCase):
 
     def test_what_the_emulator_lacks_gets_one_line_with_advice(self):
         lacks = {
-            "ptx.cu": ('\n__device__ void f() { asm volatile("cp.async.commit_group;"); }', "use cp_async_commit()"),
-            "bf16.cu": ("\n#include <cuda_bf16.h>", "use __half"),
+            "cub.cu": ("\n#include <cub/cub.cuh>", "cooperative_groups/reduce.h"),
             "rare.cu": ("\n__device__ int f() { return __match_any_sync(~0U, 1); }", "docs/own-kernel.md"),
         }
         names = self.saved({name: text for name, (text, _) in lacks.items()})

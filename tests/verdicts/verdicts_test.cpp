@@ -13,7 +13,7 @@ namespace {
 
 std::string path_of(const char* name) { return (steps::project_folder() / "tests/verdicts" / name).string(); }
 
-steps::Loaded compile_and_load(const char* name) {
+steps::Call compile_and_load(const char* name) {
   static steps::Compiler compiler(steps::target_of(machine()));
   return load(compiler.compile(steps::read_steps({path_of(name)})).front());
 }
@@ -23,7 +23,7 @@ struct Ending {
   std::string printed;
 };
 
-Ending verdict_of(const steps::Loaded& file, int heads) {
+Ending verdict_of(const steps::Call& file, int heads) {
   testing::internal::CaptureStdout();
   const emulation::Finding finding = finding_of([&] { run(file, normal_inputs({.heads = heads})); });
   return {finding, testing::internal::GetCapturedStdout()};
@@ -50,8 +50,8 @@ std::map<std::string, Case> cases() {
   return all;
 }
 
-const steps::Loaded& kernels() {
-  static const steps::Loaded file = compile_and_load("kernels.cu");
+const steps::Call& kernels() {
+  static const steps::Call file = compile_and_load("kernels.cu");
   return file;
 }
 

@@ -6,6 +6,9 @@ add_library(flashladder_ordinary_cuda OBJECT accesses.cpp host_calls.cpp instruc
 target_link_libraries(flashladder_ordinary_cuda PRIVATE flashladder_emulator_options PUBLIC flashladder_emulator)
 flashladder_compile_as_one(flashladder_ordinary_cuda)
 
+# A user's file can link only to calls.h and to the hooks.
+set_target_properties(flashladder_ordinary_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
 # CUDA's other headers. Either cuda_runtime.h has all that the emulator offers of them, or they say what to use.
 set(FLASHLADDER_OTHER_CUDA_HEADERS ${CMAKE_CURRENT_BINARY_DIR}/include CACHE INTERNAL "")
 foreach(header cuda_runtime_api.h device_functions.h device_launch_parameters.h math_constants.h vector_types.h)

@@ -210,6 +210,7 @@ bool swap_if_equal(void* address, void* expected, const void* changed, int bytes
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the compilers choose these names
+#pragma GCC visibility push(default)
 extern "C" {
 
 #define FLASHLADDER_HOOKS(bytes)                                                                     \
@@ -265,6 +266,7 @@ void __tsan_ignore_thread_end() {}
 void __tsan_vptr_read(void** /*at*/) {}
 void __tsan_vptr_update(void** /*at*/, void* /*value*/) {}
 }
+#pragma GCC visibility pop
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 }  // namespace flashladder::cuda

@@ -51,12 +51,12 @@ void note_exponential(float x, const char* name, Where where) {
 }
 
 // rewrite.cpp renames expf and exp2f to these.
-extern "C" float flashladder_expf(float x) {
+extern "C" [[gnu::visibility("default")]] float flashladder_expf(float x) {
   note_exponential(x, "expf", CALLER);
   return std::exp(x);
 }
 
-extern "C" float flashladder_exp2f(float x) {
+extern "C" [[gnu::visibility("default")]] float flashladder_exp2f(float x) {
   note_exponential(x, "exp2f", CALLER);
   return std::exp2(x);
 }

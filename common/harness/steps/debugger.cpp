@@ -75,7 +75,7 @@ std::string debugger_text(const std::vector<std::string>& program, const Stop& s
                "-o",   "run", "--"};
     command.insert(command.end(), program.begin(), program.end());
   } else {
-    command = {"gdb", "-q", "-x", folder / "start.gdb"};
+    command = {"gdb", "-q", "-x", project_folder() / "common/emulator/cuda/halves.gdb", "-x", folder / "start.gdb"};
     std::ofstream script(folder / "start.gdb");
     script << "file " << quoted_for_a_shell(program.front())
            << "\nset print thread-events off\nset breakpoint pending on\n"
