@@ -30,7 +30,7 @@ __global__ void faulty(int fault, const __half* k, __half* o, float* buffer, con
   }
   if (fault == 12) {  // threads of one warp need a barrier too
     tile[me] = me;
-    o[me] = tile[me ^ 1];  // 12: race/no-barrier; tile[1]
+    o[me] = tile[me ^ 1];  // 12: race/no-barrier; faults.cu:32
   }
   if (fault == 13) {
     if (me < 16) cp_async(&tile[4 * me], buffer + 4 * me);

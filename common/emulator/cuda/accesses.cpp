@@ -116,7 +116,8 @@ void access_on_host(Action does, const void* address, Where where) {
 
 /// Most accesses are to a thread's own variables, which a GPU keeps in registers.
 [[gnu::always_inline]] inline void hook(Action does, const void* address, std::size_t bytes, int width, Where where) {
-  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address) || is_marked(address))
+  if (running_thread == nullptr || !running_thread->fiber.stack_holds(address) ||
+      is_marked(address, does == Action::read))
     checked(does, address, bytes, width, where);
 }
 

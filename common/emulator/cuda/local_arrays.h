@@ -14,11 +14,12 @@ namespace flashladder::cuda {
 // Both are NaN as a half, a bfloat16 and, twice, a float.
 constexpr std::uint16_t kUnset = 0x7FAD, kBehindTheEnd = 0x7FBD;
 
-inline bool is_marked(const void* address) {
+/// Whether an access to this address of a thread's stack may be a fault.
+inline bool is_marked(const void* address, bool reads) {
   std::uint16_t bits = 0;
   std::memcpy(&bits, reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(address) & ~std::uintptr_t{1}),
               sizeof(bits));
-  return (bits | (kUnset ^ kBehindTheEnd)) == kBehindTheEnd;
+  return bits == kBehindTheEnd || (reads && bits == kUnset);
 }
 
 /// For a marked address. A copy of a whole struct is not `single`, and may carry unset parts along.

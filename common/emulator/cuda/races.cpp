@@ -59,6 +59,7 @@ struct BlockRecord {
   const void* storing = nullptr;
   int storing_bytes = 0;
   std::vector<UnsettledStore> stores;
+  std::exception_ptr global_race;
   const void* last_read = nullptr;
   Where last_read_at;
   std::map<std::uintptr_t, std::exception_ptr> doubtful_reads;  // races, unless their places turn out to be guesses
@@ -75,6 +76,21 @@ struct Side {
   Where where;
   bool writes, atomic;
 };
+
+std::exception_ptr caught(const std::function<void()>& fail) {
+  try {
+    fail();
+  } catch (const Finding&) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
+
+/// An index that runs past a row races with the next row, and is out of range only in the last. That explains more, so
+/// a race in global memory is reported when the block has ended.
+void keep_for_the_end(const std::function<void()>& fail) {
+  if (!block_record.global_race) block_record.global_race = caught(fail);
+}
 
 /// Whether the conflict is harmless, or is left to a later check that calls `fail`.
 bool is_excused(const void* address, const Side& later, const Side& earlier, const std::function<void()>& fail) {
@@ -95,11 +111,7 @@ bool is_excused(const void* address, const Side& later, const Side& earlier, con
   const Side &read = later.writes ? earlier : later, &write = later.writes ? later : earlier;
   if (read.writes || !write.atomic || launch_record->guesses.empty()) return false;
   if (launch_record->guesses.contains(read.where.key()) || block.doubtful_reads.contains(read.where.key())) return true;
-  try {
-    fail();
-  } catch (const Finding&) {
-    block.doubtful_reads[read.where.key()] = std::current_exception();
-  }
+  block.doubtful_reads[read.where.key()] = caught(fail);
   return true;
 }
 
@@ -119,7 +131,7 @@ bool has_fence(std::uint32_t block) {
 }
 
 void global_conflict(const GlobalBuffer& buffer, const void* address, const Side& later, const Mark& mark, bool wrote) {
-  if (has_fence(later.block) || has_fence(mark.block)) return;
+  if (block_record.global_race || has_fence(later.block) || has_fence(mark.block)) return;
   const Side earlier{mark.block, mark.thread, place_of(mark), wrote, mark.atomic};
   const bool in_block = mark.block == later.block && !mark.of_several_blocks;
   const auto fail = [=, &buffer] {
@@ -131,7 +143,7 @@ void global_conflict(const GlobalBuffer& buffer, const void* address, const Side
     fail_thread(later.thread, later.where, in_block ? "race/global" : "race/between-blocks", what,
                 {.partner = Stamp{.where = earlier.where, .actor = mark.thread}});
   };
-  if (!is_excused(address, later, earlier, fail)) fail();
+  if (!is_excused(address, later, earlier, fail)) keep_for_the_end(fail);
 }
 
 }  // namespace
@@ -150,6 +162,7 @@ void reset_races() { block_record = {.index = (blockIdx.z * gridDim.y + blockIdx
 
 void finish_races() {
   settle_stores();
+  if (block_record.global_race) std::rethrow_exception(block_record.global_race);
   const std::scoped_lock lock(launch_record->mutex);
   for (const auto& [place, finding] : block_record.doubtful_reads) {
     if (!launch_record->guesses.contains(place)) std::rethrow_exception(finding);
@@ -240,7 +253,8 @@ PlainStore::~PlainStore() { block_record.storing = nullptr; }
 void settle_stores() {
   if (block_record.stores.empty()) return;
   for (const UnsettledStore& store : std::exchange(block_record.stores, {})) {
-    if (std::memcmp(store.address, store.before.data(), store.bytes) != 0) store.fail();
+    if (std::memcmp(store.address, store.before.data(), store.bytes) == 0) continue;
+    is_shared(store.address) ? store.fail() : keep_for_the_end(store.fail);
   }
 }
 

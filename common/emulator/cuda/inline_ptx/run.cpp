@@ -73,7 +73,7 @@ void copy_bytes(void* to, const void* from, int bytes) {
 
 void check_variable(Action does, const void* variable, int bytes, Where where) {
   if (!emulation::this_thread().fiber.stack_holds(variable)) return access(does, variable, bytes, bytes, where);
-  if (is_marked(variable)) check_local(does == Action::read, variable, true, where);
+  if (is_marked(variable, does == Action::read)) check_local(does == Action::read, variable, true, where);
 }
 
 }  // namespace
