@@ -50,7 +50,7 @@ MmaShape take_shape(Statement& s) {
     std::istringstream text(word);
     MmaShape shape;
     char m = 0, n = 0, k = 0;
-    if (text >> m >> shape.m >> n >> shape.n >> k >> shape.k && m == 'm' && s.take(std::string(word))) return shape;
+    if (text >> m >> shape.m >> n >> shape.n >> k >> shape.k && m == 'm' && s.take(word)) return shape;
   }
   s.lack();
 }
