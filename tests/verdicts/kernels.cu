@@ -350,4 +350,5 @@ void attention(const __half*, const __half*, const __half*, __half*, int, int he
   const bool launched = cudaGetLastError() == cudaSuccess;
   const bool ended = cudaMemcpy(numbers.data(), out, sizeof(int), cudaMemcpyDeviceToHost) == cudaSuccess;
   puts(!launched ? "no-launch" : !ended ? "fault" : numbers[0] == chosen.first ? "right" : "wrong");
+  fflush(stdout);
 }
