@@ -90,6 +90,7 @@ __global__ void local_arrays(int one) {
   nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> sums[2];
   nvcuda::wmma::fill_fragment(sums[one], single);
   for (float& x : first) x = sums[1].x[0];
+  for (int i = 0; i < 2 && one > source[i]; ++i) EXPECT(false);
   switch (one) {
     case 0: break; int skipped[2];
     default: skipped[1] = [=] { return rows[one].cells[1]; }(); EXPECT(skipped[1] == 4);

@@ -40,10 +40,12 @@ Index first_declarator(const Source& source, Index first, Index semicolon) {
   return 0;
 }
 
-/// The members of a local struct are no variables, and a jump must not pass a guard.
+/// `a < b && c > d[0]` in the head of a loop or in a list declares nothing. The members of a local struct are no
+/// variables, and a jump must not pass a guard.
 bool may_declare_guards(const Source& source, Index first, Index function) {
   Index brace = first - 1;
-  while (source.at(brace) != "{") brace = std::min(brace, source.partner(brace, "{}")) - 1;
+  while (source.at(brace) != "{" && source.at(brace) != "(") brace = source.partner(brace) - 1;
+  if (source.at(brace) == "(" || source.partner(brace) < source.end_of_statement(first)) return false;
   for (const char* word : {"struct", "class", "union", "switch"}) {
     if (source.mentions(source.start_of_statement(brace), brace, word)) return false;
   }
