@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from grader import feedback
-from grader.problem import Counted, Failure, Hint, Limit, Problem, Result
+from grader.problem import ON_THE_HOST, Counted, Failure, Hint, Limit, Problem, Result
 from grader.runs import Backend
 
 # A problem that must be solved, one that is also counted, or a function that raises Failure.
@@ -70,8 +70,7 @@ class Bench:
         """Work that the host does is not counted, and would keep every upper limit."""
         tensors = 2 if self.backends[0].function == "decode" else 3
         if result.counts["global_bytes_read"] < tensors * result.problem.tensor_bytes:
-            hint = Hint("on the host", "kernels must do the work, and not the host.")
-            raise Failure("Your kernels do not read all of Q, K and V.", hint=hint)
+            raise Failure("Your kernels do not read all of Q, K and V.", hint=ON_THE_HOST)
         return result
 
     def _failure(self, heading: str, result: Result) -> Failure:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 Fill = Callable[[int, int, float], float]  # (row, column, a standard normal number) → an element
@@ -71,8 +72,13 @@ class Result:
     error_id: str = ""  # such as "race/no-barrier" or "hang"
     wrong: WrongRow | None = None  # of the first tensor that is wrong
     wrong_tensors: tuple[str, ...] = ()
-    counts: Mapping[str, float] = field(default_factory=dict)  # as in emulator/count_keys.h
+    count: Callable[[], Mapping[str, float]] = dict
     out: list[float] = field(default_factory=list)  # of a probe
+
+    @cached_property
+    def counts(self) -> Mapping[str, float]:
+        """As in emulator/count_keys.h. They take a run of their own, and raise Failure if they cannot be trusted."""
+        return self.count()
 
     @property
     def finding(self) -> str:
@@ -108,6 +114,9 @@ class Counted:
 
 def counted(problem: Problem, *limits: Limit) -> Counted:
     return Counted(problem, limits)
+
+
+ON_THE_HOST = Hint("on the host", "kernels must do the work, and not the host.")
 
 
 class Failure(Exception):

@@ -179,6 +179,10 @@ json run(const json& request) {
   const Rule rule = request["fp8"] ? Rule::quantized : request["exact"] ? Rule::exact : Rule::approximate;
   Candidate candidate = candidate_of({.rule = rule}, compiled, machine_of(request), 0);
   candidate.tile = {request["tile"][0], request["tile"][1]};
+  if (request["do"] == "count") {
+    candidate.load = [&](const harness::Machine& machine) { return load(machine, compiled, true); };
+    candidate.tile = {};
+  }
   if (reply_descriptor < 0) {
     const harness::Opened opened = harness::open_machine(candidate.machine);
     count(problem.signless, [&] { PlacedCase(*opened.machine, problem).solve(candidate.load(*opened.machine)); });

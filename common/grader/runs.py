@@ -3,13 +3,13 @@
 import json
 import tempfile
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from grader.build import tools
 from grader.inputs import inputs_of
-from grader.problem import Problem, Result, WrongRow
+from grader.problem import ON_THE_HOST, Failure, Problem, Result, WrongRow
 from grader.process import Limits, execute
 
 Request = dict[str, Any]
@@ -108,6 +108,19 @@ class Backend:
         copied = ("batch", "heads", "seq", "dim", "causal", "exact", "fp8", "signless", "arch")
         return {name: getattr(problem, name) for name in copied} | {"tile": self.tile or (0, 0)}
 
+    def _counts_of(self, problem: Problem, first: Request) -> Request:
+        """From a run whose host code has returned before the inputs are there. It must end as the first run has."""
+        reply, _ = self.ask(self.request_for(problem) | {"do": "count"}, Limits(self.cpu_seconds, OUTPUT_MIB))
+        ends = [(one.get("finding"), [row["tensor"] for row in one.get("wrong", [])]) for one in (first, reply)]
+        if self.stopped:
+            self.findings.add(reply["finding"])
+            raise Failure(reply["error"], hint=None, finding=reply["finding"])
+        if ends[0] != ends[1]:
+            raise Failure(
+                "Nothing is counted, because your host code needs the values of the inputs.", hint=ON_THE_HOST
+            )
+        return dict(reply["counts"])
+
     def _result_of(self, problem: Problem, request: Request) -> Result:
         reply, printed = self.ask(request, Limits(self.cpu_seconds, OUTPUT_MIB))
         if printed:
@@ -122,7 +135,7 @@ class Backend:
             reply.get("finding", ""),
             wrong[0] if wrong else None,
             tuple(row.tensor for row in wrong),
-            reply.get("counts", {}),
+            partial(self._counts_of, problem, reply) if request["do"] == "run" else lambda: reply.get("counts", {}),
             [*map(float, reply.get("out", []))],
         )
         self.findings |= {result.finding} - {""}

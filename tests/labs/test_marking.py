@@ -84,7 +84,9 @@ class Marking(LabTest):
         for name, (_, _, note) in CLASS.items():
             self.assertIn(note, rows[name]["notes"])
         twin = "Identical to the kernel of beside."
-        self.assertEqual([*rows["plain"].values()], ["plain", "", "no", "7", "3", "0", "2", "2", "yes", "5", twin])
+        *cells, notes = rows["plain"].values()
+        self.assertEqual(cells, ["plain", "", "no", "7", "3", "0", "2", "2", "yes", "5"])
+        self.assertRegex(notes, rf"\ANot compiled with nvcc[^.]*\. {twin}\Z")
         self.assertEqual([name for name, row in rows.items() if row["late"] == "yes"], ["kim 714"])
         self.assertEqual({rows[name]["written answers"] for name in ("Zoë", "word")}, {"unread"})
         self.assertIn("answers.txt was not read", rows["word"]["notes"])

@@ -47,6 +47,16 @@ class Marks(LabTest):
                 "std::vector<int> sizes(seq); std::cerr << sizes.at(0) << std::endl; assert(dim > 0);"
                 'if (s == nullptr) throw std::runtime_error("no room for " + std::to_string(seq));',
             ),
+            "1: the host uploads, clears, copies, prints and frees": changed(
+                lab_1,
+                "  if (s == nullptr) return;",
+                "__half* other; const size_t bytes = 2 * seq * dim * all_heads; cudaMalloc(&other, bytes);"
+                "cudaMemset(other, 0, bytes); cudaMemcpy(other, v, bytes, cudaMemcpyDeviceToDevice);"
+                '__half first; cudaMemcpy(&first, q, 2, cudaMemcpyDeviceToHost); printf("%f\\n", __half2float(first));'
+                "{ float junk = 1; cudaMemcpy(s, &junk, 4, cudaMemcpyHostToDevice); }",
+                "(s, v, o, seq, dim);",
+                "(s, other, o, seq, dim); cudaFree(other);",
+            ),
             "2: the factor and each weight are written out at each use": changed(
                 SOLUTIONS[2],
                 f"const float rescale = {factor};\n      row_max[r] = new_max;",

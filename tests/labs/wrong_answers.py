@@ -256,6 +256,17 @@ FAKES = {
         ),
     ),
     "1: the host does the work": Wrong(8, ["on the host"], ON_THE_HOST),
+    "1: the host does the work, and a kernel makes the right reads": Wrong(
+        8,
+        ["on the host"],
+        changed(
+            ON_THE_HOST,
+            "void attention(",
+            "__global__ void touch(const __half* x, __half* o) { o[threadIdx.x] = x[threadIdx.x]; }\nvoid attention(",
+            "__half m[4]",
+            "for (int i = 0; i < 3 * 48; ++i) touch<<<1, 64>>>(q, o); __half m[4]",
+        ),
+    ),
     "2: a fixed m": Wrong(0, [], changed(STARTERS[2], "row_max[r] = 0;", "row_max[r] = 900;")),
     "3: it skips the tiles with no mask too": Wrong(
         0, [], changed(STARTERS[3], "first_key < seq;", "first_key < min(seq, first_row + kBlockRows);")

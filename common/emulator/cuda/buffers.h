@@ -38,6 +38,9 @@ constexpr std::size_t kGapBytes = std::size_t{1} << 20;
 
 /// Calls host code that may use these buffers, and those that it allocates itself. Throws the first finding.
 /// Only one host thread may do so at a time.
-void with_buffers(const std::vector<GlobalBuffer>& lent, const std::function<void()>& host_code);
+///
+/// If it is `blind`, the read-only buffers hold NaN while it runs, and its launches and copies wait until it has
+/// returned. So it cannot do the kernels' work, and it has ended before they are counted.
+void with_buffers(const std::vector<GlobalBuffer>& lent, const std::function<void()>& host_code, bool blind = false);
 
 }  // namespace flashladder::cuda

@@ -2,7 +2,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <string>
 #include <utility>
+
+#include <dlfcn.h>
 
 #include "emulator/block.h"
 #include "emulator/cuda/program.h"
@@ -29,6 +32,19 @@ void check_side(const char* does, const void* address, Memory memory, std::size_
     fail_host(where, "read-only/write", "writes to ", buffer->name);
 }
 
+/// Of what `from` holds now.
+void enqueue_upload(void* to, const void* from, std::size_t bytes) {
+  program.enqueue([to, data = std::string(static_cast<const char*>(from), bytes)] {
+    data.copy(static_cast<char*>(to), data.size());
+  });
+}
+
+/// In a buffer, or in a variable of the file, which may be a __device__ one.
+bool may_be_on_gpu(const void* address, Memory memory) {
+  Dl_info library{};
+  return program.find(address, 1) != nullptr || (memory != Memory::host && dladdr(address, &library) != 0);
+}
+
 bool is_dry_run() { return emulation::settings().launches != nullptr; }
 
 }  // namespace
@@ -50,12 +66,24 @@ std::string Program::stray_text(const void* address, std::size_t bytes) const {
                   buffer->bytes);
 }
 
-void with_buffers(const std::vector<GlobalBuffer>& lent, const std::function<void()>& host_code) {
+void with_buffers(const std::vector<GlobalBuffer>& lent, const std::function<void()>& host_code, bool blind) {
   std::erase_if(program.buffers, [](const GlobalBuffer& buffer) { return buffer.name != kAllocated; });
   program.buffers.insert(program.buffers.begin(), lent.begin(), lent.end());
   program.host_finding = nullptr;
+  program.waiting.reset();
+  if (blind) program.waiting.emplace();
+  for (const GlobalBuffer& buffer : lent) {
+    if (!blind || !buffer.read_only) continue;
+    void* const start = const_cast<void*>(buffer.start);
+    enqueue_upload(start, start, buffer.bytes);
+    std::memset(start, emulation::kPoison, buffer.bytes);
+  }
   host_code();
   if (program.host_finding) std::rethrow_exception(program.host_finding);
+  if (!blind) return;
+  if (emulation::Counts* counts = emulation::settings().counts) *counts = {.allocated_bytes = counts->allocated_bytes};
+  const auto waiting = std::exchange(program.waiting, {});
+  for (const std::function<void()>& work : *waiting) work();
 }
 
 Card card() {
@@ -76,24 +104,32 @@ void* allocate(std::size_t bytes, bool host_may_use) {
 
 void release(void* buffer) {
   if (buffer == nullptr) return;
-  const auto is_it = [&](const GlobalBuffer& known) { return known.start == buffer && known.name == kAllocated; };
-  if (std::erase_if(program.buffers, is_it) == 0) {
-    fail_host(CALLER, "bad operand/free", "cudaFree of a pointer that is not from cudaMalloc, or is free already");
-  }
-  ::operator delete(static_cast<std::byte*>(buffer) - kGapBytes, std::align_val_t{kBufferAlignment});
+  program.enqueue([buffer, where = CALLER] {
+    const auto is_it = [&](const GlobalBuffer& known) { return known.start == buffer && known.name == kAllocated; };
+    if (std::erase_if(program.buffers, is_it) == 0) {
+      fail_host(where, "bad operand/free", "cudaFree of a pointer that is not from cudaMalloc, or is free already");
+    }
+    ::operator delete(static_cast<std::byte*>(buffer) - kGapBytes, std::align_val_t{kBufferAlignment});
+  });
 }
 
 void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::size_t bytes) {
   if (is_dry_run()) return;
   check_side("reads", from, from_memory, bytes, CALLER);
   check_side("writes", to, to_memory, bytes, CALLER);
-  std::memmove(to, from, bytes);
+  if (!may_be_on_gpu(to, to_memory)) {
+    std::memmove(to, from, bytes);
+  } else if (may_be_on_gpu(from, from_memory)) {
+    program.enqueue([=] { std::memmove(to, from, bytes); });
+  } else {
+    enqueue_upload(to, from, bytes);
+  }
 }
 
 void fill(void* to, int byte, std::size_t bytes) {
   if (is_dry_run()) return;
   check_side("writes", to, Memory::gpu, bytes, CALLER);
-  std::memset(to, byte, bytes);
+  program.enqueue([=] { std::memset(to, byte, bytes); });
 }
 
 }  // namespace flashladder::cuda

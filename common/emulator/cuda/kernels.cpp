@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 #include <map>
 #include <memory>
@@ -24,6 +25,8 @@ struct Kernel {
   const char* tag = nullptr;
   int most_threads = 0;  // 0 without __launch_bounds__
 };
+
+constexpr std::size_t kArgumentAlignment = 128;  // the most that a tensor map has
 
 thread_local Kernel* asked = nullptr;
 std::map<const char*, int> allowed_shared_bytes;  // by tag; under null, for every kernel
@@ -139,7 +142,6 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, KernelCall call
   check_registers(name, threads, CALLER);
   const int allowed = std::max(allowed_shared_bytes[kernel.tag], allowed_shared_bytes[nullptr]);
   check_shared_bytes(shared_bytes, allowed > 0 ? allowed : kSharedBytesUnasked, CALLER);
-  program.most_shared_bytes = allowed > 0 ? card().shared_bytes : kSharedBytesUnasked;
 
   if (std::vector<PlannedLaunch>* const launches = emulation::settings().launches) {
     launches->push_back({name, grid, block, shared_bytes, {}});
@@ -149,19 +151,28 @@ void run_kernel(dim3 grid, dim3 block, std::size_t shared_bytes, KernelCall call
     }
     return;
   }
-  const RaceCheck races(kernel.tag);
-  emulation::run_grid({.kernel = [&] { call.run(call.closure); },
-                       .blocks = static_cast<int>(blocks),
-                       .threads = threads,
-                       .shared_bytes = static_cast<int>(shared_bytes),
-                       .settings = emulation::settings(),
-                       .ordinary_cuda = true,
-                       .grid = grid,
-                       .block = block,
-                       .name = name,
-                       .before_block = reset_checks,
-                       .after_block = finish_races,
-                       .excuse = excuse_conflict});
+  struct alignas(kArgumentAlignment) Piece {
+    std::byte bytes[kArgumentAlignment];
+  };
+  std::vector<Piece> closure(call.bytes / sizeof(Piece) + 1);
+  std::memcpy(closure.data(), call.closure, call.bytes);
+  program.enqueue([=, run = call.run] {
+    program.arguments = {.start = closure.data(), .bytes = call.bytes};
+    program.most_shared_bytes = allowed > 0 ? card().shared_bytes : kSharedBytesUnasked;
+    const RaceCheck races(kernel.tag);
+    emulation::run_grid({.kernel = [&] { run(closure.data()); },
+                         .blocks = static_cast<int>(blocks),
+                         .threads = threads,
+                         .shared_bytes = static_cast<int>(shared_bytes),
+                         .settings = emulation::settings(),
+                         .ordinary_cuda = true,
+                         .grid = grid,
+                         .block = block,
+                         .name = name,
+                         .before_block = reset_checks,
+                         .after_block = finish_races,
+                         .excuse = excuse_conflict});
+  });
 }
 
 }  // namespace flashladder::cuda

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <exception>
+#include <functional>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "emulator/cuda/buffers.h"
@@ -20,6 +23,10 @@ struct Program {
   GlobalBuffer arguments;           ///< of the running kernel
   int most_shared_bytes = 0;        ///< that the running kernel may have, static and dynamic together
   std::exception_ptr host_finding;  ///< one that could not be thrown where it happened
+  std::optional<std::vector<std::function<void()>>> waiting;  ///< for blind host code to return
+
+  /// What a GPU would do in its stream.
+  void enqueue(std::function<void()> work) { waiting ? waiting->push_back(std::move(work)) : work(); }
 
   [[nodiscard]] const GlobalBuffer* find(const void* address, std::size_t bytes) const {
     for (const GlobalBuffer& buffer : buffers) {

@@ -74,12 +74,12 @@ void* load_symbol(const Compiled& compiled, const char* name) {
   return symbol;
 }
 
-Call load(const harness::Machine& machine, const Compiled& compiled) {
+Call load(const harness::Machine& machine, const Compiled& compiled, [[maybe_unused]] bool blind) {
   auto* const entry = reinterpret_cast<Entry*>(load_symbol(compiled, "flashladder_entry"));
   if constexpr (harness::kHasEmulator) {
     if (harness::as_gpu(machine) == nullptr) {
-      return [entry, function = compiled.function](const BackwardProblem& problem) {
-        cuda::with_buffers(buffers_of(problem, function), [&] { call_entry(entry, problem); });
+      return [entry, blind, function = compiled.function](const BackwardProblem& problem) {
+        cuda::with_buffers(buffers_of(problem, function), [&] { call_entry(entry, problem); }, blind);
       };
     }
   }

@@ -16,7 +16,7 @@ using Call = std::function<void(const BackwardProblem&)>;
 /// Throws Error if it cannot be loaded.
 void* load_symbol(const Compiled& compiled, const char* name);
 
-/// The function that the file was compiled for.
-Call load(const harness::Machine& machine, const Compiled& compiled);
+/// The function that the file was compiled for. `blind` is for the emulator: see cuda::with_buffers().
+Call load(const harness::Machine& machine, const Compiled& compiled, bool blind = false);
 
 }  // namespace flashladder::steps
