@@ -25,6 +25,8 @@ COPIED = (
     *(f"common/{name}/**/*" for name in ("api", "base", "cmake", "emulator", "grader", "harness", "include", "ptx")),
     *(f"common/{name}/**/*" for name in ("cli", "estimate", "reference", "report", "trace")),
 )
+# `lab update` of commit 48b7cfa removes nothing, and this header of that time would hide today's. So it is replaced.
+FORWARDED = {"common/emulator/cuda/include/ptx/instructions.cuh": '#include_next "ptx/instructions.cuh"\n'}
 NEVER = re.compile(r"__pycache__|~$|\.(orig|rej|swp)$")
 
 
@@ -65,7 +67,7 @@ def files_of(contents: Contents) -> dict[str, bytes]:
         return file.relative_to(ROOT).as_posix()
 
     copied = [*(file for pattern in COPIED for file in ROOT.glob(pattern)), *contents.steps.values()]
-    made = {}
+    made = dict(FORWARDED)
     for lab in (*contents.earlier, *contents.assigned):
         copied += (lab.home / name for name in ("README.md", "__init__.py", "probe.cuh"))
         made[name_of(lab.home / ANSWER)] = starter(lab)

@@ -51,5 +51,9 @@ def update(new: Path) -> list[str]:
         if present and present != old_files.get(name):
             lines.append(f"You had changed {name}. Your version is now {keep_beside(file).relative_to(ROOT)}.")
         write_file(file, (new / name).read_bytes())
+    for name in old_files.keys() - new_files.keys():  # a header that has moved could hide the new one
+        file = (ROOT / name).resolve()
+        if file.is_relative_to(ROOT / "common") and file.is_file() and digest(file.read_bytes()) == old_files[name]:
+            file.unlink()
     write_file(ROOT / HANDOUT_RECORD, (new / HANDOUT_RECORD).read_bytes())
     return [*lines, f"This hand-out now assigns {names_of(labs)}. Your lab folders are as you left them."]

@@ -196,6 +196,17 @@ class HandOut(LabTest):
         self.assert_refused("is missing or changed", "update", new, root=mine, cwd=mine)
         self.assert_refused("is not a hand-out", "update", new.parent, root=mine, cwd=mine)
 
+    def test_an_update_removes_the_code_that_has_moved_unless_the_student_changed_it(self):
+        mine, new = self.exported(3), self.exported(4)
+        record = json.loads((new / "handout.json").read_text())
+        moved = ["common/ptx/red.cuh", "common/ptx/tma.cuh", "stage0_naive/01_textbook.cu"]
+        for name in moved:
+            del record["files"][name]
+        (new / "handout.json").write_text(json.dumps(record))
+        (mine / moved[1]).write_text("my work")
+        self.assertEqual(lab("update", new, root=mine, cwd=mine).returncode, 0)
+        self.assertEqual([(mine / name).exists() for name in moved], [False, True, True])
+
     def from_an_earlier_release(self, new):
         """The archive has that hand-out's record and its `lab` command, which takes in the new one.
 
