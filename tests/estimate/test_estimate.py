@@ -1,6 +1,7 @@
 """The estimate of ./run steps, against an H100:  python3 test_estimate.py PROGRAM [unittest's flags]"""
 
 import functools
+import itertools
 import json
 import os
 import shutil
@@ -31,6 +32,11 @@ def steps(*arguments, nvcc=NVCC):
     return done.stdout.decode(), {kernel["name"]: kernel for kernel in kernels}
 
 
+def stored(key, *files):
+    runs = [json.loads((ROOT / f"docs/results/{file}.json").read_bytes()) for file in files]
+    return {kernel["name"]: kernel[key] for run in runs for kernel in run["kernels"]}
+
+
 @functools.cache
 def everything():
     return steps(*STEPS, *(write(name, FOLDER) for name in MISTAKES))
@@ -43,6 +49,25 @@ def each_unit(kernel):
 class AgainstAnH100(unittest.TestCase):
     def setUp(self):
         self.printed, self.kernels = everything()
+        self.estimated = {name: kernel["estimated_tflops"] for name, kernel in self.kernels.items()}
+        self.measured = stored("tflops", "steps", "mistakes")
+
+    def test_each_is_within_a_factor_of_two(self):
+        ratios = {name: tflops / self.measured[name] for name, tflops in self.estimated.items()}
+        self.assertEqual({name: ratio for name, ratio in ratios.items() if not 0.5 < ratio < 2}, {})
+
+    def test_kernels_that_differ_by_half_are_in_the_right_order(self):
+        pairs = [
+            (a, b) for a, b in itertools.permutations(self.estimated, 2) if self.measured[a] > 1.5 * self.measured[b]
+        ]
+        self.assertEqual([(a, b) for a, b in pairs if self.estimated[a] <= self.estimated[b]], [])
+
+    def test_the_docs_have_todays_estimates(self):
+        published = stored("estimated_tflops", "estimates", "estimates-mistakes")
+        if "V13.0." not in subprocess.check_output([NVCC, "--version"], text=True):
+            self.skipTest("they are from nvcc 13.0")
+        for name, tflops in self.estimated.items():
+            self.assertAlmostEqual(tflops / published[name], 1, delta=0.05, msg=name)
 
     def test_the_limit_names_the_mistake(self):
         limits = {

@@ -70,6 +70,17 @@ def table(store: Store, source: str, fields: str, *words: str) -> Table:
     return kernel_table(rows, names, known=FIELDS)
 
 
+def estimates(store: Store, source: str, fields: str, estimated: str) -> Table:
+    """The table of `source`, for the kernels that `estimated` has too, with their estimates."""
+    guesses = {row.name: row.entries[0] for row in store.rows(estimated)}
+    measured = table(store, source, fields, *guesses)
+    lines = [
+        [*line, columns.number(guess.estimated_tflops or 0), guess.limited_by or columns.NOTHING]
+        for line, guess in zip(measured.lines, guesses.values(), strict=True)
+    ]
+    return Table([*measured.heads, "Estimate", "Limited by"], lines)
+
+
 def across(store: Store, source: str, field: str, *words: str) -> Table:
     return tables.across(store.rows(source, words), FIELDS[field])
 
@@ -103,6 +114,7 @@ PIECES: dict[str, Callable[..., str | Table]] = {
     "fact": fact,
     "ceiling": ceiling,
     "table": table,
+    "estimates": estimates,
     "across": across,
     "race": tables.race,
     "long": tables.long,
