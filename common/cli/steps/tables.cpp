@@ -112,6 +112,7 @@ std::string estimates_table(const Ladder& ladder, std::span<const Step> steps,
   Table table(columns);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     Cells cells = estimates[i] && estimates[i]->tflops > 0 ? estimate_cells(*estimates[i]) : Cells{};
+    if (cells.empty() && !any_stored) continue;
     cells.insert(cells.begin(), steps[i].name);
     cells.resize(before_stored);
     if (any_stored) cells.push_back(stored_tflops(steps[i], dim));
