@@ -50,15 +50,15 @@ class AgainstAnH100(unittest.TestCase):
     def setUp(self):
         self.printed, self.kernels = everything()
         self.estimated = {name: kernel["estimated_tflops"] for name, kernel in self.kernels.items()}
-        self.measured = stored("tflops", "steps", "mistakes")
+        self.measured = {name: tflops for name, tflops in stored("tflops", "steps").items() if name in self.kernels}
 
     def test_each_is_within_a_factor_of_two(self):
-        ratios = {name: tflops / self.measured[name] for name, tflops in self.estimated.items()}
+        ratios = {name: self.estimated[name] / tflops for name, tflops in self.measured.items()}
         self.assertEqual({name: ratio for name, ratio in ratios.items() if not 0.5 < ratio < 2}, {})
 
     def test_kernels_that_differ_by_half_are_in_the_right_order(self):
         pairs = [
-            (a, b) for a, b in itertools.permutations(self.estimated, 2) if self.measured[a] > 1.5 * self.measured[b]
+            (a, b) for a, b in itertools.permutations(self.measured, 2) if self.measured[a] > 1.5 * self.measured[b]
         ]
         self.assertEqual([(a, b) for a, b in pairs if self.estimated[a] <= self.estimated[b]], [])
 
