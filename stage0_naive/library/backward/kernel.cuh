@@ -54,11 +54,14 @@ __global__ void key_gradient_kernel(const BackwardParameters<T> in) {
       const BackwardHead<T> head = in.args.backward_head(index);
       const Matrix<const T> x = kWhich == Gradient::dv ? head.d_o : head.q;
       const Matrix<float> p{in.forward.workspace + int64_t{index} * x.rows * result.rows, result.rows};
-      for (int row = quad_index(); x.contains(row, col); row += kWarpSize / kQuad) {
-        const float weight = load(p(row, key));
-        const auto values = load_as<Chunk<T>>(x(row, col));
-        add_scaled(sum, weight, widen(weight == 0 ? Chunk<T>{} : values));  // a row that sees no key may hold NaN
-      }
+      const auto add_rows = [&](auto counts) {
+        for (int row = quad_index(); x.contains(row, col); row += kWarpSize / kQuad) {
+          if (counts(row)) add_scaled(sum, load(p(row, key)), load_floats<kChunkElements>(x(row, col)));
+        }
+      };
+      // A row that sees no key may hold NaN in Q and dO. Most masks have no such row, and their loop need not ask.
+      in.args.may_have_empty_rows ? add_rows([&](int row) { return !head.mask.keys_of(row).empty(); })
+                                  : add_rows([](int /*row*/) { return true; });
     }
     for (int distance = kQuad; distance < kWarpSize; distance *= 2) {  // each quad has summed an eighth of the rows
       for (float& x : sum.value) x += shuffle_xor(x, distance);
