@@ -22,6 +22,9 @@ class Cast {
   static constexpr float kLow = kOne + kOctave * 5;  // and of any other, which leaves room for higher scores
   static constexpr float kHighestLift = kHigh + kOctave * kFurthestDown;
 
+  /// A larger intercept has lost the line's detail in its rounding. The row's highest score is then subtracted first.
+  static constexpr float kHuge = 0x1p21F;
+
  public:
   using Scores = typename Tiles::Scores;
   static constexpr bool kCanOverflow = false;
@@ -60,7 +63,8 @@ class Cast {
     float slope = slope_;
     has_sink_ = false;
     const bool negative = (bits_of(mine[0]) | bits_of(mine[1])) < 0;
-    const bool huge = is_huge(intercept), fit[] = {fits(0, mine[0]), fits(1, mine[1])};
+    const bool huge = fmaxf(fabsf(intercept[0]), fabsf(intercept[1])) > kHuge,
+               fit[] = {fits(0, mine[0]), fits(1, mine[1])};
     const bool misses = any_lane(negative | huge | !fit[0] | !fit[1]);  // || would split the warp
     moved_ = must_follow | misses;
     if (moved_) {
@@ -70,7 +74,7 @@ class Cast {
       follow(s, mine);
       for (int r = 0; r < kLaneRows; ++r) intercept[r] = intercept_of(r);
 
-      if (any_lane(is_huge(intercept))) {
+      if (any_lane(slope_ * fmaxf(fabsf(highest_[0]), fabsf(highest_[1])) > kHuge)) {
         for (int r = 0; r < kLaneRows; ++r) {
           for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= highest_[r];
           intercept[r] = lift_[r];
@@ -81,7 +85,7 @@ class Cast {
       // (y + 64) · 2^−21 gives the bits 8 (y + 64). operand() multiplies them by 16.
       if (has_sink_) {
         slope *= 0x1p-21F;
-        for (float& x : intercept) x = (x + 64) * 0x1p-21F;
+        for (float& x : intercept) x = fmaf(x, 0x1p-21F, 64 * 0x1p-21F);
       }
     }
 #pragma unroll
@@ -92,39 +96,44 @@ class Cast {
 
   [[nodiscard]] __device__ float intercept_of(int r) const { return fmaf(-slope_, highest_[r], lift_[r]); }
 
-  /// Such an intercept has lost the line's detail in its rounding. The row's highest score is then subtracted first.
-  __device__ static bool is_huge(const float (&intercept)[kLaneRows]) {
-    return fmaxf(fabsf(intercept[0]), fabsf(intercept[1])) > 0x1p21F;
-  }
-
   /// Whether a lane's largest P is between 1 and 448. It may be smaller if the line can go no higher.
   [[nodiscard]] __device__ bool fits(int r, float maximum) const {
     const float y = fmaf(slope_, maximum, intercept_of(r));
     return (y <= kLargest) & ((y >= kOne) | (lift_[r] == kHighestLift));
   }
 
+  /// With two consumers a register is free, and saves the multiplication.
+  [[nodiscard]] __device__ bool is_steep(float spread) const {
+    return Tiles::kConsumers == 2 ? spread > steep_spread_ : slope_ * spread > kSteep * kOctave;
+  }
+
   /// Moves each row's line to this tile's maximum, up or down. `mine` has the lane's maxima.
   __device__ void follow(const Scores& s, const float (&mine)[kLaneRows]) {
-    bool steep = false, sink = false;
+    float maximum[kLaneRows];
+    bool steep[kLaneRows], near_top[kLaneRows];
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      float maximum = mine[r];
-      for (int lanes = 1; lanes < kQuad; lanes *= 2) maximum = max_or_nan(maximum, shuffle_xor(maximum, lanes));
-      const float highest = max_or_nan(highest_[r], maximum);
-      const float below = slope_ * (highest - maximum), spread = slope_ * (maximum - mine[r]);
-      const bool is_steep = spread > kSteep * kOctave;
-      steep |= is_steep;
-
-      // A sink is at or near the top of its row. The other keys are too small for a byte, but not for fp16. If this
-      // lane may hold a sink too, the lower of its first and last key stands for those others.
-      const float gap = is_steep ? spread : slope_ * (maximum - fminf(s(r, 0), s(r, s.kLaneCols - 1)));
-      sink |= (below < 2.5F * kOctave) & (gap > 10 * kOctave) & (gap < 19 * kOctave);
+      maximum[r] = mine[r];
+      for (int lanes = 1; lanes < kQuad; lanes *= 2)
+        maximum[r] = max_or_nan(maximum[r], shuffle_xor(maximum[r], lanes));
+      const float highest = max_or_nan(highest_[r], maximum[r]), below = slope_ * (highest - maximum[r]);
+      steep[r] = is_steep(maximum[r] - mine[r]);
+      near_top[r] = below < 2.5F * kOctave;
       factor_[r] = fmaf(slope_, highest_[r] - highest, -lift_[r]);
       highest_[r] = highest;
       lift_[r] = below;
     }
+
+    // A sink is at or near the top of its row. The other keys are 10 to 18¼ octaves lower: too small for a byte, but
+    // not for fp16. If this lane may hold a sink too, the lower of its first and last key stands for those others.
+    bool sink = false;
+    for (int r = 0; r < kLaneRows; ++r) {
+      const float others = steep[r] ? mine[r] : fminf(s(r, 0), s(r, s.kLaneCols - 1));
+      sink |= near_top[r] & (fabsf(fmaf(slope_, maximum[r] - others, -14.125F * kOctave)) < 4.125F * kOctave);
+    }
     has_sink_ = any_lane(sink);
-    const float peak = any_lane(steep | sink) ? kHigh : kLow;
+    float peak = any_lane(steep[0] | steep[1]) ? kHigh : kLow;
+    if (has_sink_) peak = kHigh;
     for (int r = 0; r < kLaneRows; ++r) {
       lift_[r] = fminf(lift_[r] + peak, kHighestLift);
       factor_[r] = fast_exp2((factor_[r] + lift_[r]) / kOctave);
@@ -133,6 +142,7 @@ class Cast {
 
   // y = slope · (s − highest) + lift
   float c_, slope_;
+  float steep_spread_ = kSteep * kOctave / slope_;
   float highest_[kLaneRows] = {kNoMaximum, kNoMaximum};  // of the maxima that the line has followed
   float lift_[kLaneRows] = {kHighestLift, kHighestLift};
   float factor_[kLaneRows] = {};
