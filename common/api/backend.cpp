@@ -65,6 +65,7 @@ const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, s
   for (const std::string_view candidate : kernel->first_of) {
     const Kernel& next = backend.find(candidate);
     if (!takes(next, product_type(problem))) continue;
+    if (next.pays != nullptr && next.launch == nullptr) continue;  // a small program does without the specialists
     kernel = &next;
     if (refuses_problem(next, problem, device) || (next.pays != nullptr && !next.pays(problem, device))) continue;
     if (next.workspace == nullptr || next.workspace(problem) <= workspace) break;

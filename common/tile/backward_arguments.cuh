@@ -98,7 +98,9 @@ struct BackwardArguments : Arguments<T> {
         d_lse(call.backward.d_lse),
         statistics(static_cast<RowStatistics*>(call.workspace)),
         search{this->mask, dq.rows, dk.rows, tile_keys,
-               reinterpret_cast<SeeingRows*>(statistics + statistics_bytes(call.problem) / sizeof(RowStatistics))},
+               statistics == nullptr ? nullptr
+                                     : reinterpret_cast<SeeingRows*>(statistics + statistics_bytes(call.problem) /
+                                                                                      sizeof(RowStatistics))},
         factor(call.problem.scale.value_or(1)),
         c(this->scale.c_with_sign()),
         kv_heads(static_cast<int>(call.problem.k.shape.heads)),

@@ -82,18 +82,19 @@ class DropoutVariant : public Variant {
   template <int kRows, int kKeys, bool kTransposed>
   __device__ void for_each_weight(Corner at, auto visit) const {
     const uint32_t head = at.head, first_row = at.row, first_key = at.key;
-    constexpr int kBlocksDown = ceil_div(kRows, 32), kWords = kRows < 32 ? 2 : 4;
+    constexpr int kBlocksDown = ceil_div(kRows, 32), kWords = kRows < 32 ? 2 : 4, kBytes = kKeys < 32 ? 2 : 4;
 #pragma unroll
-    for (int n = 0; n < 2 * kBlocksDown * (kKeys / 32); ++n) {
+    for (int n = 0; n < 2 * kBlocksDown * ceil_div(kKeys, 32); ++n) {
       const int odd = n % 2, down = n / 2 % kBlocksDown, across = n / 2 / kBlocksDown;
       const int in_rows = quad_index(), in_cols = 2 * lane_in_quad() + odd;  // the set's place in its 8 × 8
       const auto words = philox({(first_key / 32 + across) * 8 + (kTransposed ? in_rows : in_cols),
                                  (first_row / 32 + down) * 8 + (kTransposed ? in_cols : in_rows), head, 0},
                                 seed_);
 #pragma unroll
-      for (int i = 0; i < 4 * kWords; ++i) {
-        const int row = 4 * down + i / 4, key = 4 * across + i % 4, bits = 8 * (i % 4);  // in steps of 8
-        const uint32_t word = kWords == 2 && first_row % 32 != 0 ? words[2 + i / 4 % 2] : words[i / 4];
+      for (int i = 0; i < kBytes * kWords; ++i) {  // a tile of 16 rows or keys has only one half of the set
+        const int row = 4 * down + i / kBytes, key = 4 * across + i % kBytes;  // in steps of 8
+        const int bits = 8 * (i % kBytes) + (kBytes == 2 ? static_cast<int>(first_key % 32) : 0);
+        const uint32_t word = kWords == 2 && first_row % 32 != 0 ? words[2 + i / kBytes % 2] : words[i / kBytes];
         const bool dropped = (word << bits | word >> (32 - bits) % 32) < threshold_;
         kTransposed ? visit(key, 2 * row + odd, dropped) : visit(row, 2 * key + odd, dropped);
       }

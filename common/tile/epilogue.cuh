@@ -53,11 +53,11 @@ __device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows,
   constexpr int kSpan = kQuad * kChunkElements;  // the columns that a quad writes at once
   const auto element = [&](int c) { return (kMayOverflow ? nan_if_infinite(x(r, c)) : x(r, c)) * factor; };
 #pragma unroll
-  for (int span = 0; span < kCols / kSpan; ++span) {
-    Chunk<T> chunk;
+  for (int span = 0; span < (kCols + 16) / kSpan; ++span) {  // 16 further columns count, but 8 are row sums
+    Chunk<T> chunk{};
     for (int i = 0; i < kQuad; ++i) {
       const int c = 2 * (kQuad * span + i);
-      chunk[i] = pack<T>(element(c), element(c + 1));
+      if (c < x.kLaneCols) chunk[i] = pack<T>(element(c), element(c + 1));
     }
     transpose_in_quad(chunk);
     const int col = span * kSpan + lane_in_quad() * kChunkElements;

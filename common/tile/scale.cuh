@@ -36,10 +36,19 @@ class Scale {
     negative_ ^= any_lane((q < 0) != (k < 0));  // all lanes agree, and the vote tells the compiler so
   }
 
-  /// To elements of Q in a register.
+  /// To elements of Q in registers.
   template <class T>
   __device__ void give_sign_to(Packed<T>& q) const {
     if (negative_) q = negated(q);
+  }
+
+  template <class T, int kCols>
+  __device__ void give_sign_to(Operand<T, 16, kCols>& q) const {
+    if (!negative_) return;
+#pragma unroll
+    for (FragmentA<T>& fragment : q.fragment[0]) {
+      for (Packed<T>& pair : fragment.reg) pair = negated(pair);
+    }
   }
 
   /// To a warp's `rows` rows of Q in shared memory. If that changes them, it calls publish().

@@ -49,9 +49,9 @@ __device__ Accumulator<kRows, kKeys> q_times_kt(SwizzledTile<T, kBlockRows, kHea
 
 /// O += P V: [kRows × kKeys] · [kKeys × kCols]. V lies row by row, so ldmatrix transposes it on the way.
 /// An O that is narrower than V takes the columns from `first_col` on.
-template <class T, int kRows, int kCols, int kKeys, int kHeadDim>
-__device__ void accumulate_pv(Accumulator<kRows, kCols>& o, const Operand<T, kRows, kKeys>& p,
-                              SwizzledTile<T, kKeys, kHeadDim> v_tile, int first_col = 0) {
+template <class T, int kRows, int kCols, int kKeys, class VTile>
+__device__ void accumulate_pv(Accumulator<kRows, kCols>& o, const Operand<T, kRows, kKeys>& p, VTile v_tile,
+                              int first_col = 0) {
 #pragma unroll
   for (int key = 0; key < kKeys; key += 16) {
     FragmentA<T> a[kRows / 16];

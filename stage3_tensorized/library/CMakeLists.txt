@@ -14,6 +14,10 @@ flashladder_kernel(stage3/tlp tlp/softmax_tensorized.cu ladder HOPPER_ONLY)
 flashladder_kernel(stage3/tlp-cast tlp/softmax_cast.cu forward HOPPER_ONLY)
 
 flashladder_kernel(stage3/decode decode/launch.cu forward)
+flashladder_kernel(stage3/short short/launch.cu forward)
+flashladder_kernel(stage3/short:dropout short/launch_dropout.cu variants)
+flashladder_kernel(stage3/short:backward short/launch_backward.cu backward)
+flashladder_kernel(stage3/short:backward:dropout short/launch_backward_dropout.cu variants)
 flashladder_kernel(stage3:backward backward/launch.cu backward HOPPER_ONLY)
 
 # On a GPU, ./run steps also times the kernel that stage3 stands for on that card, and those for the other steps.

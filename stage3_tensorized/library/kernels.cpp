@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "api/table.h"
+#include "short/choice.h"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 namespace stage3 {
@@ -17,6 +18,11 @@ namespace tlp {
 Launcher launch_vector, launch_paper, launch_deferred, launch_tensorized, launch_cast;
 }  // namespace tlp
 
+namespace short_heads {
+Launcher launch_attention, launch_attention_with_dropout;
+BackwardLauncher launch_backward, launch_backward_with_dropout;
+}  // namespace short_heads
+
 namespace decode {
 Launcher launch_attention;
 WorkspaceSize workspace_bytes;
@@ -26,7 +32,10 @@ BackwardLauncher launch_backward;
 BackwardWorkspaceSize backward_workspace_bytes;
 
 // Only dropout gets as far as stage2.
-constexpr std::string_view kBestKernel[] = {"stage3/decode", "stage3/tlp-cast", "stage3/tlp", "stage3/ilp", "stage2"};
+constexpr std::string_view kBestKernel[] = {"stage3/decode", "stage3/short", "stage3/tlp-cast",
+                                            "stage3/tlp",    "stage3/ilp",   "stage2"};
+constexpr std::string_view kBestBackward[] = {"stage3/short", "stage3", "stage2"};
+constexpr std::string_view kShortBackward[] = {"stage3/short", "stage2"};
 constexpr std::string_view kHopperBackward[] = {"stage3", "stage2"};
 constexpr std::string_view kStage2Backward[] = {"stage2"};
 
@@ -92,7 +101,17 @@ constexpr auto kKernels = linked_kernels({
      .launch = decode::launch_attention,
      .workspace = decode::workspace_bytes},
 
-    {.name = "stage3", .rung = false, .dtypes = kEveryType, .first_of = kBestKernel, .backward = kHopperBackward},
+    {.name = "stage3/short",
+     .rung = false,
+     .max_dim = short_heads::kWidest,
+     .takes_dropout = true,
+     .refuses = short_heads::refuses,
+     .pays = short_heads::forward_pays,
+     .backward = kShortBackward,
+     .launch = short_heads::launch_attention,
+     .launch_with_dropout = short_heads::launch_attention_with_dropout},
+
+    {.name = "stage3", .rung = false, .dtypes = kEveryType, .first_of = kBestKernel, .backward = kBestBackward},
 });
 
 constexpr auto kBackwardPasses = linked_passes({
@@ -101,6 +120,12 @@ constexpr auto kBackwardPasses = linked_passes({
      .can_run = may_add_in_any_order,
      .launch = launch_backward,
      .workspace = backward_workspace_bytes},
+    {.name = "stage3/short",
+     .takes_dropout = true,
+     .can_run = short_heads::backward_fits,
+     .pays = short_heads::backward_pays,
+     .launch = short_heads::launch_backward,
+     .launch_with_dropout = short_heads::launch_backward_with_dropout},
 });
 
 }  // namespace stage3

@@ -7,17 +7,21 @@
 namespace flashladder::test {
 namespace {
 
-const auto kStages = testing::Values("stage0", "stage1", "stage2", "stage3");
+/// A kernel whose backward pass is the one for long sequences. The name stage3 would take stage3/short for most cases.
+std::string long_stage3() { return machine().backend().device().sm == 90 ? "stage3/tlp" : "stage3/ilp"; }
 
-std::string stage_name(const testing::TestParamInfo<std::string>& test) { return test.param; }
+auto every_pass() { return testing::Values("stage0", "stage1", "stage2", long_stage3(), "stage3/short"); }
+
+std::string stage_name(const testing::TestParamInfo<std::string>& test) { return test_name_of(test.param); }
 
 }  // namespace
 
-INSTANTIATE_TEST_SUITE_P(Stages, Backward, kStages, stage_name);
-INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, kStages, stage_name);
-INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", "stage3"), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, Backward, every_pass(), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, every_pass(), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", long_stage3()), stage_name);
 
 BackwardOutput Backward::expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller) {
+  skip_if_too_large(kernel(), problem.workload);
   Inputs inputs = normal_inputs(problem.workload);
   Tensor d_o = normal_d_o(inputs);
   if (problem.edit) problem.edit(inputs);
@@ -27,7 +31,7 @@ BackwardOutput Backward::expect_right(const BackwardCase& problem, const Backwar
 
   BackwardOutput output;
   for (const bool deterministic : {false, true}) {
-    if (!deterministic && GetParam() < "stage2") continue;  // stages 0 and 1 have one mode
+    if (!deterministic && (GetParam() < "stage2" || GetParam() == "stage3/short")) continue;  // these have one mode
     output = trial.run(GetParam(), deterministic, caller);
     const Verdict verdict = check_gradients(output, forward.inputs(), trial.d_o());
     EXPECT_TRUE(verdict.outcome == Outcome::passed)

@@ -1,4 +1,4 @@
-// What the backward tests share. Each runs once per stage, as Stages/Suite.Test/stage2.
+// What the backward tests share. Each runs once per backward pass, as Stages/Suite.Test/stage2.
 #pragma once
 
 #include <functional>
@@ -21,6 +21,7 @@ struct BackwardCase {
 /// The parameter is the forward kernel's name.
 class Backward : public testing::TestWithParam<std::string> {
  protected:
+  static const Kernel& kernel() { return machine().backend().find(GetParam()); }
   static bool has(DType dtype) { return dtype == DType::fp16 || machine().backend().device().sm >= 80; }
 
   /// Runs the case in each mode, expects the rule to hold, and returns what the deterministic mode gave.

@@ -50,7 +50,7 @@ TEST_P(Backward, RandomShapes) {
     workload.dim = 8 * up_to(16);
     workload.dtype = i % 2 == 0 && has(DType::bf16) ? DType::bf16 : DType::fp16;
     workload.mask = kMasks[i % 3];
-    expect_right({.workload = workload});
+    if (!too_large_for(kernel(), workload)) expect_right({.workload = workload});
   }
 }
 
@@ -214,6 +214,7 @@ TEST_P(Backward, IgnoresLayoutAndNanNextDoor) {
 // Many tiles of keys add to each row of dQ, in an order that changes from run to run unless it is fixed.
 TEST_P(Backward, DeterministicModeRepeatsItsBits) {
   const Workload workload{1, on_gpu() ? 16 : 2, on_gpu() ? 4 : 1, on_gpu() ? 1024 : 32, on_gpu() ? 2048 : 520};
+  skip_if_too_large(kernel(), workload);
   Trial forward(machine(), normal_inputs(workload));
   BackwardTrial trial(machine(), forward, normal_d_o(forward.inputs()));
   const BackwardOutput first = trial.run(GetParam(), true);
@@ -222,6 +223,7 @@ TEST_P(Backward, DeterministicModeRepeatsItsBits) {
 }
 
 TEST_P(Backward, OnlyStage0NeedsMoreThanLinearMemory) {
+  skip_if_too_large(kernel(), {.seq_q = 1 << 16});
   for (const bool deterministic : {false, true}) {
     const auto bytes = [&](std::int64_t seq) {
       BackwardProblem problem = Workload{.heads = 4, .seq_q = seq, .dim = 128}.backward_problem();
@@ -251,6 +253,7 @@ TEST_P(Backward, RefusesWhatItCannotDo) {
   expect_refusal([](auto& p, auto&) { p.dv.strides = Strides{.seq = 64}; }, "dv make its rows overlap");
   expect_refusal([](auto& p, auto&) { p.dq.data = nullptr; }, "dq has no data");
   expect_refusal([](auto& p, auto&) { p.d_o.strides = Strides{.seq = 68}; }, "d_o are not aligned");
+  if (GetParam() == "stage3/short") return;  // it has no workspace
   expect_refusal([](auto&, auto& launch) { --launch.workspace_bytes; }, "see backward_workspace_bytes()");
 }
 

@@ -36,13 +36,26 @@ bool exact(const Kernel& kernel) { return no_alias(kernel) && kernel.exact; }
 bool inexact(const Kernel& kernel) { return no_alias(kernel) && !kernel.exact; }
 bool fp8(const Kernel& kernel) { return no_alias(kernel) && std::ranges::count(kernel.dtypes, DType::fp8) != 0; }
 
-std::string test_name(const testing::TestParamInfo<const Kernel*>& test) {
-  std::string name(test.param->name);
+std::string test_name(const testing::TestParamInfo<const Kernel*>& test) { return test_name_of(test.param->name); }
+
+}  // namespace
+
+std::optional<std::string> too_large_for(const Kernel& kernel, const Workload& workload) {
+  if (kernel.refuses == nullptr || workload.dim > kernel.max_dim) return std::nullopt;
+  return kernel.refuses(workload.problem(), machine().backend().device());
+}
+
+void skip_if_too_large(const Kernel& kernel, const Workload& workload) {
+  if (!too_large_for(kernel, workload)) return;
+  [&] { GTEST_SKIP() << "too many keys for " << kernel.name; }();
+  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
+}
+
+std::string test_name_of(std::string_view kernel) {
+  std::string name(kernel);
   std::replace_if(name.begin(), name.end(), [](char c) { return c == '/' || c == '-'; }, '_');
   return name;
 }
-
-}  // namespace
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Smoke, kernels_where(any), test_name);
 INSTANTIATE_TEST_SUITE_P(Kernels, EveryKernel, kernels_where(no_alias), test_name);
@@ -108,6 +121,7 @@ std::vector<DType> KernelTest::widths() {
 }
 
 Trial& KernelTest::trial_of(const Case& problem) {
+  skip_if_too_large(kernel(), problem.workload);
   std::unique_ptr<Trial>& trial = cache().trials[label_of(problem)];
   if (!trial) trial = std::make_unique<Trial>(machine(), inputs_of(problem), problem.placement);
   return *trial;

@@ -28,6 +28,15 @@ struct Format {
   DType dtype;
 };
 
+/// Why the kernel cannot hold this many keys, if it has such a limit.
+std::optional<std::string> too_large_for(const Kernel& kernel, const Workload& workload);
+
+/// Ends the test as skipped in that case.
+void skip_if_too_large(const Kernel& kernel, const Workload& workload);
+
+/// As in stage3_tlp.
+std::string test_name_of(std::string_view kernel);
+
 /// A problem: standard normal inputs, then whatever `edit` does to them.
 /// In FP8 it edits bf16 tensors, and those that it leaves in bf16 are then quantised.
 struct Case {

@@ -62,6 +62,7 @@ TEST_P(EveryKernel, ReplaysInAGraph) {
 // One graph serves a cache that grows. V's row j is j and Q is 0, so O is the mean index of the keys in use.
 TEST_P(ExactKernel, ReplaysInAGraphWithNewKeyRanges) {
   if (!on_gpu() || !takes({64, DType::fp16})) GTEST_SKIP() << "needs streams, and a type that holds the ramp";
+  skip_if_too_large(kernel(), {.seq_k = 2000});
   Inputs inputs = inputs_of({{.heads = 2, .kv_heads = 1, .seq_k = 2000}, [](Inputs& in) { zero_q(in), ramp(in); }});
   inputs.key_end = {1};
   Trial trial(machine(), std::move(inputs));
@@ -87,7 +88,7 @@ TEST_P(Backward, ReplaysInAGraph) {
     const Executable graph = capture(stream, [&] { attention_backward(problem, launch); });
     for (int repeat = 0; repeat < 2; ++repeat) replay(graph, stream);
   };
-  expect_right({.workload = {.heads = 2, .seq_q = 100, .seq_k = 300}}, caller);
+  expect_right({.workload = {.heads = 2, .seq_q = 100, .seq_k = 270}}, caller);
 }
 
 TEST(QuantizerOnAStream, ReplaysInAGraph) {

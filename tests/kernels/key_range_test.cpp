@@ -38,21 +38,22 @@ Case masked_case(const Workload& workload, const std::function<void(Inputs&)>& s
 
 TEST_P(ExactKernel, RandomKeyRanges) {
   for (int seed = 0; seed < (on_gpu() ? 90 : 12); ++seed) {
-    DType dtype = kernel().dtypes.at(seed / 2 % kernel().dtypes.size());
+    DType dtype = kernel().dtypes[seed / 2 % kernel().dtypes.size()];
     if (!takes({64, dtype})) dtype = DType::fp16;
-    expect_right(masked_case(
-        masked_workload(seed, dtype, kernel().max_dim), [=](Inputs& in) { set_random_mask(in, seed); },
-        sentence("(seed ", seed, ')')));
+    const Workload workload = masked_workload(seed, dtype, kernel().max_dim);
+    if (too_large_for(kernel(), workload)) continue;
+    expect_right(masked_case(workload, [=](Inputs& in) { set_random_mask(in, seed); }, sentence("(seed ", seed, ')')));
   }
 }
 
 TEST_P(ExactKernel, RandomSeqLens) {
   for (int seed = 0; seed < (on_gpu() ? 60 : 12); ++seed) {
-    DType dtype = kernel().dtypes.at(seed / 3 % kernel().dtypes.size());
+    DType dtype = kernel().dtypes[seed / 3 % kernel().dtypes.size()];
     if (!takes({64, dtype})) dtype = DType::fp16;
-    expect_right(masked_case(
-        masked_workload(7 * seed, dtype, kernel().max_dim), [=](Inputs& in) { set_random_seq_lens(in, seed); },
-        sentence("(seed ", seed, ')')));
+    const Workload workload = masked_workload(7 * seed, dtype, kernel().max_dim);
+    if (too_large_for(kernel(), workload)) continue;
+    expect_right(
+        masked_case(workload, [=](Inputs& in) { set_random_seq_lens(in, seed); }, sentence("(seed ", seed, ')')));
   }
 }
 
@@ -124,16 +125,18 @@ TEST_P(Backward, RandomKeyRanges) {
   for (int seed = 0; seed < (on_gpu() ? 60 : 12); ++seed) {
     SCOPED_TRACE(sentence("seed ", seed));
     const DType dtype = seed % 4 < 2 && has(DType::bf16) ? DType::bf16 : DType::fp16;
-    expect_right(
-        {.workload = masked_workload(seed, dtype, 128), .edit = [=](Inputs& in) { set_random_mask(in, seed); }});
+    const Workload workload = masked_workload(seed, dtype, 128);
+    if (!too_large_for(kernel(), workload))
+      expect_right({.workload = workload, .edit = [=](Inputs& in) { set_random_mask(in, seed); }});
   }
 }
 
 TEST_P(Backward, RandomSeqLens) {
   for (int seed = 0; seed < (on_gpu() ? 60 : 12); ++seed) {
     SCOPED_TRACE(sentence("seed ", seed));
-    expect_right({.workload = masked_workload(7 * seed, DType::fp16, 128),
-                  .edit = [=](Inputs& in) { set_random_seq_lens(in, seed); }});
+    const Workload workload = masked_workload(7 * seed, DType::fp16, 128);
+    if (!too_large_for(kernel(), workload))
+      expect_right({.workload = workload, .edit = [=](Inputs& in) { set_random_seq_lens(in, seed); }});
   }
 }
 
@@ -142,6 +145,7 @@ TEST_P(BackwardSmoke, RowsThatSeeNoKeyMayHoldNan) {
   for (const std::int64_t dim : {40, 128}) {
     for (const bool with_ranges : {false, true}) {
       Inputs inputs = normal_inputs({1, 2, 1, 290, 260, dim, DType::fp16, Mask::causal});
+      skip_if_too_large(kernel(), workload_of(inputs));
       Tensor d_o = normal_d_o(inputs);
       inputs.seq_lens = {220};
       for (int row = 0; with_ranges && row < 290; ++row) inputs.key_end.push_back(row % 3 == 0 ? 0 : 260);
@@ -186,7 +190,7 @@ TEST(Dropout, TheReferenceIsPhilox) {
 }
 
 TEST_P(Smoke, Dropout) {
-  if (kernel().name != "stage2" && kernel().name != "stage3") {
+  if (!kernel().takes_dropout && kernel().first_of.empty()) {
     Trial& trial = trial_of({{.seq_q = 16, .dtype = kernel().dtypes.front()}, dropout(0.1F), {}, "refused"});
     return expect_error([&] { trial.run(kernel().name); }, "has no dropout");
   }

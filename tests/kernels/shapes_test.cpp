@@ -69,7 +69,8 @@ Case random_case(std::uint64_t seed, DType dtype) {
 TEST_P(EveryKernel, RandomShapes) {
   for (int seed = 0; seed < (on_gpu() ? 90 : 36); ++seed) {
     const Case problem = random_case(seed, std::array{DType::fp16, DType::bf16, DType::fp8}.at(seed / 3 % 3));
-    if (takes({problem.workload.dim, problem.workload.dtype})) expect_right(problem);
+    if (takes({problem.workload.dim, problem.workload.dtype}) && !too_large_for(kernel(), problem.workload))
+      expect_right(problem);
   }
 }
 

@@ -34,7 +34,7 @@ class AnyBackend(ProgramTest):
     def test_ladder_takes_a_file_and_names_in_order(self) -> None:
         _, results = self.results_of("ladder --input in.safetensors --kernel stage3 stage1 --kernel stage0")
         self.assertEqual([kernel["name"] for kernel in results["kernels"]], ["stage3", "stage1", "stage0"])
-        self.assertIn(results["kernels"][0]["runs"], ("stage3/tlp", "stage3/ilp"))
+        self.assertEqual(results["kernels"][0]["runs"], "stage3/short")
         self.assertEqual([results["problem"][key] for key in ("seq_q", "seq_k", "dim")], [3, 128, 8])
 
     def test_ladder_backward(self) -> None:

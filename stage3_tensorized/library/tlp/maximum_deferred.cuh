@@ -8,9 +8,9 @@
 // there on it calls look_first() on each tile, so that it never has to do so twice.
 #pragma once
 
-#include "exponent.cuh"
 #include "ptx/tally.cuh"
 #include "softmax.cuh"
+#include "tile/exponent.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 

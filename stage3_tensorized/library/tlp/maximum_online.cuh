@@ -1,8 +1,8 @@
 // The ordinary running maximum. No exp2 of a tile can start until all of its scores have been compared.
 #pragma once
 
-#include "exponent.cuh"
 #include "softmax.cuh"
+#include "tile/exponent.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 

@@ -8,7 +8,7 @@
 #include "ptx/math.cuh"
 #include "tile/numbers.cuh"
 
-namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
+namespace flashladder::inline FLASHLADDER_BACKEND {
 
 /// P = 2^(scale · s − shift)
 struct Exponent {
@@ -38,4 +38,4 @@ struct Exponent {
   __device__ static float smaller(uint32_t a, uint32_t b) { return float_from_bits(static_cast<int>(a < b ? a : b)); }
 };
 
-}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
+}  // namespace flashladder::inline FLASHLADDER_BACKEND
