@@ -50,7 +50,7 @@ class AgainstAnH100(unittest.TestCase):
     def setUp(self):
         self.printed, self.kernels = everything()
         self.estimated = {name: kernel["estimated_tflops"] for name, kernel in self.kernels.items()}
-        self.measured = {name: tflops for name, tflops in stored("tflops", "steps").items() if name in self.kernels}
+        self.measured = {name: t for name, t in stored("tflops", "steps", "mistakes").items() if name in self.kernels}
 
     def test_each_is_within_a_factor_of_two(self):
         ratios = {name: self.estimated[name] / tflops for name, tflops in self.measured.items()}
