@@ -40,6 +40,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
     setmaxnreg_dec<Tiles::kProducerRegisters>();
+    griddepcontrol_wait();  // a consumer touches global memory only once it has a job
     if (warp == 0) {
       produce<T, Tiles>(in);
     } else {

@@ -9,7 +9,8 @@ template <class T, class Tiles, class Softmax>
 void launch_with(const Call& call) {
   Parameters<T>::template for_each_launch<Tiles>(call, [](const Call& one, const Parameters<T>& in) {
     in.schedule.reset(one);
-    launch(one, attention_kernel<T, Tiles, Softmax>, {in.schedule.blocks(), Tiles::kThreads, Tiles::kSharedBytes}, in);
+    launch(one, attention_kernel<T, Tiles, Softmax>,
+           {in.schedule.blocks(), Tiles::kThreads, Tiles::kSharedBytes, Start::early}, in);
   });
 }
 
