@@ -44,11 +44,16 @@ bool can_run(const BackwardPass& pass, const BackwardProblem& problem, const Dev
   return pass.can_run == nullptr || pass.can_run(problem, device);
 }
 
-bool wants_counter(const Problem& problem) { return has_key_ranges(problem) || problem.window != Window{}; }
+/// Blocks that take their tiles from a counter end more evenly. In FP8 that also pays under a long causal mask.
+bool wants_counter(const Problem& problem) {
+  const bool long_causal = problem.mask != Mask::none && problem.q.shape.seq >= 4096;
+  return has_key_ranges(problem) || problem.window != Window{} || (long_causal && product_type(problem) == DType::fp8);
+}
 
 std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
   if (problem.fp8) return quantizer::Workspace(problem, nullptr).bytes();
-  if (kernel.takes_counter) return wants_counter(problem) ? kCounterBytes : transposed_bytes(problem);
+  if (kernel.takes_counter)
+    return std::max<std::size_t>(transposed_bytes(problem), wants_counter(problem) ? kCounterBytes : 0);
   return kernel.workspace == nullptr ? 0 : kernel.workspace(problem);
 }
 

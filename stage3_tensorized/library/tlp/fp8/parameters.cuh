@@ -37,7 +37,9 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
     const Prepared* const prepared = call.prepared;
     if (prepared == nullptr && call.workspace != nullptr && transposed_bytes(call.problem) > 0) {
       const Prepared transposed = transpose_first(call);
-      return for_each_launch<Tiles>({call.problem, call.device, call.stream, nullptr, call.dry_run, &transposed},
+      char* const last = static_cast<char*>(call.workspace) + transposed_bytes(call.problem) - kCounterBytes;
+      return for_each_launch<Tiles>({call.problem, call.device, call.stream,
+                                     call.problem.mask == Mask::none ? nullptr : last, call.dry_run, &transposed},
                                     launch);
     }
     for (int col = 0; col < call.problem.v.shape.dim; col += Tiles::kValueDim) {
