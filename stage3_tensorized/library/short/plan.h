@@ -29,7 +29,7 @@ struct Sizes {
 inline constexpr Sizes kForward[] = {{32, 1, 24}, {48, 1, 24}, {64, 1, 24}, {80, 1, 16}, {128, 1, 12},
                                      {32, 2, 20},              {64, 2, 16}, {80, 2, 12}, {128, 2, 12},
                                                                {64, 4, 12}, {80, 4, 12}, {128, 4,  8}};
-inline constexpr Sizes kBackward[] = {{32, 4, 20}, {48, 4, 16}, {64, 4, 12}, {80, 4, 12}, {128, 4,  8}};
+inline constexpr Sizes kBackward[] = {{32, 4, 20}, {48, 4, 16}, {64, 4, 12}, {80, 2, 12}, {80, 4, 8}, {128, 4, 8}};
 inline constexpr Sizes kWithDropout[] = {{64, 4, 12}, {128, 4, 8}};
 // clang-format on
 
