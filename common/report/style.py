@@ -34,7 +34,7 @@ LOOKS = {
     "stage3/tlp": Look("#d55e00", "P"),
     "stage3/tlp-cast": Look("#994400", "_"),
     "stage3/decode": Look("#bb5566", "4"),
-    "stage3/short": Look("#ee7733", "2"),
+    "stage3/short": Look("#ee7733", "$s$"),
     "stage3": Look("#cc3311", "*"),
     "flash4": Look("#bb55cc", ".", "--"),
     "flash3": Look("#7755cc", "x", "--"),

@@ -18,7 +18,7 @@ std::string stage_name(const testing::TestParamInfo<std::string>& test) { return
 
 INSTANTIATE_TEST_SUITE_P(Stages, Backward, every_pass(), stage_name);
 INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, every_pass(), stage_name);
-INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", long_stage3()), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", "stage3"), stage_name);
 
 BackwardOutput Backward::expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller) {
   skip_if_too_large(kernel(), problem.workload);

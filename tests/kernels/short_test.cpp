@@ -42,12 +42,14 @@ TEST(Short, RandomFeatures) {
     Workload workload{up_to(2), kv_heads * up_to(3), kv_heads, up_to(on_gpu() ? 400 : 100), keys, 8 * up_to(16)};
     workload.mask = std::array{Mask::none, Mask::causal, Mask::causal_top_left}.at(i % 3);
     if (i % 5 < 2 && machine().backend().device().sm >= 80) workload.dtype = DType::bf16;
-    if (!fits_short(workload)) continue;
+    const bool drops = i % 7 < 2;  // and then has only two widths
+    if (!fits_short({.seq_q = 400, .seq_k = keys, .dim = drops ? (workload.dim + 63) / 64 * 64 : workload.dim}))
+      continue;
     SCOPED_TRACE(sentence("case ", i));
     Inputs inputs = normal_inputs(workload);
     if (i % 4 == 1) set_random_mask(inputs, i / 4);
     if (i % 4 == 2) set_random_seq_lens(inputs, i / 4);
-    if (i % 7 < 2) inputs.dropout_p = 0.2F, inputs.dropout_seed = i;
+    if (drops) inputs.dropout_p = 0.2F, inputs.dropout_seed = i;
     expect_both_passes(std::move(inputs));
   }
 }

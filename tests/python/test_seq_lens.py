@@ -9,6 +9,7 @@ from support import assert_close, assert_gradients, exact, gradients, normal, qk
 from flashladder import Error, attention, kernels
 
 LENGTHS = (100, 509, 7, 0)
+TAKE_512_KEYS = [k.name for k in kernels() if k.exact and torch.float16 in k.dtypes and k.name != "stage3/short"]
 
 
 def caches(device, seq_q):
@@ -27,7 +28,7 @@ def on_the_filled_parts(q, k, v, left=512):
     return torch.stack(parts)
 
 
-@pytest.mark.parametrize("kernel", [k.name for k in kernels() if k.exact and torch.float16 in k.dtypes])
+@pytest.mark.parametrize("kernel", TAKE_512_KEYS)
 @pytest.mark.parametrize("seq_q", [1, 16])
 def test_causal_and_window_count_from_the_filled_length(device, kernel, seq_q):
     if not next(k.available for k in kernels(device) if k.name == kernel):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import unittest
 from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
@@ -205,7 +206,8 @@ class Measuring(ScratchTest):
 
     def test_every_published_file_has_a_command(self):
         folder = ROOT / "docs/results"
-        commands = dict(ROW.findall((folder / "README.md").read_text(encoding="utf-8")))
+        readme = (folder / "README.md").read_text(encoding="utf-8")
+        commands = [*dict(ROW.findall(readme)), *re.findall(r"--json docs/results/([\w-]+)\.json", readme)]
         self.assertCountEqual(commands, [path.stem for path in folder.iterdir() if path.name != "README.md"])
 
 
