@@ -24,6 +24,7 @@ __device__ inline Vector<uint32_t, 4> philox(Vector<uint32_t, 4> x, uint64_t see
   return x;
 }
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a kernel takes its variant as a template parameter
 /// One call of the generator serves 4 × 4 weights of a 32 × 32 block, whose rows and whose keys are 8 apart. A lane
 /// holds just such sets, in P and in Pᵀ alike. Each row gets one word, and each key rotates that word by another byte.
 /// So every weight has a leading byte of its own, which decides 255 cases of 256.
@@ -106,5 +107,6 @@ class DropoutVariant : public Variant {
   uint32_t threshold_;  // a weight is dropped if its random number is below this
   float gain_;          // 1 / (1 − p)
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -96,7 +96,7 @@ struct KeyGradients {
 };
 
 template <class T, int kWidth, int kWarps, class Variant>
-__global__ void __launch_bounds__(kWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(32 * kWarps, 1)
     backward_kernel(const __grid_constant__ BackwardParameters<T, Variant> in) {
   const BackwardArguments<T>& args = in.args;
   const Block<T> block(args, static_cast<int>(blockIdx.x), args.kv_heads, 0, args.q.rows);

@@ -111,8 +111,7 @@ __device__ Accumulator<16, kWidth> attend(const Arguments<T>& args, const auto& 
 
 /// The warps take the block's strips of Q in turn. After the first barrier, no warp waits for another.
 template <class T, int kWidth, int kWide, int kWarps, class Variant>
-__global__ void __launch_bounds__(kWarps* kWarpSize, 1)
-    attention_kernel(const __grid_constant__ Parameters<T, Variant> in) {
+__global__ void __launch_bounds__(32 * kWarps, 1) attention_kernel(const __grid_constant__ Parameters<T, Variant> in) {
   const Arguments<T>& args = in.args;
   const int index = static_cast<int>(blockIdx.x);
   const Block<T> block(args, index / in.blocks_of_head, in.kv_heads, index % in.blocks_of_head * in.rows, in.rows);
@@ -121,8 +120,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 1)
 
   const auto prefetch_q = [&](int i) {
     const RowStrip rows = block.row_strip(i);
-    if (i < block.row_strips())
-      my_q.prefetch(args.q(rows.at.batch, rows.at.head), rows.first_row, rows_in({0, args.q.rows}, rows.first_row));
+    if (i >= block.row_strips()) return;
+    my_q.prefetch(args.q(rows.at.batch, rows.at.head), rows.first_row, rows_in({0, args.q.rows}, rows.first_row));
   };
   prefetch_q(block.warp);
   block.prefetch_keys(k, v, in.key_strips);
