@@ -63,8 +63,8 @@ class WholeRows {
 };
 
 /// Computes 16 rows of O and writes their LSE.
-template <int kWide, class T, int kWidth>
-__device__ Accumulator<16, kWidth> attend(const Arguments<T>& args, const auto& variant, RowStrip rows,
+template <int kWide, class T, int kWidth, class Variant>
+__device__ Accumulator<16, kWidth> attend(const Arguments<T>& args, const Variant& variant, RowStrip rows,
                                           const StripMask& mask, const Operand<T, 16, kWidth>& q, Strip<T, kWidth> k,
                                           Strip<T, kWidth> v) {
   WholeRows<T, kWide> held(mask.keys.some.end);
