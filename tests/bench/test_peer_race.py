@@ -97,7 +97,8 @@ def test_a_deterministic_contender_must_repeat_its_bits():
 
     field = [ours("stage3"), Contender("unsteady", lambda _: {"": unsteady})]
     row = race(PretendGpu(), replace(PROBLEM, backward=True, deterministic=True), field)
-    assert column(row, "runs")[0] == "stage2" and column(row, "reason") == [None, "two calls gave different gradients"]
+    assert column(row, "runs")[0] == "stage3/short"
+    assert column(row, "reason") == [None, "two calls gave different gradients"]
     assert not torch.are_deterministic_algorithms_enabled()
 
 
