@@ -173,7 +173,8 @@ class Encoder {
     std::size_t lines = 0;
     for (const KernelCode& kernel : heading.code) {
       if (std::ranges::count(recording_.blocks, kernel.name, &BlockRecord::kernel) == 0) continue;
-      if ((lines += kernel.ptx.size() + kernel.sass.size()) > kMostLines) break;
+      lines += kernel.ptx.size() + kernel.sass.size();
+      if (lines > kMostLines) break;
       Json ptx = Json::array(), sass = Json::array();
       for (const auto& instruction : kernel.ptx) ptx.push_back(entry(instruction.text, instruction.calls));
       for (const auto& instruction : kernel.sass) sass.push_back(entry(instruction.text(), instruction.calls));
