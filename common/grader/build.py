@@ -1,7 +1,9 @@
 """What the grader knows of the build, from the file that CMakeLists.txt writes."""
 
 import os
+import re
 import shutil
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -28,11 +30,20 @@ def nvcc() -> str:
     return "" if chosen == "none" else chosen
 
 
+@cache
+def toolkit() -> list[Path]:
+    """What nvcc reads. The program on the PATH may be a script that starts the real one, so nvcc says where it is."""
+    if not (program := shutil.which(nvcc())):
+        return []
+    plan = subprocess.run([program, "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, check=False).stderr
+    folders = (Path(os.fsdecode(folder)).resolve() for folder in re.findall(rb"^#\$ _HERE_=(.+)", plan, re.MULTILINE))
+    parts = ("bin", "bin/nvcc.profile", "nvvm", "include", "targets")  # the profile may be a link into /etc
+    return [Path(program), *(folder.parent / part for folder in folders for part in parts)]
+
+
 def toolchain() -> list[Path]:
     """All that it takes to compile a kernel and to run it on the emulator."""
     prefixes = {Path("/"), Path("/usr"), Path("/usr/local"), Path(tools()["compiler"][0]).resolve().parent.parent}
     system = [path for prefix in prefixes for name in ("bin", "lib*", "*-linux-*") for path in prefix.glob(name)]
-    if found := shutil.which(nvcc()):
-        system += (Path(found).resolve().parent.parent / name for name in ("bin", "nvvm", "include", "targets"))
     others = [*tools()["runner"], *tools()["libraries"], "/etc/ld.so.cache", "/sys/devices/system/cpu"]
-    return [*headers(), *system, *map(Path, others)]
+    return [*headers(), *system, *toolkit(), *map(Path, others)]

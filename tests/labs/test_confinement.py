@@ -101,8 +101,12 @@ class Students(LabTest):
     def test_what_a_gpu_rejects_gets_no_points(self):
         on_host = "float larger(float a, float b) { return a > b ? a : b; }\n"
         folder = self.written({"right.cu": RIGHT, "wrong.cu": on_host + changed(RIGHT, "fmaxf", "larger")})
-        done = lab(*MARK, 1, folder, cwd=folder.parent, FLASHLADDER_NVCC="nvcc")
-        self.assertEqual([row["points"] for row in rows_in(folder.parent).values()], ["10", "0"], done.stderr)
+        nvcc = self.new_folder() / "nvcc"  # a script, far from the toolkit, as some systems install it
+        nvcc.write_text(f'#!/bin/sh\nexec {shlex.quote(shutil.which("nvcc"))} "$@"\n')
+        nvcc.chmod(0o755)
+        done = lab(*MARK, 1, folder, cwd=folder.parent, FLASHLADDER_NVCC=str(nvcc))
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual([row["points"] for row in rows_in(folder.parent).values()], ["10", "0"])
 
     def test_no_child_lives_on(self):
         """The pipe ends only when the child that holds it has ended."""
