@@ -76,7 +76,7 @@ class DropoutVariant : public Variant {
     return p;
   }
 
-  [[nodiscard]] __device__ float gain() const { return gain_; }
+  [[nodiscard]] __host__ __device__ float gain() const { return gain_; }
 
  private:
   /// Calls visit(r, c, dropped) for each weight that this lane holds of P, or of Pᵀ.

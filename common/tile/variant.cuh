@@ -51,7 +51,7 @@ struct Variant {
   [[nodiscard]] __device__ static P without_marked(P p) {
     return p;
   }
-  [[nodiscard]] __device__ float gain() const { return 1; }
+  [[nodiscard]] __host__ __device__ float gain() const { return 1; }
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

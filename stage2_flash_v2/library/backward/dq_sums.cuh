@@ -35,6 +35,7 @@ struct Parameters {
 template <class T, int kHeadDim, class Variant>
 struct MainParameters : Parameters<T, kHeadDim> {
   Variant variant;
+  float gain = variant.gain();  // as a constant 1, it leads ptxas to a slower order in the loop
 };
 
 /// Adds this warp's patch of dS K to the sums: [kPatchRows × kKeys] · [kKeys × kPatchCols].

@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(Tiles::kThreads)
         accumulate_dq(tile - 1);
         const auto dp = q_times_kt<Tiles::kPairKeys>(shared.v, pair_key, do_tile);  // dPᵀ = V dOᵀ
         const auto p = take_over<Tiles, T>(shared, corner, pair);
-        const auto ds = score_gradients<T>(p, dp, statistics, variant);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+        const auto ds = score_gradients<T, Variant>(p, dp, statistics, in.gain);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
         share(shared.ds, corner, ds);
         accumulate_pv(gradient, ds, q_tile);  // dK += dSᵀ Q
       }
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(Tiles::kThreads)
   }
   cp_async_wait_all();  // for K and V, if no head attends to them
   store_gradient(is_dv_warp ? block.dv : block.dk, block.first_key + pair_key, gradient,
-                 is_dv_warp ? in.variant.gain() / kLift : args.factor);
+                 is_dv_warp ? in.gain / kLift : args.factor);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -25,15 +25,15 @@ __device__ void exponentiate(Accumulator<kKeys, kRows>& s, Shared<RowStatistics>
 }
 
 /// dSᵀ = Pᵀ ∘ (dPᵀ − D), from kLift · Pᵀ. dP is 0 where the variant has marked P.
-template <class T, int kKeys, int kRows>
+template <class T, class Variant, int kKeys, int kRows>
 __device__ Operand<T, kKeys, kRows> score_gradients(const auto& p, Accumulator<kKeys, kRows> dp,
-                                                    Shared<RowStatistics> statistics, const auto& variant) {
+                                                    Shared<RowStatistics> statistics, float gain) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
     const float delta = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2].delta / kLift;
     for (int r = 0; r < dp.kLaneRows; ++r) {
       const float weight = p(r, c);
-      dp(r, c) = weight * (variant.is_marked(weight) ? delta : fmaf(dp(r, c), variant.gain() / kLift, -delta));
+      dp(r, c) = weight * (Variant::is_marked(weight) ? delta : fmaf(dp(r, c), gain / kLift, -delta));
     }
   }
   return to_operand<T>(dp);
