@@ -34,12 +34,13 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
   if (problem.q.shape.dim > kernel.max_dim) {
     return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", problem.q.shape.dim);
   }
-  if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage2 has, in fp16 and bf16";
+  if (problem.dropout.p != 0 && (!kernel.takes_dropout || dtype == DType::fp8))
+    return "has no dropout; stage2 has, in fp16 and bf16";
   return kernel.refuses == nullptr ? std::nullopt : kernel.refuses(problem, device);
 }
 
 bool can_run(const BackwardPass& pass, const BackwardProblem& problem, const Device& device) {
-  if (pass.hopper_only && device.sm != 90) return false;
+  if (problem.forward.q.shape.dim > pass.max_dim || (pass.hopper_only && device.sm != 90)) return false;
   if (problem.forward.dropout.p != 0 && !pass.takes_dropout) return false;
   return pass.can_run == nullptr || pass.can_run(problem, device);
 }
@@ -199,7 +200,7 @@ const BackwardPass& Backend::choose_backward(const BackwardProblem& problem, std
     if (pass == backward_passes.end() || !can_run(*pass, valid, device())) continue;
     if (kernel.first_of.empty() || pass->pays == nullptr || pass->pays(valid, device())) return *pass;
   }
-  refuse(name, " has no backward pass");
+  refuse(name, " has no backward pass for head dimension ", valid.forward.q.shape.dim, " on ", device().name);
 }
 
 std::size_t Backend::backward_workspace_bytes(const BackwardProblem& problem, std::string_view name) const {

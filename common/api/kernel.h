@@ -63,6 +63,7 @@ struct Kernel {
 /// The members mean what they mean in Kernel.
 struct BackwardPass {
   std::string_view name;
+  int max_dim = kMaxDim;
   bool hopper_only = false;
   bool takes_dropout = false;
   bool (*can_run)(const BackwardProblem&, const Device&) = nullptr;  // null if it has no further limit

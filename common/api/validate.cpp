@@ -189,9 +189,6 @@ void check_pointers(const Problem& problem) {
 BackwardProblem validated_backward(BackwardProblem problem) {
   const Problem& forward = problem.forward = validated(problem.forward);
   if (product_type(forward) == DType::fp8) refuse("the backward pass takes fp16 and bf16, not fp8");
-  if (forward.q.shape.dim > kMaxBackwardDim) {
-    refuse("the backward pass takes head dimensions up to ", kMaxBackwardDim, ", not ", forward.q.shape.dim);
-  }
   settle_gradient("d_o", problem.d_o, forward.o);
   settle_gradient("dq", problem.dq, forward.q);
   settle_gradient("dk", problem.dk, forward.k);

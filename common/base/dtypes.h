@@ -9,7 +9,6 @@
 namespace flashladder {
 
 constexpr int kMaxDim = 256;
-constexpr int kMaxBackwardDim = 128;
 constexpr int kRowAlignment = 16;                   // bytes: the width of one cp.async, and TMA's unit
 constexpr std::int64_t kMaxLength = 1'000'000'000;  // kernels add two lengths in an int
 constexpr int kCounterBytes = 16;                   // of workspace, for the counter from which blocks take their tiles

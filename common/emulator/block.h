@@ -26,6 +26,8 @@
 
 namespace flashladder::emulation {
 
+class Residents;
+
 constexpr uint32_t kEveryLane = 0xFFFF'FFFF;
 
 /// What all the blocks of a launch have in common.
@@ -154,6 +156,7 @@ class Block {
   int live_warps = 0;
   Counts counts;
   Observer* observer = nullptr;
+  Residents* residents = nullptr;
   SharedMemory shared;
   std::map<const void*, uint32_t> shared_variables;  // where those of ordinary CUDA lie
   std::array<Barrier, 16> barriers;

@@ -56,6 +56,7 @@ struct Settings {
   uint64_t seed = 0;         // picks the order in which warps run; a correct kernel gives the same bits for every seed
   Counts* counts = nullptr;  // if set, each launch adds to it, and runs somewhat slower
   Observer* observer = nullptr;  // see observer.h
+  int blocks_at_once = 0;        // 0 for as many as the host has cores
 
   /// If set, every element of A and B of a 16-bit or TF32 MMA passes through it. That shows whether a kernel's result
   /// really comes from the tensor cores.

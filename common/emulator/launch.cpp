@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "emulator/block.h"
+#include "emulator/residents.h"
 
 namespace flashladder::emulation {
 namespace {
@@ -48,9 +49,10 @@ struct Outcome {
 };
 
 /// Blocks are started in order and never interrupted, so the first that fails is the same on every host.
-void work(const Job& job, std::atomic<int64_t>& next_block, Outcome& outcome) {
+void work(const Job& job, std::atomic<int64_t>& next_block, Residents& residents, Outcome& outcome) {
   static BlockPool pool;
   std::unique_ptr<Block> block = pool.take();
+  block->residents = &residents;
   for (int64_t index = next_block++; index < job.blocks; index = next_block++) {
     try {
       block->run(job, static_cast<int>(index));
@@ -60,6 +62,7 @@ void work(const Job& job, std::atomic<int64_t>& next_block, Outcome& outcome) {
       next_block = job.blocks;
     }
   }
+  residents.leave();
   pool.give_back(std::move(block));
 }
 
@@ -71,13 +74,17 @@ void run_grid(const Job& job) {
            job.shared_bytes, " bytes of shared memory");
   }
   static const int cores = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxWorkers);
-  std::vector<Outcome> outcomes(job.settings.observer != nullptr ? 1 : std::min(cores, job.blocks));
+  const int wanted = job.settings.blocks_at_once > 0 ? std::min(job.settings.blocks_at_once, kMaxWorkers) : cores;
+  const int at_once = job.settings.observer != nullptr ? 1 : std::min(wanted, job.blocks);
+  std::vector<Outcome> outcomes(at_once);
+  Residents residents(at_once);
   std::atomic<int64_t> next_block = 0;
   std::vector<std::future<void>> workers;  // a future of std::async waits for its thread when it is destroyed
   for (Outcome& outcome : std::span(outcomes).subspan(1)) {
-    workers.push_back(std::async(std::launch::async, work, std::cref(job), std::ref(next_block), std::ref(outcome)));
+    workers.push_back(std::async(std::launch::async, work, std::cref(job), std::ref(next_block), std::ref(residents),
+                                 std::ref(outcome)));
   }
-  work(job, next_block, outcomes.front());
+  work(job, next_block, residents, outcomes.front());
   for (std::future<void>& worker : workers) worker.get();
 
   const Outcome& first = *std::ranges::min_element(outcomes, {}, &Outcome::failed_block);

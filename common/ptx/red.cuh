@@ -1,4 +1,4 @@
-// Additions to global memory that L2 carries out, so that blocks can add to one sum. Their order is not fixed.
+// How blocks work together: additions to global memory that L2 carries out, and flags that fix their order.
 #pragma once
 
 #include "ptx/types.cuh"
@@ -10,5 +10,18 @@ __device__ inline void red_add(float* to, float x) { asm volatile("red.global.ad
 
 /// Adds 1 atomically, and returns the value before that.
 __device__ inline int atomic_increment(int* counter) { return atomicAdd(counter, 1); }
+
+/// Sets a flag. A thread that then finds this value there also sees this thread's earlier writes.
+__device__ inline void st_release(int* flag, int value) {
+  asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(flag), "r"(value) : "memory");
+}
+
+/// Waits for that value. The block that will set it must be running already: one that is not may never get room.
+__device__ inline void ld_acquire_until(const int* flag, int value) {
+  int found = 0;
+  do {
+    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(found) : "l"(flag) : "memory");
+  } while (found != value);
+}
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -70,4 +70,7 @@ __device__ inline void tma_reduce_add(float* to, Shared<float> from, int bytes) 
 /// Waits until this thread's reductions have read shared memory. It must come before the thread ends.
 __device__ inline void tma_wait_for_reads() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
+/// Waits until they have also changed global memory.
+__device__ inline void tma_wait_for_writes() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }
+
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -177,7 +177,6 @@ nb::list list_kernels(bool gpu) {
 NB_MODULE(_native, module) {
   nb::exception<Error>(module, "Error", PyExc_RuntimeError).attr("__module__") = "flashladder";
   module.attr("VERSION") = FLASHLADDER_VERSION;
-  module.attr("MAX_BACKWARD_DIM") = kMaxBackwardDim;
   module.attr("NO_MASK") = static_cast<int>(Mask::none);
   module.attr("BOTTOM_RIGHT") = static_cast<int>(Mask::causal);
   module.attr("TOP_LEFT") = static_cast<int>(Mask::causal_top_left);

@@ -38,7 +38,11 @@ class DropoutVariant : public Variant {
         threshold_(static_cast<uint32_t>(std::min(problem.dropout.p * 0x1p32, 0x1p32 - 1))),
         gain_(problem.dropout.p < 1 ? 1 / (1 - problem.dropout.p) : 0) {}
 
-  __device__ void start() { seed_ = load(seed_address_); }
+  /// The generator makes 14 keys from the seed. In uniform registers they cost a lane nothing.
+  __device__ void start() {
+    const auto halves = load_as<Vector<int, 2>>(seed_address_);
+    seed_ = uint64_t{static_cast<uint32_t>(uniform(halves[1]))} << 32 | static_cast<uint32_t>(uniform(halves[0]));
+  }
 
   /// Sets the dropped weights to 0. The gain of the others is applied once, to O.
   template <class T, int kRows, int kKeys>
@@ -46,6 +50,12 @@ class DropoutVariant : public Variant {
     for_each_weight<kRows, kKeys, false>(at, [&](int r, int c, bool dropped) {
       if (dropped) p.fragment[r / 2][c / 4][r % 2 + c / 2 % 2 * 2].bits &= c % 2 == 0 ? 0xFFFF'0000 : 0x0000'FFFF;
     });
+    return p;
+  }
+
+  template <int kRows, int kKeys>
+  [[nodiscard]] __device__ Accumulator<kRows, kKeys> weights(Accumulator<kRows, kKeys> p, Corner at) const {
+    for_each_weight<kRows, kKeys, false>(at, [&](int r, int c, bool dropped) { p(r, c) = dropped ? 0 : p(r, c); });
     return p;
   }
 
@@ -64,6 +74,7 @@ class DropoutVariant : public Variant {
   }
 
   __device__ static bool is_marked(float weight) { return weight < 0; }
+  __device__ static float unmarked(float weight) { return fabsf(weight); }
 
   template <class T, int kKeys, int kRows>
   [[nodiscard]] __device__ static Operand<T, kKeys, kRows> without_marked(Operand<T, kKeys, kRows> p) {

@@ -21,7 +21,7 @@ struct alignas(16) SeeingRows {
 };
 
 struct RowSearch {
-  static constexpr int kSmallestTile = 64;
+  static constexpr int kSmallestTile = 32;
 
   KeyMask mask;
   int seq_q, seq_k;

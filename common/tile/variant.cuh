@@ -29,7 +29,7 @@ struct Variant {
   /// Changes S = Q Kᵀ, before the mask.
   __device__ void scores(auto& /*s*/, Corner /*at*/) const {}
 
-  /// The P that multiplies V. The row sums were taken before.
+  /// The P that multiplies V, before or after it is rounded. The row sums were taken before.
   template <class P>
   [[nodiscard]] __device__ P weights(P p, Corner /*at*/) const {
     return p;
@@ -47,11 +47,18 @@ struct Variant {
   // so the sign is free to mark those that do not. The others are multiplied by gain().
   __device__ void mark_transposed(auto& /*p*/, Corner /*at*/) const {}
   __device__ static bool is_marked(float /*weight*/) { return false; }
+  __device__ static float unmarked(float weight) { return weight; }
   template <class P>
   [[nodiscard]] __device__ static P without_marked(P p) {
     return p;
   }
   [[nodiscard]] __host__ __device__ float gain() const { return 1; }
+};
+
+/// What a launcher hands to a kernel that has a variant.
+template <class Parameters, class Variant>
+struct WithVariant : Parameters {
+  Variant variant;
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -26,14 +26,9 @@ template <class Softmax>
   requires requires { Softmax::kHidden; }
 constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 
-template <class T, class Variant>
-struct WithVariant : Arguments<T> {
-  Variant variant;
-};
-
 /// A first reading can skip the lines with `variant`, which do nothing in plain attention.
 template <class T, class Tiles, class Softmax, class Variant>
-__global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const WithVariant<T, Variant> args) {
+__global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const WithVariant<Arguments<T>, Variant> args) {
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   Head<T> head = args.head(block.head);
   const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Variant::kKeyStep).origin;
@@ -81,7 +76,7 @@ template <template <class, class> class Softmax, class Sizes = WarpTileSizes, cl
           class Variant = Variant>
 void launch_on_warps(const Call& call) {
   Sizes::template select<Types>(call, [&]<class T, class Tiles>() {
-    const WithVariant<T, Variant> args{Arguments<T>(call.problem), Variant(call.problem)};
+    const WithVariant<Arguments<T>, Variant> args{Arguments<T>(call.problem), Variant(call.problem)};
     launch(call, attention_kernel<T, Tiles, Softmax<T, Tiles>, Variant>,
            {args.row_tiles(Tiles::kRows), Tiles::kThreads, Tiles::kSharedBytes}, args);
   });

@@ -14,7 +14,7 @@ constexpr auto kKernels = linked_kernels({
 });
 
 constexpr auto kBackwardPasses = linked_passes({
-    {.name = "stage1", .launch = launch_backward, .workspace = backward_workspace_bytes},
+    {.name = "stage1", .max_dim = 128, .launch = launch_backward, .workspace = backward_workspace_bytes},
 });
 
 }  // namespace stage1

@@ -9,6 +9,11 @@ Candidates candidates;
 BackwardLauncher launch_backward, launch_backward_with_dropout;
 BackwardWorkspaceSize backward_workspace_bytes;
 
+/// Above dim 128, even the smallest tiles take 96 KiB.
+static bool backward_fits(const BackwardProblem& problem, const Device& device) {
+  return problem.forward.q.shape.dim <= 128 || device.shared_bytes >= 96 * kKiB;
+}
+
 constexpr auto kKernels = linked_kernels({
     {.name = "stage2",
      .takes_dropout = true,
@@ -21,6 +26,7 @@ constexpr auto kKernels = linked_kernels({
 constexpr auto kBackwardPasses = linked_passes({
     {.name = "stage2",
      .takes_dropout = true,
+     .can_run = backward_fits,
      .launch = launch_backward,
      .workspace = backward_workspace_bytes,
      .launch_with_dropout = launch_backward_with_dropout},

@@ -11,6 +11,7 @@ flashladder_kernel(stage3/tlp-vector tlp/softmax_vector.cu ladder HOPPER_ONLY)
 flashladder_kernel(stage3/tlp-paper tlp/softmax_paper.cu forward HOPPER_ONLY)
 flashladder_kernel(stage3/tlp-deferred tlp/softmax_deferred.cu ladder HOPPER_ONLY)
 flashladder_kernel(stage3/tlp tlp/softmax_tensorized.cu ladder HOPPER_ONLY)
+flashladder_kernel(stage3/tlp:dropout tlp/softmax_dropout.cu variants HOPPER_ONLY)
 flashladder_kernel(stage3/tlp-cast tlp/softmax_cast.cu forward HOPPER_ONLY)
 
 flashladder_kernel(stage3/decode decode/launch.cu forward)
@@ -19,6 +20,7 @@ flashladder_kernel(stage3/short:dropout short/launch_dropout.cu variants)
 flashladder_kernel(stage3/short:backward short/launch_backward.cu backward)
 flashladder_kernel(stage3/short:backward:dropout short/launch_backward_dropout.cu variants)
 flashladder_kernel(stage3:backward backward/launch.cu backward HOPPER_ONLY)
+flashladder_kernel(stage3:backward:dropout backward/launch_dropout.cu variants HOPPER_ONLY)
 
 # On a GPU, ./run steps also times the kernel that stage3 stands for on that card, and those for the other steps.
 set_property(GLOBAL PROPERTY flashladder_group_yardstick stage3/tlp stage3/decode stage1:backward)

@@ -15,7 +15,7 @@ Candidates candidates;
 }  // namespace ilp
 
 namespace tlp {
-Launcher launch_vector, launch_paper, launch_deferred, launch_tensorized, launch_cast;
+Launcher launch_vector, launch_paper, launch_deferred, launch_tensorized, launch_cast, launch_with_dropout;
 }  // namespace tlp
 
 namespace short_heads {
@@ -28,7 +28,7 @@ Launcher launch_attention;
 WorkspaceSize workspace_bytes;
 }  // namespace decode
 
-BackwardLauncher launch_backward;
+BackwardLauncher launch_backward, launch_backward_with_dropout;
 BackwardWorkspaceSize backward_workspace_bytes;
 
 // Only dropout gets as far as stage2.
@@ -47,8 +47,10 @@ static bool splitting_pays(const Problem& problem, const Device& device) {
          (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
 }
 
-static bool may_add_in_any_order(const BackwardProblem& problem, const Device& /*device*/) {
-  return !problem.deterministic;
+// The Hopper kernels' dropout and deterministic mode have run only on the emulator, so stage3 does not choose them.
+static bool keeps_all_weights(const Problem& problem, const Device& /*device*/) { return problem.dropout.p == 0; }
+static bool is_plain(const BackwardProblem& problem, const Device& device) {
+  return keeps_all_weights(problem.forward, device) && !problem.deterministic;
 }
 
 /// An ablation of stage3/ilp is compiled only for the sizes in the paper.
@@ -91,7 +93,12 @@ constexpr auto kKernels = linked_kernels({
     for_hopper({.name = "stage3/tlp-vector", .dtypes = kEveryType, .launch = tlp::launch_vector}),
     for_hopper({.name = "stage3/tlp-paper", .dtypes = kOnlyFp8, .launch = tlp::launch_paper}),
     for_hopper({.name = "stage3/tlp-deferred", .dtypes = kEveryType, .launch = tlp::launch_deferred}),
-    for_hopper({.name = "stage3/tlp", .dtypes = kEveryType, .launch = tlp::launch_tensorized}),
+    for_hopper({.name = "stage3/tlp",
+                .dtypes = kEveryType,
+                .takes_dropout = true,
+                .pays = keeps_all_weights,
+                .launch = tlp::launch_tensorized,
+                .launch_with_dropout = tlp::launch_with_dropout}),
     for_hopper({.name = "stage3/tlp-cast", .dtypes = kOnlyFp8, .launch = tlp::launch_cast}),
 
     {.name = "stage3/decode",
@@ -116,11 +123,15 @@ constexpr auto kKernels = linked_kernels({
 
 constexpr auto kBackwardPasses = linked_passes({
     {.name = "stage3",
+     .max_dim = 128,
      .hopper_only = true,
-     .can_run = may_add_in_any_order,
+     .takes_dropout = true,
+     .pays = is_plain,
      .launch = launch_backward,
-     .workspace = backward_workspace_bytes},
+     .workspace = backward_workspace_bytes,
+     .launch_with_dropout = launch_backward_with_dropout},
     {.name = "stage3/short",
+     .max_dim = short_heads::kWidest,
      .takes_dropout = true,
      .can_run = short_heads::backward_fits,
      .pays = short_heads::backward_pays,

@@ -9,6 +9,7 @@
 
 #include "api/backend.h"
 #include "ptx/math.cuh"
+#include "ptx/red.cuh"
 #include "ptx/warp.cuh"
 #include "run.h"
 
@@ -46,6 +47,27 @@ TEST(Launch, ManyAtOnceDoNotRunOutOfStacks) {
   std::vector<std::future<void>> callers(48);
   for (std::future<void>& caller : callers) {
     caller = std::async(std::launch::async, [] { EXPECT_NO_THROW(run(1024, [] { std::this_thread::yield(); })); });
+  }
+}
+
+/// Each of 6 blocks waits until the flag is its number, and then raises it.
+emulation::Finding take_turns(int blocks_at_once, const std::function<int()>& number) {
+  int flag = 0;
+  const auto kernel = [&] {
+    const int mine = number();
+    ld_acquire_until(&flag, mine);
+    st_release(&flag, mine + 1);
+  };
+  return finding_of([&] { run(1, kernel, {.blocks_at_once = blocks_at_once}, 6); });
+}
+
+TEST(Launch, ABlockCanWaitOnlyForOneThatHasStarted) {
+  const auto backwards = [] { return 5 - static_cast<int>(blockIdx.x); };
+  EXPECT_EQ(take_turns(6, backwards).id, "");
+  for (const int at_once : {1, 5}) {
+    int tickets = 0;
+    EXPECT_EQ(take_turns(at_once, backwards).id, "deadlock/flag");
+    EXPECT_EQ(take_turns(at_once, [&] { return atomic_increment(&tickets); }).id, "");
   }
 }
 

@@ -1,6 +1,7 @@
 add_executable(kernel_tests backward_fixture.cpp backward_test.cpp closed_form_test.cpp decode_test.cpp
-                            extremes_test.cpp fixture.cpp fp8_test.cpp key_range_test.cpp
-                            layout_test.cpp main.cpp numerics_test.cpp quantizer_test.cpp shapes_test.cpp
+                            deterministic_test.cpp dropout_test.cpp extremes_test.cpp fixture.cpp
+                            fp8_test.cpp key_range_test.cpp layout_test.cpp main.cpp numerics_test.cpp
+                            quantizer_test.cpp shapes_test.cpp
                             short_test.cpp threads_test.cpp $<$<BOOL:${FLASHLADDER_GPU}>:graph_test.cpp>)
 flashladder_compile_as_one(kernel_tests)
 target_link_libraries(kernel_tests PRIVATE flashladder_test_support)
@@ -16,7 +17,7 @@ flashladder_kernel_test(emulator --backend emulator)
 
 # Older cards have other instructions and smaller tiles. These are the tests that depend on either.
 set(by_card "*EveryPath*:*RandomShapes*:*LateLargeScoreUnderAMask*:*Fallback*:*RefusesWhatItCannotDo*")
-string(APPEND by_card ":*.KeyRanges*:*Dropout*:DecodeSmoke*:Short*")
+string(APPEND by_card ":*.KeyRanges*:*WideHeads*:*Dropout*:DecodeSmoke*:Short*")
 flashladder_kernel_test(emulator.sm_75 --arch sm_75 --seed 75 --gtest_filter=${by_card}-*tlp*)
 flashladder_kernel_test(emulator.sm_86 --arch sm_86 --seed 86 --gtest_filter=${by_card}-*tlp*)
 

@@ -18,7 +18,13 @@ std::string stage_name(const testing::TestParamInfo<std::string>& test) { return
 
 INSTANTIATE_TEST_SUITE_P(Stages, Backward, every_pass(), stage_name);
 INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, every_pass(), stage_name);
-INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", "stage3"), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", "stage3", long_stage3()), stage_name);
+
+void expect_same_bits(const BackwardOutput& a, const BackwardOutput& b) {
+  EXPECT_TRUE(a.dq.bits == b.dq.bits);
+  EXPECT_TRUE(a.dk.bits == b.dk.bits);
+  EXPECT_TRUE(a.dv.bits == b.dv.bits);
+}
 
 BackwardOutput Backward::expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller) {
   skip_if_too_large(kernel(), problem.workload);

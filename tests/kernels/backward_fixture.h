@@ -18,11 +18,19 @@ struct BackwardCase {
   BackwardPlacement backward;
 };
 
+void expect_same_bits(const BackwardOutput& a, const BackwardOutput& b);
+
 /// The parameter is the forward kernel's name.
 class Backward : public testing::TestWithParam<std::string> {
  protected:
   static const Kernel& kernel() { return machine().backend().find(GetParam()); }
   static bool has(DType dtype) { return dtype == DType::fp16 || machine().backend().device().sm >= 80; }
+
+  /// The largest head dimension of the pass on this card.
+  static std::int64_t widest() {
+    const bool narrow = GetParam() == "stage1" || GetParam() == "stage3/short";
+    return narrow || (GetParam() != "stage0" && machine().backend().device().sm == 75) ? 128 : 256;
+  }
 
   /// Runs the case in each mode, expects the rule to hold, and returns what the deterministic mode gave.
   static BackwardOutput expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller = {});

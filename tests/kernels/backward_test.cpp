@@ -6,6 +6,7 @@
 
 #include "expect_error.h"
 #include "kernels/backward_fixture.h"
+#include "kernels/key_ranges.h"
 
 namespace flashladder::test {
 namespace {
@@ -24,12 +25,6 @@ void expect_rows(const Tensor& gradient, const std::function<double(std::int64_t
 
 void expect_all(const Tensor& gradient, double value, double tolerance = 0) {
   expect_rows(gradient, [=](std::int64_t) { return value; }, tolerance);
-}
-
-void expect_same_bits(const BackwardOutput& a, const BackwardOutput& b) {
-  EXPECT_TRUE(a.dq.bits == b.dq.bits);
-  EXPECT_TRUE(a.dk.bits == b.dk.bits);
-  EXPECT_TRUE(a.dv.bits == b.dv.bits);
 }
 
 // Several tiles each way, tails, masked and unmasked tiles, and a group of heads, at both widths.
@@ -58,6 +53,13 @@ TEST_P(Backward, TileTails) {
   for (const std::int64_t seq : {1, 31, 63, 65, 127, 129, 177}) {
     expect_right({.workload = {.seq_q = seq, .dim = seq < 64 ? 72 : 8, .mask = kMasks[seq % 3]}});
   }
+}
+
+TEST_P(BackwardSmoke, WideHeads) {
+  if (widest() < 256) GTEST_SKIP() << "the backward pass has no heads wider than 128 here";
+  expect_right({.workload = {1, 2, 1, 100, 150, 256, DType::fp16, Mask::causal}});
+  expect_right({.workload = {2, 1, 1, 70, 90, 192}, .edit = [](Inputs& in) { set_random_mask(in, 1); }});
+  expect_right({.workload = {1, 2, 2, 9, 40, 136, has(DType::bf16) ? DType::bf16 : DType::fp16}});
 }
 
 // Too few tiles of keys to fill even the emulator's card, so blocks share them.
@@ -211,17 +213,6 @@ TEST_P(Backward, IgnoresLayoutAndNanNextDoor) {
   }
 }
 
-// Many tiles of keys add to each row of dQ, in an order that changes from run to run unless it is fixed.
-TEST_P(Backward, DeterministicModeRepeatsItsBits) {
-  const Workload workload{1, on_gpu() ? 16 : 2, on_gpu() ? 4 : 1, on_gpu() ? 1024 : 32, on_gpu() ? 2048 : 520};
-  skip_if_too_large(kernel(), workload);
-  Trial forward(machine(), normal_inputs(workload));
-  BackwardTrial trial(machine(), forward, normal_d_o(forward.inputs()));
-  const BackwardOutput first = trial.run(GetParam(), true);
-  EXPECT_FALSE(first.dq.find_non_finite());
-  for (int repeat = 0; repeat < 2; ++repeat) expect_same_bits(trial.run(GetParam(), true), first);
-}
-
 TEST_P(Backward, OnlyStage0NeedsMoreThanLinearMemory) {
   skip_if_too_large(kernel(), {.seq_q = 1 << 16});
   for (const bool deterministic : {false, true}) {
@@ -245,7 +236,8 @@ TEST_P(Backward, RefusesWhatItCannotDo) {
     };
     expect_error([&] { trial.run(GetParam(), false, call); }, cause);
   };
-  expect_refusal([](auto& p, auto&) { p = Workload{.dim = 136}.backward_problem(); }, "up to 128, not 136");
+  const auto too_wide = [](auto& p, auto&) { p = Workload{.seq_q = 16, .dim = widest() + 8}.backward_problem(); };
+  expect_refusal(too_wide, std::to_string(widest() + 8).c_str());
   expect_refusal([](auto& p, auto&) { p = Workload{.dtype = DType::fp8}.backward_problem(); }, "fp8");
   expect_refusal([](auto& p, auto&) { p.forward.lse = nullptr; }, "needs the lse");
   expect_refusal([](auto& p, auto&) { p.d_o.dtype = DType::bf16; }, "d_o is bf16");

@@ -1,6 +1,7 @@
 // Probes of stmatrix, TMA, mbarrier and wgmma.
 #include "probe.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/red.cuh"
 #include "ptx/tma.cuh"
 #include "ptx/warp.cuh"
 #include "ptx/wgmma.cuh"
@@ -66,7 +67,7 @@ test::Launcher copy_boxes(int box_rows, Strides strides, int dim = 72) {
   };
 }
 
-/// Each warp adds 32 whole numbers to the same 32 sums, twice from the same place.
+/// Each warp adds 32 whole numbers to the same 32 sums, twice from the same place. Each thread then sets a flag.
 __global__ void bulk_reductions(const Buffers io) {
   float* const sums = reinterpret_cast<float*>(io.results);
   if (thread() < kWarpSize) store(sums + thread(), 0.0F);
@@ -80,6 +81,10 @@ __global__ void bulk_reductions(const Buffers io) {
     tma_wait_for_reads();
     sync_warp();
   }
+  int* const done = reinterpret_cast<int*>(sums) + kWarpSize + thread();
+  tma_wait_for_writes();
+  st_release(done, thread() + 1);
+  ld_acquire_until(done, thread() + 1);
 }
 
 __device__ inline void fill_operands(const Buffers& io) {

@@ -20,6 +20,11 @@ def test_every_stage_is_differentiable(device: str, kernel: str, dtype: torch.dt
     assert_gradients(partial(scaled_dot_product_attention, kernel=kernel, **options), partial(exact, **options), inputs)
 
 
+@pytest.mark.parametrize("dim", [192, 256])
+def test_wide_heads(device: str, dim: int) -> None:
+    assert_gradients(scaled_dot_product_attention, exact, normal(device, *[(1, 2, 40, dim)] * 3))
+
+
 def test_broadcast_transposed_and_misaligned_inputs(device: str) -> None:
     q, k, v = normal(device, (2, 40, 3, 32), (72, 32), (3, 72, 33))
     assert_gradients(scaled_dot_product_attention, exact, [q.transpose(1, 2), k, v[..., 1:]])
@@ -101,8 +106,6 @@ def test_replays_in_a_cuda_graph(cuda: str) -> None:
 
 
 def test_what_has_no_gradient_is_refused_by_the_forward_call(device: str) -> None:
-    with pytest.raises(Error, match=r"gradients.*up to 128, not 136"):
-        attention(*(t.requires_grad_() for t in normal(device, *[(1, 1, 4, 136)] * 3)))
     with pytest.raises(Error, match=r"gradients.*FP8"):
         attention(*(t.requires_grad_() for t in qkv(device, dtype=torch.float8_e4m3fn)))
 

@@ -202,9 +202,8 @@ def test_only_our_names_stop_being_flash_attention():
             assert module.is_flash_attention_requested(requested_attention_implementation=name) == is_flash
 
 
-SAMPLE = dict.fromkeys(["qwen2_vl", "modernbert", "bart", "clip", "whisper"], "matches")
+SAMPLE = dict.fromkeys(["qwen2_vl", "modernbert", "bart", "clip", "whisper", "gemma3", "deepseek_v3"], "matches")
 SAMPLE |= dict.fromkeys(["deepseek_v32", "t5", "swin", "sam", "beit", "gemma4_text"], "refused")
-SAMPLE |= dict.fromkeys(["gemma3", "deepseek_v3"], survey.FORWARD_ONLY)  # their heads are wider than 128
 
 
 @pytest.mark.parametrize("architecture", SAMPLE)

@@ -1,8 +1,9 @@
-// red. Blocks run on several host threads, so here too the order is not fixed.
+// red, and flags between blocks. Blocks run on several host threads, so here too their order is not fixed.
 #pragma once
 
 #include <cmath>
 
+#include "emulator/residents.h"
 #include "ptx/memory.cuh"
 
 namespace flashladder::emulation {
@@ -22,8 +23,20 @@ inline int atomic_increment(int* counter, Where where = Where::current()) {
   return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 }
 
+inline void st_release(int* flag, int value, Where where = Where::current()) {
+  check_global(flag, sizeof(int), where);
+  this_block().residents->set(*flag, value);
+}
+
+/// The whole block stands still meanwhile, so another block must set the flag.
+inline void ld_acquire_until(const int* flag, int value, Where where = Where::current()) {
+  check_global(flag, sizeof(int), where);
+  if (!this_block().residents->wait(*flag, value))
+    fail(where, "deadlock/flag", "it waits for a flag to be ", value, ", and no running block can set it");
+}
+
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::atomic_increment, emulation::red_add;
+using emulation::atomic_increment, emulation::ld_acquire_until, emulation::red_add, emulation::st_release;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

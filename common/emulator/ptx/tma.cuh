@@ -96,7 +96,7 @@ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head, int row, 
   load_box(to.address, {map, batch, head, row, col}, barrier.address, where);
 }
 
-/// It reads shared memory as late as it may: at its thread's wait.
+/// It reads shared memory as late as it may: at its thread's wait. It writes at the same time.
 inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
   require_sm(90, {"tma_reduce_add", where});
   check_global(to, kChunkBytes, where);
@@ -120,9 +120,11 @@ inline void tma_wait_for_reads() {
   this_thread().reductions.clear();
 }
 
+inline void tma_wait_for_writes() { tma_wait_for_reads(); }
+
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::TensorMap, emulation::make_tensor_map, emulation::tma_load;
-using emulation::tma_reduce_add, emulation::tma_wait_for_reads;
+using emulation::tma_reduce_add, emulation::tma_wait_for_reads, emulation::tma_wait_for_writes;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

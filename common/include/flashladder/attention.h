@@ -103,8 +103,8 @@ struct Problem {
   const std::int32_t* seq_lens = nullptr;
 };
 
-/// The gradients of a loss with respect to q, k and v, given its gradient with respect to o. For fp16 and bf16, with
-/// dim up to 128. The outputs are overwritten, and may overlap neither each other nor an input.
+/// The gradients of a loss with respect to q, k and v, given its gradient with respect to o. For fp16 and bf16.
+/// The outputs are overwritten, and may overlap neither each other nor an input.
 struct BackwardProblem {
   Problem forward = {};          ///< as it was given to attention(), with the o and lse that it wrote; all only read
   View<const void> d_o = {};     ///< shaped like o

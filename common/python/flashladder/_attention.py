@@ -84,7 +84,7 @@ def attention(
     For float8_e4m3fn inputs O is bfloat16, and `descale` has the factors that give q, k and v their true values: each a
     tensor that broadcasts to its [batch, heads], a number, or None for 1. quantize() makes both.
     With `return_lse` the result is (O, LSE), where LSE is ln Σ exp(score) in float32, [batch, heads, seq_q].
-    Both are differentiable in float16 and bfloat16, up to dim 128.
+    Both are differentiable in float16 and bfloat16.
     """
     if causal not in (False, True):
         raise Error(f"causal must be True or False, not {causal!r}; scaled_dot_product_attention aligns top-left")

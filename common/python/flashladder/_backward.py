@@ -17,13 +17,9 @@ Gradients = tuple[Tensor, Tensor, Tensor]  # dQ, dK and dV
 
 
 def require_support(q: Tensor, fp8: bool) -> None:
-    """What has no backward pass is refused by the forward call, and not after the rest of a model has run."""
+    """FP8 is refused by the forward call, and not after the rest of a model has run."""
     if fp8 or q.dtype == _operator.FP8:
         raise _native.Error(f"gradients are not supported in FP8; use float16 or bfloat16, or {_WITHOUT}")
-    if q.shape[3] > _native.MAX_BACKWARD_DIM:
-        raise _native.Error(
-            f"gradients need a head dimension of up to {_native.MAX_BACKWARD_DIM}, not {q.shape[3]}; {_WITHOUT}"
-        )
 
 
 def launch(

@@ -1,7 +1,6 @@
 from collections.abc import Callable, Sequence
 
 VERSION: str
-MAX_BACKWARD_DIM: int
 NO_MASK: int
 BOTTOM_RIGHT: int
 TOP_LEFT: int

@@ -9,12 +9,12 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
-/// Four warps, with as many rows as leave registers for dQ, S and dP. The tiles take 48 or 64 KiB, and fit every card.
+/// Four warps, with as many rows as leave registers for dQ, S and dP. The tiles take 48, 64 or 96 KiB.
 template <int kDim>
 struct DqTiles {
   static constexpr int kHeadDim = kDim;
   static constexpr int kWarpRows = kHeadDim == 64 ? 32 : 16;
-  static constexpr int kKeys = 64;
+  static constexpr int kKeys = kHeadDim == 256 ? 32 : 64;
   static constexpr int kThreads = 4 * kWarpSize;
   static constexpr int kRows = 4 * kWarpRows;
   static constexpr int kSharedBytes = 2 * (kRows + kKeys) * kHeadDim * sizeof(Half);

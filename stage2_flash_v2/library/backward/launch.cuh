@@ -15,8 +15,10 @@ using BackwardTileSizes = TileTable<
     PairTiles<  64,    2,      32,      32>,   //  49 KiB, for sm_75
     PairTiles< 128,    4,      32,      64>,   // 161 KiB
     PairTiles< 128,    2,      32,      32>,   //  73 KiB, for sm_86 and its like
-    PairTiles< 128,    2,      32,      16>>;  //  61 KiB, for sm_75
-using SmallestTiles = TileTable<PairTiles<64, 2, 32, 32>, PairTiles<128, 2, 32, 16>>;
+    PairTiles< 128,    2,      32,      16>,   //  61 KiB, for sm_75
+    PairTiles< 256,    4,      16,      32>,   // 137 KiB
+    PairTiles< 256,    2,      16,      16>>;  //  71 KiB, for sm_86 and its like
+using SmallestTiles = TileTable<PairTiles<64, 2, 32, 32>, PairTiles<128, 2, 32, 16>, PairTiles<256, 2, 16, 16>>;
 // clang-format on
 
 template <class Variant>

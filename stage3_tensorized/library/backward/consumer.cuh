@@ -3,16 +3,18 @@
 //     Sᵀ = K Qᵀ      dPᵀ = V dOᵀ      dV += Pᵀ dO      dK += dSᵀ Q      dQ += dS K
 //
 // S and dP are computed transposed, so that Pᵀ and dSᵀ are left operands as they stand in the registers.
+// A first reading can skip `variant`, which does nothing in plain attention.
 #pragma once
 
 #include "../pipeline/ping_pong.cuh"
 #include "dq.cuh"
 #include "keys.cuh"
 #include "softmax.cuh"
+#include "tile/variant.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-template <class T, class Tiles>
+template <class T, class Tiles, class Variant>
 class Consumer {
   static constexpr int kHeadDim = Tiles::kHeadDim;
   using Gradient = typename Tiles::Gradient;
@@ -20,9 +22,11 @@ class Consumer {
 
  public:
   /// `warp` counts the warps of both consumers.
-  __device__ Consumer(const Parameters<T, kHeadDim>& in, int warp) : in_(in), at_{warp} {}
+  __device__ Consumer(const WithVariant<Parameters<T, kHeadDim>, Variant>& in, int warp)
+      : in_(in), variant_(in.variant), at_{warp} {}
 
   __device__ void run() {
+    variant_.start();
     ping_pong().start();
     for (uint32_t jobs = 0;; ++jobs) {
       rings_.jobs.wait(jobs);
@@ -31,7 +35,8 @@ class Consumer {
 
       Gradient dk{}, dv{};
       if (job.steps > 0) walk(dk, dv, job);
-      store_gradients(in_, rings_.jobs.peek(jobs), at_.warp, dq_.outbox(at_), dk, dv);
+      store_gradients(in_, rings_.jobs.peek(jobs), at_.warp, dq_.free_outbox(at_, at_.n), dk, dv,
+                      variant_.gain() / kLiftOf<T>);
       rings_.jobs.release(jobs);
     }
     Outbox::wait_until_empty();
@@ -45,9 +50,9 @@ class Consumer {
     const Range seen{job.keys.start - job.first_key, job.keys.end - job.first_key};
     if (seen.start > 0 || (seen.end < kKeys && job.keys.end < in_.args.dk.rows)) clear_outside(seen);
     const Keys k(rings_.k[at_.keys], at_.warp), v(rings_.v[at_.keys], at_.warp);
-    step<false>(dk, dv, k, v);
+    step<false>(dk, dv, k, v, job.first_key);
 #pragma unroll 1
-    for (int i = 1; i < job.steps; ++i) step<true>(dk, dv, k, v);
+    for (int i = 1; i < job.steps; ++i) step<true>(dk, dv, k, v, job.first_key);
     rings_.v.release(at_.keys);
 
     dq_.finish(at_, previous_strip_);
@@ -60,7 +65,7 @@ class Consumer {
   /// The products keep shared memory so busy that any other access takes some 200 cycles. So each number is read long
   /// before it is needed.
   template <bool kAfterAnother>
-  __device__ void step(Gradient& dk, Gradient& dv, const Keys& k, const Keys& v) {
+  __device__ void step(Gradient& dk, Gradient& dv, const Keys& k, const Keys& v, int first_key) {
     const auto notes = rings_.notes(at_.n);
     // This changes no value. It stops the compiler from computing the descriptors of K and V before the loop, where
     // they would take too many registers.
@@ -84,13 +89,14 @@ class Consumer {
       wait_for<1>(s);
       if (any_lane(now.needs_mask != 0)) mask(s, notes.seen + row, at_.warp * kWarpRows, in_.args.c);
       exponentiate(s, lse_log2, in_.args.c);
+      variant_.mark_transposed(s, {now.head, first_row(now) + row, first_key + at_.warp * kWarpRows});
       const ColumnNumbers delta = read_columns(notes.delta + row);
-      auto p = to_operand<T>(s);
+      auto p = variant_.without_marked(to_operand<T>(s));
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
 
       if (with_dq) dq_.wait_for_ds(at_);
       wait_for<1>(dp);
-      auto ds = score_gradients<T>(s, dp, delta);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+      auto ds = score_gradients<T>(s, dp, delta, variant_);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
       DqPatch dq;
       if (with_dq) dq_.start(at_, dq);        // dQ = dS K, for the previous step
       start_accumulate_pv<false>(dk, ds, q);  // dK += dSᵀ Q
@@ -119,10 +125,15 @@ class Consumer {
     ping_pong().sync_warpgroup();  // and those of the other warps
   }
 
+  [[nodiscard]] __device__ int first_row(const Step& now) const {
+    return padded_rows(in_.args.q.rows) - now.strips * kWarpRows;
+  }
+
   [[nodiscard]] __device__ PingPong<kConsumers> ping_pong() const { return PingPong<kConsumers>(at_.consumer()); }
 
   const Parameters<T, kHeadDim>& in_;
   const typename Tiles::Rings rings_{};
+  Variant variant_;
   Cursor at_;
   DqProduct<T, Tiles> dq_{in_.dq};
   int previous_strip_ = kNoStrip;

@@ -40,7 +40,7 @@ class DqProduct {
   /// Hands on what the previous step has stored: its dSᵀ to both consumers, and the outbox to TMA.
   __device__ void send_off(Cursor at) const {
     rings_.ds.publish(at.n - 1);
-    outbox(at).send(sums_, outbox_strip_, corner(at).col);
+    send(at, at.n - 2);
   }
 
   /// Waits until both consumers have published the previous step's dSᵀ.
@@ -62,7 +62,7 @@ class DqProduct {
   /// Once that product has ended. `strip` is the previous step's strip_of().
   __device__ void keep(Cursor at, const DqPatch& dq, int strip) {
     rings_.ds.release(at.n - 1);
-    outbox(at).put(dq);
+    free_outbox(at, at.n - 1).put(dq);
     outbox_strip_ = strip;
   }
 
@@ -76,25 +76,36 @@ class DqProduct {
     rings_.k.release(at.keys);
     keep(at, dq, strip);
     fence_proxy_async();  // TMA will read the outbox
-    outbox(at).send(sums_, strip, corner(at).col);
+    send(at, at.n - 1);
     outbox_strip_ = kNoStrip;
   }
 
   /// Where this warp's 16 rows of a step's dQ belong, or kNoStrip past the last row.
   [[nodiscard]] __device__ int strip_of(Cursor at, const Step& step) const {
+    if constexpr (Tiles::kInOrder) return 0;  // the adder works that out
     const int strip = corner(at).row / kWarpRows + at.warp % kWarpgroupWarps;
     // All lanes have the same value, and redux_max() tells the compiler so. A shuffle would do that too, but it queues
     // behind the accesses to shared memory.
     return redux_max(strip < step.strips ? step.first_strip + strip : kNoStrip);
   }
 
-  [[nodiscard]] __device__ Outbox outbox(Cursor at) const { return Outbox(rings_.outbox(at.warp)); }
+  /// This warp's outbox, when the dQ of every step before `step` has left it or is on its way.
+  [[nodiscard]] __device__ Outbox free_outbox(Cursor at, uint32_t step) const {
+    if constexpr (Tiles::kInOrder) rings_.outboxes.wait_for_room(kConsumers * step + at.consumer());
+    return Outbox(rings_.outbox(at.warp));
+  }
 
  private:
-  /// This consumer's half of a step's dQ is 64 × 64: at dim 64 half of the rows, and at dim 128 half of the columns.
-  [[nodiscard]] __device__ Place corner(Cursor at) const {
-    return Tiles::kHeadDim == 64 ? Place{64 * at.consumer(), 0} : Place{0, 64 * at.consumer()};
+  /// Hands the outbox, if it holds the dQ of `step`, to TMA or to the adder.
+  __device__ void send(Cursor at, uint32_t step) const {
+    if constexpr (!Tiles::kInOrder) {
+      Outbox(rings_.outbox(at.warp)).send(sums_, outbox_strip_, corner(at).col);
+    } else if (outbox_strip_ != kNoStrip) {
+      rings_.outboxes.arrive_as_warp(rings_.outboxes.full(kConsumers * step + at.consumer()));
+    }
   }
+
+  [[nodiscard]] __device__ static Place corner(Cursor at) { return Tiles::dq_corner(at.consumer()); }
 
   const Sums<Tiles::kHeadDim> sums_;
   const typename Tiles::Rings rings_{};

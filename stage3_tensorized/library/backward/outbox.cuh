@@ -61,13 +61,13 @@ class Outbox {
 /// Writes a warp's 16 keys of dK and dV: finished, or as one of several parts.
 template <class T, int kHeadDim>
 __device__ void store_gradients(const Parameters<T, kHeadDim>& in, const Job& job, int warp, Outbox outbox,
-                                const Accumulator<kWarpRows, kHeadDim>& dk,
-                                const Accumulator<kWarpRows, kHeadDim>& dv) {
+                                const Accumulator<kWarpRows, kHeadDim>& dk, const Accumulator<kWarpRows, kHeadDim>& dv,
+                                float dv_factor) {
   const BackwardArguments<T>& args = in.args;
   const int first_key = job.first_key + warp * kWarpRows, seq_k = args.dk.rows;
   if (in.parts == 1) {
     const int head = job.kv_head - job.batch * args.kv_heads;
-    outbox.write(args.dv(job.batch, head), first_key, dv, 1 / kLiftOf<T>);
+    outbox.write(args.dv(job.batch, head), first_key, dv, dv_factor);
     outbox.write(args.dk(job.batch, head), first_key, dk, args.factor);
   } else if (first_key < seq_k) {
     const int strip = (job.part * args.all_kv_heads + job.kv_head) * ceil_div(seq_k, kWarpRows) + first_key / kWarpRows;

@@ -45,12 +45,16 @@ __device__ inline void exponentiate(Scores& s, const ColumnNumbers& lse_log2, fl
   }
 }
 
-/// dSᵀ = Pᵀ ∘ (dPᵀ − D). Pᵀ has its lift, and D was divided by it.
+/// dSᵀ = Pᵀ ∘ (dPᵀ − D). Pᵀ has its lift, and D was divided by it. dP is 0 where the variant has marked P.
 template <class T>
-__device__ Operand<T, kWarpRows, kRowsAtOnce> score_gradients(const Scores& p, Scores& dp, const ColumnNumbers& delta) {
+__device__ Operand<T, kWarpRows, kRowsAtOnce> score_gradients(const Scores& p, Scores& dp, const ColumnNumbers& delta,
+                                                              const auto& variant) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
-    for (int r = 0; r < dp.kLaneRows; ++r) dp(r, c) = p(r, c) * fmaf(dp(r, c), 1 / kLiftOf<T>, -delta[c]);
+    for (int r = 0; r < dp.kLaneRows; ++r) {
+      const bool marked = variant.is_marked(p(r, c));
+      dp(r, c) = variant.unmarked(p(r, c)) * fmaf(marked ? 0 : dp(r, c), variant.gain() / kLiftOf<T>, -delta[c]);
+    }
   }
   return to_operand<T>(dp);
 }

@@ -27,6 +27,7 @@ template <class T, int kHeadDim>
 struct Preparation {
   BackwardArguments<T> args;
   Sums<kHeadDim> dq;
+  int* turns;  // one for each strip, or null
 };
 
 template <class T, int kHeadDim>
@@ -35,6 +36,7 @@ __global__ void prepare_kernel(const Preparation<T, kHeadDim> in) {
   const int warp = warp_index();
   for (int col = 8 * warp; col < kHeadDim; col += 8 * kStatisticsThreads / kWarpSize)
     store(in.dq(blockIdx.x, col), FragmentC{});
+  if (in.turns != nullptr && thread_index() == 0) store(in.turns + blockIdx.x, 0);
   write_statistics(in.args);
 }
 

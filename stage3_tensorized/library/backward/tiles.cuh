@@ -39,18 +39,6 @@ struct alignas(16) Job {
   TileRange row_tiles;         // of each head
 
   [[nodiscard]] __device__ bool is_end() const { return kv_head == kNoMoreJobs; }
-
-  /// Calls visit(head, tile of rows) for each step.
-  __device__ void for_each_step(auto visit) const {
-#pragma unroll 1
-    for (int left = steps, head = first_head, tile = first_tile; left > 0; --left) {
-      visit(head, tile);
-      if (++tile == row_tiles.end) {
-        tile = row_tiles.start;
-        ++head;
-      }
-    }
-  }
 };
 
 /// What a consumer needs to know about a step.
@@ -58,6 +46,7 @@ struct alignas(16) Step {
   int first_strip;  // where its rows start in dQ's sums, in strips of 16 rows
   int strips;       // from there to the end of the head
   int needs_mask;
+  int head;  // counted across the batch
 };
 
 /// The keys that a row sees, counted from the tile's first.
@@ -78,10 +67,11 @@ struct RowNotes {
 };
 
 /// A step has as many rows as give each consumer 64 × 64 elements of dQ.
-template <class T, int kDim>
+template <class T, int kDim, bool kDeterministic>
 struct BackwardTiles {
   static constexpr int kHeadDim = kDim;
-  static constexpr int kRows = 8192 / kHeadDim;  // of a step
+  static constexpr bool kInOrder = kDeterministic;  // see in_order.cuh
+  static constexpr int kRows = 8192 / kHeadDim;     // of a step
 
   // At dim 128 the consumers need every register that they can get.
   static constexpr int kConsumerRegisters = kHeadDim == 64 ? 232 : 240;
@@ -109,6 +99,7 @@ struct BackwardTiles {
   using VRing = Ring<KeysTile, 1>;
   using RowRing = Ring<Rows, kHeadDim == 64 ? 2 : 3, true>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
+  using FullOutboxes = Ring<SwizzledTile<T, 0, 64>, kConsumers>;  // only barriers
   using Jobs = JobRing<Job, 1, kHeadDim == 64 ? 4 : 2>;
 
   static constexpr int kTileBytes = KRing::kTileBytes + VRing::kTileBytes + RowRing::kTileBytes + DsRing::kTileBytes +
@@ -116,11 +107,16 @@ struct BackwardTiles {
   static constexpr int kNoteBytes = RowRing::kSlots * RowNotes<kRows>::kBytes;
   static constexpr int kSharedBytes = kTileBytes + kNoteBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
                                       RowRing::kBarrierBytes + DsRing::kBarrierBytes + Jobs::kBarrierBytes +
-                                      sizeof(uint64_t);
+                                      sizeof(uint64_t) + FullOutboxes::kBarrierBytes;
 
   static_assert(kSharedBytes <= shared_bytes_of(90));
 
-  /// The number of the next step. After 12 steps, both rings that count steps have made an even number of laps.
+  /// A consumer's half of a step's dQ is 64 × 64: at dim 64 half of the rows, and at dim 128 half of the columns.
+  __device__ static Place dq_corner(int consumer) {
+    return kHeadDim == 64 ? Place{64 * consumer, 0} : Place{0, 64 * consumer};
+  }
+
+  /// The number of the next step. After 12 steps, the rings that count steps have made an even number of laps.
   __device__ static uint32_t after(uint32_t step) { return step == 11 ? 0 : step + 1; }
 
   struct Rings {
@@ -132,6 +128,9 @@ struct BackwardTiles {
 
     /// TMA reports here, and not to `rows`, if the producer must first clean what lands.
     MBarrier to_clean{ds.barriers + ds.kBarrierBytes + Jobs::kBarrierBytes};
+
+    /// If kInOrder: entry kConsumers · n + c stands for the outboxes of consumer c, with the dQ of step n.
+    FullOutboxes outboxes{0, (to_clean + 1).address};
 
     [[nodiscard]] __device__ uint32_t outbox(int warp) const { return ds.tiles + ds.kTileBytes + warp * kOutboxBytes; }
 

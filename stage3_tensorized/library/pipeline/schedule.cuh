@@ -48,7 +48,7 @@ class Schedule {
     blocks_ = std::min(ceil_div(tiles_, dealt_), multiprocessors);
   }
 
-  [[nodiscard]] int blocks() const { return blocks_; }
+  [[nodiscard]] __host__ __device__ int blocks() const { return blocks_; }
 
   /// Must come before each launch.
   void reset(const Call& call) const {

@@ -1,7 +1,7 @@
 // A consumer: a warpgroup that computes attention for 64 of the block's query rows.
 //
 // The loop is skewed by one tile. It starts this tile's Q Kᵀ and the previous tile's P V together, and exponentiates S
-// while P V is still running.
+// while P V is still running. A first reading can skip the lines with `variant`, which do nothing in plain attention.
 #pragma once
 
 #include "../pipeline/ping_pong.cuh"
@@ -13,10 +13,11 @@
 #include "redo.cuh"
 #include "softmax.cuh"
 #include "tile/mask.cuh"
+#include "tile/variant.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, class Tiles, class Softmax>
+template <class T, class Tiles, class Softmax, class Variant>
 class Consumer {
   using Scores = typename Tiles::Scores;
   using Output = typename Softmax::Output;
@@ -26,9 +27,10 @@ class Consumer {
 
  public:
   /// `warp` counts the warps of all consumers.
-  __device__ Consumer(const Parameters<T>& in, int warp)
+  __device__ Consumer(const WithVariant<Parameters<T>, Variant>& in, int warp)
       : in_(in),
         args_(in.args),
+        variant_(in.variant),
         consumer_(warp / kWarpgroupWarps),
         warp_(warp % kWarpgroupWarps),
         ping_pong_(consumer_) {}
@@ -58,6 +60,9 @@ class Consumer {
     if (!in_.schedule.is_fixed()) has_overflowed_ = false;  // or the last bits could depend on the order of the jobs
     const HeadScales scales = in_.scales_of(now.head);
 
+    variant_.start();
+    origin_ = {now.head, now.first_row + warp_ * kWarpRows, now.loaded.start};
+
     Output o{};
     Softmax softmax(scales.scores.c);
     if (!now.loaded.empty()) {
@@ -75,6 +80,7 @@ class Consumer {
     const Job done = job();
     RowTotals<kWarpRows> totals = softmax.finish(o);
     totals.gain = scales.output;
+    variant_.totals(totals, done.head);
     in_.store(done, done.first_row + warp_ * kWarpRows, o, totals);
 
     for (int tile = mine.end, end = uniform(done.loaded_tiles(Tiles::kKeys)); tile < end; ++tile) {
@@ -100,6 +106,7 @@ class Consumer {
     k_ring.release(n_);
     if (key_tiles.needs_mask(key_tiles.start)) mask().apply(s, key_tiles.start * Tiles::kKeys);
     softmax.start(s);
+    s = variant_.weights(s, corner(key_tiles.start));
     auto p = softmax.template operand<T>(s);
     v_ring.wait(n_);
 
@@ -129,6 +136,7 @@ class Consumer {
         }
       }
       softmax.exponentiate(s);  // S ← 2^(c·S − m)
+      s = variant_.weights(s, corner(tile));
       pin_all(s);
       v_ring.wait(n_);  // This wait is a loop. Placed here, it stops ptxas from hoisting the next wait above the exp2s.
 
@@ -155,6 +163,10 @@ class Consumer {
     running.after_last_product();
   }
 
+  [[nodiscard]] __device__ Corner corner(int tile) const {
+    return {origin_.head, origin_.row, origin_.key + tile * Tiles::kKeys};
+  }
+
   [[nodiscard]] __device__ Mask mask() const {
     return Mask(rings_.ranges + (consumer_ * kWarpgroupRows + warp_ * kWarpRows));
   }
@@ -174,10 +186,11 @@ class Consumer {
   __device__ void redo(Scores& s, Softmax& softmax, int tile) {
     tally_redo();
     const Job now = job();
-    s = scores_again<Scores>(args_.head(now.head, now.at), now.first_row + warp_ * kWarpRows,
-                             now.loaded.start + tile * Tiles::kKeys, in_.scales_of(now.head).scores);
+    const Corner at{now.head, now.first_row + warp_ * kWarpRows, now.loaded.start + tile * Tiles::kKeys};
+    s = scores_again<Scores>(args_.head(now.head, now.at), at.row, at.key, in_.scales_of(now.head).scores);
     mask().apply(s, tile * Tiles::kKeys);
     softmax.exponentiate_again(s);
+    s = variant_.weights(s, at);
     has_overflowed_ = true;
   }
 
@@ -190,6 +203,8 @@ class Consumer {
 
   const Parameters<T>& in_;
   const Arguments<T>& args_;
+  Variant variant_;
+  Corner origin_{};  // of this warp's first tile in the current job
   const int consumer_, warp_;
   const PingPong<Tiles::kConsumers> ping_pong_;
   const typename Tiles::Rings rings_{};

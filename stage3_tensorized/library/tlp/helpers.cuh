@@ -1,6 +1,6 @@
 // The other warps of the producer's warpgroup, and V's way to the consumers. fp8/helpers.cuh has FP8's.
 //
-// One helper is the planner. Another is the cleaner, which a last tile of V passes if it needs_cleaning():
+// One helper is the planner. Another is the cleaner, which a tile of V passes if it has unused keys:
 //
 //     TMA ─▶ the tile, watched by to_clean ─▶ cleaner ─▶ the same tile, in the ring of V ─▶ wgmma
 #pragma once
@@ -27,9 +27,12 @@ class Helpers {
   /// The producer starts loading tile n of V, whose first key is that of `keys`.
   __device__ void load_values(const Job& job, Range keys, uint32_t n) {
     const HeadIndex at = job.at;
+    if constexpr (Tiles::kKeyStep > 1) {
+      if (keys.start == job.loaded.start && unused_at_start(in_.args, job, Tiles::kRows) > 0)
+        return load_to_clean(at, keys, n);
+    }
     if (keys.start + Tiles::kKeys >= keys.end && needs_cleaning(in_.args, job, Tiles::kKeys)) {
-      rings_.v.wait_for_room(n);
-      load_into<Tiles::kValueDim>(rings_.v[n], to_clean_, cleaned_++, in_.v_map, at.batch, at.kv_head, keys.start);
+      load_to_clean(at, keys, n);
     } else {
       load_tile<Tiles::kValueDim>(rings_.v, n, in_.v_map, at.batch, at.kv_head, keys.start);
     }
@@ -44,16 +47,35 @@ class Helpers {
   }
 
  private:
+  __device__ void load_to_clean(HeadIndex at, Range keys, uint32_t n) {
+    rings_.v.wait_for_room(n);
+    load_into<Tiles::kValueDim>(rings_.v[n], to_clean_, cleaned_++, in_.v_map, at.batch, at.kv_head, keys.start);
+  }
+
   __device__ void clean() {
     uint32_t n = 0;
     rings_.jobs.for_each([&](const Job& job) {
+      if constexpr (Tiles::kKeyStep > 1) clean_start(job, n);
       n += job.loaded_tiles(Tiles::kKeys);
       if (!needs_cleaning(in_.args, job, Tiles::kKeys)) return;
       to_clean_.wait(cleaned_);
       clear_rows(rings_.v[n - 1], job.keys_in_last_tile(Tiles::kKeys), 0, Tiles::kValueDim);
-      rings_.v.publish(n - 1);
-      to_clean_.release(cleaned_++);
+      pass_on(n - 1);
     });
+  }
+
+  /// Tile n is the job's first. If it is the last too, its end may still have to be cleaned.
+  __device__ void clean_start(const Job& job, uint32_t n) {
+    const int unused = unused_at_start(in_.args, job, Tiles::kRows);
+    if (unused == 0) return;
+    to_clean_.wait(cleaned_);
+    clear_rows(rings_.v[n], 0, 0, Tiles::kValueDim, unused);
+    if (job.loaded_tiles(Tiles::kKeys) > 1 || !needs_cleaning(in_.args, job, Tiles::kKeys)) pass_on(n);
+  }
+
+  __device__ void pass_on(uint32_t n) {
+    rings_.v.publish(n);
+    to_clean_.release(cleaned_++);
   }
 
   const Parameters<T>& in_;

@@ -21,8 +21,9 @@ __device__ void write_ones(typename Tiles::VTile tile) {
   }
 }
 
-template <class T, class Tiles, class Softmax>
-__global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __grid_constant__ Parameters<T> in) {
+template <class T, class Tiles, class Softmax, class Variant>
+__global__ void __launch_bounds__(Tiles::kThreads, 1)
+    attention_kernel(const __grid_constant__ WithVariant<Parameters<T>, Variant> in) {
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = Tiles::kConsumers * kWarpgroupWarps;
@@ -48,7 +49,7 @@ __global__ void __launch_bounds__(Tiles::kThreads, 1) attention_kernel(const __g
     }
   } else {
     setmaxnreg_inc<Tiles::kConsumerRegisters>();
-    Consumer<T, Tiles, Softmax>(in, warp - kWarpgroupWarps).run();
+    Consumer<T, Tiles, Softmax, Variant>(in, warp - kWarpgroupWarps).run();
   }
 }
 

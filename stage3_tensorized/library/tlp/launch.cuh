@@ -5,12 +5,13 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-template <class T, class Tiles, class Softmax>
+template <class T, class Tiles, class Softmax, class Variant>
 void launch_with(const Call& call) {
+  static_assert(Tiles::kKeyStep % Variant::kKeyStep == 0);
   Parameters<T>::template for_each_launch<Tiles>(call, [](const Call& one, const Parameters<T>& in) {
     in.schedule.reset(one);
-    launch(one, attention_kernel<T, Tiles, Softmax>,
-           {in.schedule.blocks(), Tiles::kThreads, Tiles::kSharedBytes, Start::early}, in);
+    launch(one, attention_kernel<T, Tiles, Softmax, Variant>,
+           {in.schedule.blocks(), Tiles::kThreads, Tiles::kSharedBytes, Start::early}, {in, Variant(one.problem)});
   });
 }
 
@@ -21,12 +22,13 @@ inline bool is_small(const Call& call, int rows) {
 }
 
 template <template <class, class> class Maximum, template <class, int> class Sum,
-          class Types = ElementTypes<Half, BFloat16, E4M3>>
+          class Types = ElementTypes<Half, BFloat16, E4M3>, template <class> class SizesOf = TileSizes,
+          class Variant = Variant>
 void launch_attention(const Call& call) {
   Types::select(call, [&]<class T>() {
-    using Sizes = TileSizes<T>;
+    using Sizes = SizesOf<T>;
     const auto with = [&]<class Tiles>(Tiles) {
-      launch_with<T, Tiles, Softmax<Maximum<T, Tiles>, Sum<T, Tiles::kValueDim>>>(call);
+      launch_with<T, Tiles, Softmax<Maximum<T, Tiles>, Sum<T, Tiles::kValueDim>>, Variant>(call);
     };
     const int64_t dim = call.problem.q.shape.dim;
     const bool too_tall = Sizes::Between::kRows > Sizes::Medium::kRows && is_small(call, 2 * Sizes::Medium::kRows);

@@ -19,7 +19,7 @@ __device__ Job plan(const Parameters<T>& in, Position position) {
     if (lane_index() == place) job.keys = keys;
   }
   if (job.loaded.empty()) job.loaded = {};
-  job.loaded.start = in.first_loadable(job.loaded.start);
+  job.loaded.start = in.first_loadable(job.loaded.start / Tiles::kKeyStep * Tiles::kKeyStep);
   return job;
 }
 

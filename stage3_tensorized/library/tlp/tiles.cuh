@@ -37,6 +37,7 @@ struct WarpgroupTiles {
   static constexpr int kHeadDim = kDim;
   static constexpr int kConsumers = kConsumerWarpgroups;
   static constexpr int kKeys = kKeysPerTile;
+  static constexpr int kKeyStep = 1;  // a tile of keys starts at a multiple of this
   static constexpr int kRows = kConsumers * kWarpgroupRows;
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
   static constexpr int kValueDim = std::min(kHeadDim, Format<T>::kWidestV);  // the columns of V and O in one launch
