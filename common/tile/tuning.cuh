@@ -1,5 +1,5 @@
 // What the tune.cu of a kernel is made of. That file is compiled in two ways: with every size that `./run tune` tries,
-// or with FLASHLADDER_KEPT_TILES, the sizes that won. Launch::with<Sizes, Types>() starts the kernel.
+// or with FLASHLADDER_KEPT_TILES, the sizes that won. Tunable::launch_with<Sizes, Types>() starts the kernel.
 #pragma once
 
 #include <algorithm>
@@ -28,17 +28,17 @@ std::string sizes_of(Tiles<kFirst, kRest...> /*row*/) {
 }
 
 /// `family` is the name of the rows' template.
-template <class Launch, class... Rows>
+template <class Tunable, class... Rows>
 std::vector<Candidate> candidates_of(std::string_view kernel, std::string_view family, TileTable<Rows...> /*sizes*/) {
   return {{kernel, sentence(family, sizes_of(Rows{})), Rows::kHeadDim, Rows::kSharedBytes,
-           Launch::template with<TileTable<Rows>, ElementTypes<Half>>}...};
+           Tunable::template launch_with<TileTable<Rows>, ElementTypes<Half>>}...};
 }
 
 /// Launches the row that was kept for the call's head dimension, and returns whether there is one.
-template <class Launch, class... Rows>
+template <class Tunable, class... Rows>
 bool launch_kept(const Call& call) {
   const unsigned dim = std::bit_ceil(std::max(static_cast<unsigned>(call.problem.q.shape.dim), 64U));
-  return ((dim == Rows::kHeadDim && (Launch::template with<TileTable<Rows>, BothTypes>(call), true)) || ...);
+  return ((dim == Rows::kHeadDim && (Tunable::template launch_with<TileTable<Rows>, BothTypes>(call), true)) || ...);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -4,16 +4,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage1 {
 
-struct Retiled {
-  template <class Sizes, class Types>
-  static void with(const Call& call) {
-    launch_with_tiles<Sizes, Types>(call);
-  }
-};
-
 #ifdef FLASHLADDER_KEPT_TILES
 void launch_tuned(const Call& call) {
-  if (!launch_kept<Retiled, FLASHLADDER_KEPT_TILES>(call)) launch_attention(call);
+  if (!launch_kept<Tunable, FLASHLADDER_KEPT_TILES>(call)) launch_attention(call);
 }
 #else
 using ThreadTilesToTry =
@@ -21,7 +14,7 @@ using ThreadTilesToTry =
               ThreadTiles<128, 32>, ThreadTiles<128, 64>, ThreadTiles<128, 128>, ThreadTiles<256, 16>,
               ThreadTiles<256, 32>, ThreadTiles<256, 64>, ThreadTiles<256, 128> >;
 
-std::vector<Candidate> candidates() { return candidates_of<Retiled>("stage1", "ThreadTiles", ThreadTilesToTry{}); }
+std::vector<Candidate> candidates() { return candidates_of<Tunable>("stage1", "ThreadTiles", ThreadTilesToTry{}); }
 #endif
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage1

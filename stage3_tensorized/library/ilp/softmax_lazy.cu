@@ -66,11 +66,13 @@ class LazySoftmax {
 };
 
 /// ./run tune calls this with other sizes.
-template <class Sizes, class Types = BothTypes>
-void launch_with_tiles(const Call& call) {
-  launch_on_warps<LazySoftmax, Sizes, Types>(call);
-}
+struct Tunable {
+  template <class Sizes, class Types = BothTypes>
+  static void launch_with(const Call& call) {
+    launch_on_warps<LazySoftmax, Sizes, Types>(call);
+  }
+};
 
-void launch_lazy(const Call& call) { launch_with_tiles<WarpTileSizes>(call); }
+void launch_lazy(const Call& call) { Tunable::launch_with<WarpTileSizes>(call); }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp

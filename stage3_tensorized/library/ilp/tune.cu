@@ -4,19 +4,12 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp {
 
-struct Retiled {
-  template <class Sizes, class Types>
-  static void with(const Call& call) {
-    launch_with_tiles<Sizes, Types>(call);
-  }
-};
-
 #ifdef FLASHLADDER_KEPT_TILES
 void launch_tuned(const Call& call) {
-  if (!launch_kept<Retiled, FLASHLADDER_KEPT_TILES>(call)) launch_lazy(call);
+  if (!launch_kept<Tunable, FLASHLADDER_KEPT_TILES>(call)) launch_lazy(call);
 }
 #else
-std::vector<Candidate> candidates() { return candidates_of<Retiled>("stage3/ilp", "WarpTiles", WarpTilesToTry{}); }
+std::vector<Candidate> candidates() { return candidates_of<Tunable>("stage3/ilp", "WarpTiles", WarpTilesToTry{}); }
 #endif
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::ilp
