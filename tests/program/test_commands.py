@@ -47,7 +47,7 @@ class AnyBackend(ProgramTest):
 
         table, results = self.results_of(f"{SMALL} --deterministic --backward --kernel stage2 stage3")
         self.assertIn("stage3 = stage3/short", table)
-        self.assertEqual(results["kernels"][0]["workspace_bytes"], 2 * 128 * 8 + 64)  # rows, and key tiles
+        self.assertEqual(results["kernels"][0]["workspace_bytes"], 2 * 128 * 8 + 4 * 32)  # rows, and key tiles
         self.expect_refusal("--backward --dim 256 --kernel stage1", "no backward pass for head dimension 256")
         self.expect_refusal("--backward --kernel stage3/ilp-paper", "not exact")
         self.expect_refusal("--deterministic", "--backward")
