@@ -56,9 +56,10 @@ TEST_P(TensorCoreBackward, DeterministicModeRepeatsItsBitsUnderLoad) {
       for (int i = 0; i < 20; ++i) attention(problem, {.kernel = "stage2", .stream = stream.get()});
     }
   };
-  const auto load = std::async(std::launch::async, [&] { other.run("stage2", keep_busy); });
+  auto load = std::async(std::launch::async, [&] { other.run("stage2", keep_busy); });
   EXPECT_NO_THROW(for (int repeat = 0; repeat < 100; ++repeat) expect_same_bits(trial.run(GetParam(), true), first));
   done = true;
+  load.get();
 }
 #endif
 
