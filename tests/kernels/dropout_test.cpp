@@ -56,6 +56,19 @@ TEST_P(ExactKernel, DropoutOnPaddedKeys) {
   }
 }
 
+TEST_P(ExactKernel, DropoutUnderRandomMasks) {
+  if (!kernel().takes_dropout) GTEST_SKIP() << "the kernel has no dropout";
+  for (int seed = 0; seed < (on_gpu() ? 8 : 2) * kKindsOfMask; ++seed) {
+    const auto edit = [=](Inputs& in) {
+      dropout(0.2F)(in);
+      seed < kKindsOfMask ? set_random_mask(in, seed) : set_random_seq_lens(in, seed);
+    };
+    const Mask mask = std::array{Mask::none, Mask::causal, Mask::causal_top_left}.at(seed / 2 % 3);
+    expect_right(
+        {{2, 1, 1, 60 + 90 * (seed % 4), 260, 32 + seed % 2 * 64, DType::fp16, mask}, edit, {}, sentence(seed)});
+  }
+}
+
 // Key 200 overflows a deferred maximum, so its tile is made again and must be dropped again.
 TEST_P(ExactKernel, DropoutAfterALateLargeScore) {
   if (!kernel().takes_dropout) GTEST_SKIP() << "the kernel has no dropout";
