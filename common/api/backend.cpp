@@ -34,8 +34,8 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
   if (problem.q.shape.dim > kernel.max_dim) {
     return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", problem.q.shape.dim);
   }
-  if (problem.dropout.p != 0 && (!kernel.takes_dropout || dtype == DType::fp8))
-    return "has no dropout; stage2 has, in fp16 and bf16";
+  if (problem.dropout.p != 0 && dtype == DType::fp8) return "has no dropout in FP8; use fp16 or bf16";
+  if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage3 has";
   return kernel.refuses == nullptr ? std::nullopt : kernel.refuses(problem, device);
 }
 

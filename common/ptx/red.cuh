@@ -16,7 +16,7 @@ __device__ inline void st_release(int* flag, int value) {
   asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(flag), "r"(value) : "memory");
 }
 
-/// Waits for that value. The block that will set it must be running already: one that is not may never get room.
+/// Waits until a flag has this value. The block that sets the flag must have started already, or this can hang.
 __device__ inline void ld_acquire_until(const int* flag, int value) {
   int found = 0;
   do {

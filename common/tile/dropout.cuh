@@ -38,7 +38,7 @@ class DropoutVariant : public Variant {
         threshold_(static_cast<uint32_t>(std::min(problem.dropout.p * 0x1p32, 0x1p32 - 1))),
         gain_(problem.dropout.p < 1 ? 1 / (1 - problem.dropout.p) : 0) {}
 
-  /// The generator makes 14 keys from the seed. In uniform registers they cost a lane nothing.
+  /// The generator makes 14 constants from the seed. With uniform(), a warp holds them once and not in every lane.
   __device__ void start() {
     const auto halves = load_as<Vector<int, 2>>(seed_address_);
     seed_ = uint64_t{static_cast<uint32_t>(uniform(halves[1]))} << 32 | static_cast<uint32_t>(uniform(halves[0]));

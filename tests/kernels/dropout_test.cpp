@@ -41,6 +41,11 @@ TEST_P(Smoke, Dropout) {
   }
 }
 
+TEST_P(Fp8Kernel, RefusesDropout) {
+  Trial& trial = trial_of({{.seq_q = 16, .dtype = DType::fp8}, dropout(0.1F), {}, "refused"});
+  expect_error([&] { trial.run(kernel().name); }, "has no dropout in FP8");
+}
+
 // A range that starts between two multiples of 32 keys, with NaN before it. It ends in its first tile, or later.
 TEST_P(ExactKernel, DropoutOnPaddedKeys) {
   if (!kernel().takes_dropout) GTEST_SKIP() << "the kernel has no dropout";

@@ -42,8 +42,9 @@ __device__ void post_jobs(const Parameters<T, Tiles::kHeadDim>& in) {
 
 /// Calls visit(head, tile of rows) for each step of a job: usually head by head, and from the first rows to the last.
 ///
-/// If kInOrder, a block follows the block of the previous keys, and should find it just ahead at every step. So all
-/// start from the last rows, which a causal mask hides from no key, and the heads and the parts take turns.
+/// If kInOrder, each step must wait until the previous tile of keys has done the same rows. The waits are short if all
+/// jobs take the rows in the same order. So they start from the last rows, which see every key under a causal mask.
+/// They do one tile of rows for all heads before the next tile. With n parts, each part takes every nth step.
 template <class Tiles, class T>
 __device__ void for_each_step(const Parameters<T, Tiles::kHeadDim>& in, const Job& job, auto visit) {
   if constexpr (Tiles::kInOrder) {
