@@ -34,6 +34,7 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/handout.json)
 endif()
 
 flashladder_kernel(quantizer common/api/quantize.cu forward)
+flashladder_kernel(sinks common/api/sinks.cu variants)
 foreach(stage stage0_naive stage1_tiled stage2_flash_v2 stage3_tensorized)
   string(SUBSTRING ${stage} 0 6 name)
   add_custom_target(${name})

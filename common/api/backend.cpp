@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "api/sinks.h"
 #include "api/validate.h"
 #include "base/refuse.h"
 #include "base/transposed.h"
@@ -31,16 +32,20 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
   if (dtype == DType::bf16 && device.sm < 80) {
     return sentence("needs sm_80 for bf16, and ", device.name, " runs sm_", device.sm, " code; use fp16");
   }
-  if (problem.q.shape.dim > kernel.max_dim) {
-    return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", problem.q.shape.dim);
+  if (widest_dim(problem) > kernel.max_dim) {
+    return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", widest_dim(problem));
   }
+  if (is_general(problem) && !kernel.takes_general) return {
+      return "takes no bias, no soft-capping and no v of another width than q; stage3 does";
+    }
   if (problem.dropout.p != 0 && dtype == DType::fp8) return "has no dropout in FP8; use fp16 or bf16";
   if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage3 has";
   return kernel.refuses == nullptr ? std::nullopt : kernel.refuses(problem, device);
 }
 
 bool can_run(const BackwardPass& pass, const BackwardProblem& problem, const Device& device) {
-  if (problem.forward.q.shape.dim > pass.max_dim || (pass.hopper_only && device.sm != 90)) return false;
+  if (widest_dim(problem.forward) > pass.max_dim || (pass.hopper_only && device.sm != 90)) return false;
+  if (is_general(problem.forward) && !pass.takes_general) return false;
   if (problem.forward.dropout.p != 0 && !pass.takes_dropout) return false;
   return pass.can_run == nullptr || pass.can_run(problem, device);
 }
@@ -51,6 +56,22 @@ bool wants_counter(const Problem& problem) {
   return has_key_ranges(problem) || problem.window != Window{} || (long_causal && product_type(problem) == DType::fp8);
 }
 
+bool launches_with_sinks(const Kernel& kernel, const Problem& problem) {
+  return problem.sinks != nullptr && kernel.launch_with_sinks != nullptr && !is_general(problem) &&
+         problem.dropout.p == 0 && product_type(problem) != DType::fp8;
+}
+
+bool needs_pass_for_sinks(const Kernel& kernel, const Problem& problem) {
+  return problem.sinks != nullptr && !is_general(problem) && !launches_with_sinks(kernel, problem);
+}
+
+/// That pass needs the LSE. If the caller has no room for it, it goes at the start of the workspace.
+std::size_t lse_bytes(const Kernel& kernel, const Problem& problem) {
+  const Shape& q = problem.q.shape;
+  if (!needs_pass_for_sinks(kernel, problem) || problem.lse != nullptr) return 0;
+  return quantizer::round_up(q.batch * q.heads * q.seq * std::int64_t{sizeof(float)}, 128);
+}
+
 std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
   if (problem.fp8) return quantizer::Workspace(problem, nullptr).bytes();
   if (kernel.takes_counter)
@@ -59,7 +80,8 @@ std::size_t workspace_of(const Kernel& kernel, const Problem& problem) {
 }
 
 std::size_t workspace_of(const BackwardPass& pass, const BackwardProblem& problem) {
-  return pass.workspace == nullptr ? 0 : pass.workspace(problem);
+  // The sinks' gradient is summed before the pass starts, in the same memory.
+  return std::max(pass.workspace == nullptr ? 0 : pass.workspace(problem), sinks::workspace_bytes(problem));
 }
 
 std::size_t given_bytes(const Launch& launch) { return launch.workspace == nullptr ? 0 : launch.workspace_bytes; }
@@ -74,7 +96,7 @@ const Kernel& choose_for_valid(const Backend& backend, const Problem& problem, s
     if (next.pays != nullptr && next.launch == nullptr) continue;  // a small program does without the specialists
     kernel = &next;
     if (refuses_problem(next, problem, device) || (next.pays != nullptr && !next.pays(problem, device))) continue;
-    if (next.workspace == nullptr || next.workspace(problem) <= workspace) break;
+    if (next.workspace == nullptr || lse_bytes(next, problem) + next.workspace(problem) <= workspace) break;
   }
   if (const auto reason = refuses_problem(*kernel, problem, device)) refuse(name, ' ', *reason);
   return *kernel;
@@ -91,22 +113,31 @@ void check_workspace(const Launch& launch, std::size_t needed, std::string_view 
   }
 }
 
+template <class Function>
+Function* linked(Function* function, const auto&... name) {
+  if (function == nullptr) refuse("this program was linked without ", name..., "; ./run builds it");
+  return function;
+}
+
 /// The launch function of a Kernel or a BackwardPass.
 template <class Row>
 auto launcher_of(const Row& row, const Problem& problem) {
-  const auto launch = problem.dropout.p == 0 ? row.launch : row.launch_with_dropout;
-  if (launch == nullptr) refuse("this program was linked without that part of ", row.name, "; ./run builds it");
-  return launch;
+  const auto usual = problem.dropout.p == 0 ? row.launch : row.launch_with_dropout;
+  return linked(is_general(problem) ? row.launch_general : usual, "that part of ", row.name);
 }
 
-auto quantizer_of(const Backend& backend) {
-  if (backend.launch_quantizer == nullptr) refuse("this program was linked without the quantiser; ./run builds it");
-  return backend.launch_quantizer;
+auto quantizer_of(const Backend& backend) { return linked(backend.launch_quantizer, "the quantiser"); }
+
+Launcher* forward_launcher(const Backend& backend, const Kernel& kernel, const Problem& problem) {
+  if (launches_with_sinks(kernel, problem)) return kernel.launch_with_sinks;
+  const bool is_plain = problem.dropout.p == 0 && !is_general(problem);
+  if (is_plain && kernel.launch_tuned != nullptr && !backend.tuned_tiles().empty()) return kernel.launch_tuned;
+  return launcher_of(kernel, problem);
 }
 
 void launch_forward(const Backend& backend, const Kernel& kernel, Call call) {
-  const bool tuned = kernel.launch_tuned != nullptr && call.problem.dropout.p == 0 && !backend.tuned_tiles().empty();
-  const auto launch = tuned ? kernel.launch_tuned : launcher_of(kernel, call.problem);
+  Launcher* const launch = forward_launcher(backend, kernel, call.problem);
+  Launcher* const then = needs_pass_for_sinks(kernel, call.problem) ? linked(backend.launch_sinks, "sinks") : nullptr;
   Prepared prepared;
   if (call.problem.fp8) {
     const quantizer::Workspace workspace(call.problem, call.workspace);
@@ -117,6 +148,7 @@ void launch_forward(const Backend& backend, const Kernel& kernel, Call call) {
     if (!wants_counter(call.problem)) call.workspace = nullptr;
   }
   launch(call);
+  if (then != nullptr) then(call);
 }
 
 }  // namespace
@@ -147,7 +179,7 @@ std::optional<std::string> Backend::unavailable(const Kernel& kernel) const {
 ForwardPlan Backend::plan(const Problem& problem, std::string_view name, std::size_t room) const {
   const Problem valid = validated(problem);
   const Kernel& kernel = choose_for_valid(*this, valid, name, room);
-  return {valid, kernel, workspace_of(kernel, valid)};
+  return {valid, kernel, lse_bytes(kernel, valid) + workspace_of(kernel, valid)};
 }
 
 const Kernel& Backend::choose(const Problem& problem, std::string_view name) const {
@@ -167,10 +199,14 @@ void Backend::run(const ForwardPlan& plan, const Launch& launch) const {
   const Kernel& kernel = plan.kernel;
   if (is_empty(valid.q.shape)) return;
   check_pointers(valid);
+  const std::size_t for_lse = lse_bytes(kernel, valid);
   std::size_t needed = plan.workspace_bytes;
-  if (kernel.takes_counter && !valid.fp8 && given_bytes(launch) < needed) needed = 0;
+  if (kernel.takes_counter && !valid.fp8 && given_bytes(launch) < needed) needed = for_lse;
   check_workspace(launch, needed, "workspace_bytes()");
-  launch_forward(*this, kernel, {valid, device(), launch.stream, needed == 0 ? nullptr : launch.workspace});
+  Call call{valid, device(), launch.stream};
+  if (for_lse != 0) call.problem.lse = static_cast<float*>(launch.workspace);
+  if (needed != for_lse) call.workspace = static_cast<std::byte*>(launch.workspace) + for_lse;
+  launch_forward(*this, kernel, call);
 }
 
 void Backend::quantize(const Quantization& job) const {
@@ -200,7 +236,7 @@ const BackwardPass& Backend::choose_backward(const BackwardProblem& problem, std
     if (pass == backward_passes.end() || !can_run(*pass, valid, device())) continue;
     if (kernel.first_of.empty() || pass->pays == nullptr || pass->pays(valid, device())) return *pass;
   }
-  refuse(name, " has no backward pass for head dimension ", valid.forward.q.shape.dim, " on ", device().name);
+  refuse(name, " has no backward pass for head dimension ", widest_dim(valid.forward), " on ", device().name);
 }
 
 std::size_t Backend::backward_workspace_bytes(const BackwardProblem& problem, std::string_view name) const {
@@ -210,10 +246,14 @@ std::size_t Backend::backward_workspace_bytes(const BackwardProblem& problem, st
 void Backend::attention_backward(const BackwardProblem& problem, const Launch& launch) const {
   const BackwardPass& pass = choose_backward(problem, launch.kernel);
   const BackwardProblem valid = validated_backward(problem);
-  if (is_empty(valid.dq.shape) && is_empty(valid.dk.shape)) return;
+  const bool has_sums = valid.d_bias != nullptr || valid.d_sinks != nullptr;
+  if (is_empty(valid.dq.shape) && is_empty(valid.dk.shape) && !has_sums) return;
   check_backward_pointers(valid);
   check_workspace(launch, workspace_of(pass, valid), "backward_workspace_bytes()");
-  launcher_of(pass, valid.forward)({{valid.forward, device(), launch.stream, launch.workspace}, valid});
+  const BackwardCall call{{valid.forward, device(), launch.stream, launch.workspace}, valid};
+  BackwardLauncher* const launch_pass = launcher_of(pass, valid.forward);
+  if (valid.d_sinks != nullptr) linked(launch_sink_gradient, "sinks")(call);
+  if (!is_empty(valid.dq.shape) || !is_empty(valid.dk.shape) || valid.d_bias != nullptr) launch_pass(call);
 }
 
 std::vector<KernelInfo> Backend::list() const {

@@ -37,6 +37,8 @@ struct Backend {
   void (*launch_quantizer)(const Call&, const quantizer::Targets&) = nullptr;
   std::span<const BackwardPass> backward_passes = {};
   Tuning tuning = {};
+  Launcher* launch_sinks = nullptr;  // see sinks.cu
+  BackwardLauncher* launch_sink_gradient = nullptr;
 
   /// Empty unless the kernels use tuned tiles on the current device.
   [[nodiscard]] std::string_view tuned_tiles() const;

@@ -41,6 +41,7 @@ struct Kernel {
   int min_sm = kOldestSm;
   bool hopper_only = false;
   bool takes_dropout = false;
+  bool takes_general = false;  // a bias, soft-capping and a V of another width
   bool takes_counter = false;  // is faster with a workspace, for a counter or for Vᵀ, but also runs without
   /// Any further limit. The reason follows the kernel's name, as in "takes at most 128 keys".
   std::optional<std::string> (*refuses)(const Problem&, const Device&) = nullptr;
@@ -56,7 +57,9 @@ struct Kernel {
   Launcher* launch = nullptr;
   WorkspaceSize* workspace = nullptr;
   Launcher* launch_with_dropout = nullptr;
-  Launcher* launch_tuned = nullptr;  // with the tiles that `./run tune` has kept
+  Launcher* launch_general = nullptr;     // for is_general() problems, with their sinks and dropout
+  Launcher* launch_with_sinks = nullptr;  // for sinks alone. Without it, a second kernel applies them to O.
+  Launcher* launch_tuned = nullptr;       // with the tiles that `./run tune` has kept
   Candidates* candidates = nullptr;
 };
 
@@ -66,12 +69,14 @@ struct BackwardPass {
   int max_dim = kMaxDim;
   bool hopper_only = false;
   bool takes_dropout = false;
+  bool takes_general = false;
   bool (*can_run)(const BackwardProblem&, const Device&) = nullptr;  // null if it has no further limit
   bool (*pays)(const BackwardProblem&, const Device&) = nullptr;     // asked only for a row with a first_of
 
   BackwardLauncher* launch = nullptr;
   BackwardWorkspaceSize* workspace = nullptr;
   BackwardLauncher* launch_with_dropout = nullptr;
+  BackwardLauncher* launch_general = nullptr;  // also writes d_bias
 };
 
 }  // namespace flashladder

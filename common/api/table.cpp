@@ -8,6 +8,8 @@ namespace flashladder {
 inline namespace FLASHLADDER_BACKEND {
 const Device& current_device();
 void launch_quantizer(const Call& call, const quantizer::Targets& targets);
+Launcher launch_sinks;
+BackwardLauncher launch_sink_gradient;
 }  // namespace FLASHLADDER_BACKEND
 
 /// This is gpu_backend() or emulator_backend().
@@ -23,7 +25,9 @@ const Backend& FLASHLADDER_TABLE() {
     }
 #endif
     constexpr auto kQuantizer = is_linked("quantizer") ? launch_quantizer : nullptr;
-    return Backend{kernels, current_device, kQuantizer, passes, {FLASHLADDER_TUNING}};
+    constexpr auto kSinks = is_linked("sinks") ? launch_sinks : nullptr;
+    constexpr auto kSinkGradient = is_linked("sinks") ? launch_sink_gradient : nullptr;
+    return Backend{kernels, current_device, kQuantizer, passes, {FLASHLADDER_TUNING}, kSinks, kSinkGradient};
   }();
   return backend;
 }

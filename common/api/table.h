@@ -23,6 +23,7 @@ consteval std::array<Kernel, kCount> linked_kernels(const Kernel (&declared)[kCo
   for (Kernel& row : rows) {
     if (!is_linked(row.name)) row.launch = nullptr, row.workspace = nullptr;
     if (!is_linked(row.name, ":dropout")) row.launch_with_dropout = nullptr;
+    if (!is_linked(row.name, ":general")) row.launch_general = row.launch_with_sinks = nullptr;
     if (!is_linked(row.name, ":tuned")) row.launch_tuned = nullptr;
     if (!is_linked(row.name, ":candidates")) row.candidates = nullptr;
   }
@@ -35,6 +36,7 @@ consteval std::array<BackwardPass, kCount> linked_passes(const BackwardPass (&de
   for (BackwardPass& row : rows) {
     if (!is_linked(row.name, ":backward")) row.launch = nullptr, row.workspace = nullptr;
     if (!is_linked(row.name, ":backward:dropout")) row.launch_with_dropout = nullptr;
+    if (!is_linked(row.name, ":backward:general")) row.launch_general = nullptr;
   }
   return rows;
 }

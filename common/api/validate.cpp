@@ -18,13 +18,13 @@ constexpr std::int64_t kMaxStrideBytes = std::int64_t{1} << 40;  // the most tha
 
 std::string text_of(const Shape& s) { return sentence('[', s.batch, ", ", s.heads, ", ", s.seq, ", ", s.dim, ']'); }
 
-void check_extents(std::string_view name, const Shape& s) {
+void check_extents(std::string_view name, const Shape& s, int max_dim = kWidestDim) {
   if (std::min({s.batch, s.heads, s.seq, s.dim}) < 0) refuse(name, " has a negative extent: ", text_of(s));
   if (std::max({s.batch, s.heads, s.seq}) > kMaxLength || s.batch * s.heads > kMaxLength) {
     refuse(name, " is ", text_of(s), ", but seq and batch × heads may be at most ", kMaxLength);
   }
-  if (s.dim == 0 || s.dim % 8 != 0 || s.dim > kMaxDim) {
-    refuse(name, " has head dimension ", s.dim, ", which must be a multiple of 8 from 8 to ", kMaxDim);
+  if (s.dim == 0 || s.dim % 8 != 0 || s.dim > max_dim) {
+    refuse(name, " has head dimension ", s.dim, ", which must be a multiple of 8 from 8 to ", max_dim);
   }
 }
 
@@ -48,8 +48,12 @@ void check_agreement(const Problem& p) {
   if (k.batch != q.batch || k.dim != q.dim) {
     refuse("q is ", text_of(q), " and k is ", text_of(k), ", but they must agree in batch and head dimension");
   }
-  if (p.v.shape != k) refuse("k is ", text_of(k), " and v is ", text_of(p.v.shape), ", but they must have one shape");
-  if (p.o.shape != q) refuse("q is ", text_of(q), " and o is ", text_of(p.o.shape), ", but they must have one shape");
+  const Shape &v = p.v.shape, o{q.batch, q.heads, q.seq, v.dim};
+  if (v != Shape{k.batch, k.heads, k.seq, v.dim}) {
+    refuse("k is ", text_of(k), " and v is ", text_of(v), ", but their shapes may differ only in head dimension");
+  }
+  if (p.o.shape != o)
+    refuse("o is ", text_of(p.o.shape), ", but must have the shape ", text_of(o), " for this q and v");
   if (q.heads != 0 && (k.heads == 0 || q.heads % k.heads != 0)) {
     refuse("k and v have ", k.heads, " heads, which does not divide the ", q.heads, " heads of q");
   }
@@ -106,6 +110,41 @@ void check_mask_and_dropout(const Problem& p) {
     refuse("there is no dropout in FP8; leave out the option fp8, or set dropout's p to 0");
 }
 
+void settle_bias(Bias& bias, const Problem& p) {
+  const Shape &shape = bias.shape, all{p.q.shape.batch, p.q.shape.heads, p.q.shape.seq, p.k.shape.seq};
+  if (bias.type < BiasType::fp32 || bias.type > BiasType::boolean) refuse("the bias has an unknown type");
+  const auto settled = [&](std::int64_t extent, std::int64_t whole, std::int64_t stride) -> std::int64_t {
+    if (extent != 1 && extent != whole) {
+      refuse("the bias is ", text_of(shape),
+             ", which does not broadcast to [batch, heads, seq_q, seq_k] = ", text_of(all));
+    }
+    if (extent <= 1) return 0;
+    if (stride < 0 || stride >= kMaxStrideBytes / bytes_of(bias.type)) {
+      refuse("the bias has a stride of ", stride, " elements; strides must be from 0 to under 2^40 bytes");
+    }
+    return stride;
+  };
+  const auto times = [](std::int64_t a, std::int64_t b) { return b > 0 && a > INT64_MAX / b ? INT64_MAX : a * b; };
+  const auto& given = bias.strides;
+  Strides strides;
+  bias.key_stride = settled(shape.dim, all.dim, bias.key_stride);
+  const std::int64_t row = times(shape.dim, std::max<std::int64_t>(bias.key_stride, 1));
+  strides.seq = settled(shape.seq, all.seq, given ? given->seq : row);
+  strides.heads = settled(shape.heads, all.heads, given ? given->heads : times(row, shape.seq));
+  strides.batch = settled(shape.batch, all.batch, given ? given->batch : times(times(row, shape.seq), shape.heads));
+  bias.strides = strides;
+}
+
+void check_score_changes(const Problem& p) {
+  // The kernels hold scale / softcap and softcap · log2(e) in fp32.
+  if (p.softcap != 0 && !(p.softcap >= 1e-10F && p.softcap <= 1e10F)) {
+    refuse("softcap is ", p.softcap, ", but must be from 1e-10 to 1e10, or 0 for none");
+  }
+  if (product_type(p) == DType::fp8 && (p.bias || p.softcap != 0 || p.v.shape.dim != p.q.shape.dim)) {
+    refuse("FP8 takes no bias, no soft-capping and no v of another width than q; use fp16 or bf16");
+  }
+}
+
 float settled_scale(const Problem& p) {
   const float scale = p.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(p.q.shape.dim))));
   if (!std::isfinite(scale)) refuse("scale is ", scale, ", but must be finite");
@@ -126,6 +165,10 @@ void check_pointer(std::string_view name, const View<Data>& view) {
   }
 }
 
+void check_alignment(std::string_view name, const void* data, int bytes) {
+  if (reinterpret_cast<std::uintptr_t>(data) % bytes != 0) refuse(name, " is not aligned to ", bytes, " bytes");
+}
+
 template <class Data, class Of>
 void settle_gradient(std::string_view name, View<Data>& gradient, const View<Of>& of) {
   if (gradient.shape != of.shape || gradient.dtype != of.dtype) {
@@ -141,6 +184,7 @@ void settle_gradient(std::string_view name, View<Data>& gradient, const View<Of>
 Problem validated(Problem problem) {
   check_extents("q", problem.q.shape);
   check_extents("k", problem.k.shape);
+  check_extents("v", problem.v.shape);
   check_types(problem);
   check_agreement(problem);
   settle_strides("q", problem.q);
@@ -150,6 +194,8 @@ Problem validated(Problem problem) {
   check_rows_are_distinct("o", problem.o);
   problem.scale = settled_scale(problem);
   check_mask_and_dropout(problem);
+  check_score_changes(problem);
+  if (problem.bias) settle_bias(*problem.bias, problem);
   return problem;
 }
 
@@ -172,18 +218,22 @@ void check_pointers(const Problem& problem) {
   check_pointer("k", problem.k);
   check_pointer("v", problem.v);
   check_pointer("o", problem.o);
-  if (reinterpret_cast<std::uintptr_t>(problem.lse) % alignof(float) != 0) refuse("lse is not aligned to 4 bytes");
+  check_alignment("lse", problem.lse, 4);
   for (const float* descale : {problem.descales.q, problem.descales.k, problem.descales.v}) {
-    if (reinterpret_cast<std::uintptr_t>(descale) % alignof(float) != 0) refuse("a descale is not aligned to 4 bytes");
+    check_alignment("a descale", descale, 4);
   }
-  for (const std::int32_t* indices : {problem.key_range.start.data, problem.key_range.end.data}) {
-    if (reinterpret_cast<std::uintptr_t>(indices) % 4 != 0) refuse("a key range is not aligned to 4 bytes");
+  for (const KeyIndices& indices : {problem.key_range.start, problem.key_range.end}) {
+    check_alignment("a key range", indices.data, 4);
   }
-  if (reinterpret_cast<std::uintptr_t>(problem.seq_lens) % 4 != 0) refuse("seq_lens is not aligned to 4 bytes");
+  check_alignment("seq_lens", problem.seq_lens, 4);
+  check_alignment("sinks", problem.sinks, 4);
+  if (const auto& bias = problem.bias) {
+    if (bias->data == nullptr && !is_empty(bias->shape) && bias->shape.dim != 0) refuse("the bias has no data");
+    check_alignment("the bias", bias->data, bytes_of(bias->type));
+  }
   if (problem.dropout.p == 0) return;
   if (problem.dropout.seed == nullptr) refuse("dropout needs a seed");
-  if (reinterpret_cast<std::uintptr_t>(problem.dropout.seed) % 8 != 0)
-    refuse("dropout's seed is not aligned to 8 bytes");
+  check_alignment("dropout's seed", problem.dropout.seed, 8);
 }
 
 BackwardProblem validated_backward(BackwardProblem problem) {
@@ -193,6 +243,10 @@ BackwardProblem validated_backward(BackwardProblem problem) {
   settle_gradient("dq", problem.dq, forward.q);
   settle_gradient("dk", problem.dk, forward.k);
   settle_gradient("dv", problem.dv, forward.v);
+  if (problem.d_bias != nullptr && (!forward.bias || forward.bias->type == BiasType::boolean)) {
+    refuse("d_bias is set, but there is no bias of a floating-point type");
+  }
+  if (problem.d_sinks != nullptr && forward.sinks == nullptr) refuse("d_sinks is set, but there are no sinks");
   return problem;
 }
 
@@ -201,7 +255,9 @@ void check_backward_pointers(const BackwardProblem& problem) {
   if (problem.forward.lse == nullptr && !is_empty(problem.forward.q.shape)) {
     refuse("the backward pass needs the lse that the forward pass wrote");
   }
-  if (reinterpret_cast<std::uintptr_t>(problem.d_lse) % alignof(float) != 0) refuse("d_lse is not aligned to 4 bytes");
+  check_alignment("d_lse", problem.d_lse, 4);
+  check_alignment("d_bias", problem.d_bias, 4);
+  check_alignment("d_sinks", problem.d_sinks, 4);
   check_pointer("d_o", problem.d_o);
   check_pointer("dq", problem.dq);
   check_pointer("dk", problem.dk);
@@ -213,7 +269,7 @@ Quantization validated_quantization(Quantization job) {
   if (job.from.dtype == DType::fp8) refuse("the tensor is fp8 already");
   if (shape.dim % 16 != 0)
     refuse("the tensor has head dimension ", shape.dim, ", which in fp8 must be a multiple of 16");
-  check_extents("the tensor", shape);
+  check_extents("the tensor", shape, kMaxDim);
   settle_strides("the tensor", job.from);
   check_pointer("the tensor", job.from);
   check_pointer("the result", View<void>{job.to, DType::fp8, shape});

@@ -1,6 +1,7 @@
 // The sizes and names of the element types, and the limits on shapes.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -8,7 +9,8 @@
 
 namespace flashladder {
 
-constexpr int kMaxDim = 256;
+constexpr int kMaxDim = 256;                        // of most kernels
+constexpr int kWidestDim = 512;                     // of any kernel
 constexpr int kRowAlignment = 16;                   // bytes: the width of one cp.async, and TMA's unit
 constexpr std::int64_t kMaxLength = 1'000'000'000;  // kernels add two lengths in an int
 constexpr int kCounterBytes = 16;                   // of workspace, for the counter from which blocks take their tiles
@@ -24,9 +26,20 @@ constexpr std::string_view name_of(DType dtype) {
 
 constexpr int bytes_of(DType dtype) { return dtype == DType::fp8 ? 1 : 2; }
 
+constexpr int bytes_of(BiasType type) { return type == BiasType::fp32 ? 4 : type == BiasType::boolean ? 1 : 2; }
+
 /// The type of o for inputs of this type.
 constexpr DType output_of(DType dtype) { return dtype == DType::fp8 ? DType::bf16 : dtype; }
 
 constexpr bool is_empty(const Shape& s) { return s.batch == 0 || s.heads == 0 || s.seq == 0; }
+constexpr std::int64_t elements_of(const Shape& s) { return s.batch * s.heads * s.seq * s.dim; }
+
+/// The head dimension that a kernel's tiles must hold.
+constexpr std::int64_t widest_dim(const Problem& p) { return std::max(p.q.shape.dim, p.v.shape.dim); }
+
+/// Whether the problem needs the general variant of a kernel: see tile/general_variant.cuh.
+constexpr bool is_general(const Problem& p) {
+  return p.bias.has_value() || p.softcap != 0 || p.v.shape.dim != p.q.shape.dim || p.q.shape.dim > kMaxDim;
+}
 
 }  // namespace flashladder

@@ -14,6 +14,13 @@ __device__ inline float fast_log2(float x) {
   return y;
 }
 
+/// tanh x in one instruction. PTX promises a relative error of at most 2^−11.
+__device__ inline float fast_tanh(float x) {
+  float y;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
 /// The largest of three integers: one instruction on Hopper, which has no such instruction for floats.
 __device__ inline int max3(int a, int b, int c) { return __vimax3_s32(a, b, c); }
 

@@ -90,6 +90,13 @@ struct Accumulator {
   }
 };
 
+/// Calls visit(r, c) for each element that this lane holds.
+template <int kRows, int kCols>
+__device__ void for_each_element(const Accumulator<kRows, kCols>& x, auto visit) {
+#pragma unroll
+  for (int i = 0; i < x.kLaneRows * x.kLaneCols; ++i) visit(i / x.kLaneCols, i % x.kLaneCols);
+}
+
 /// A kRows × kCols matrix of T, as a grid of A fragments: the left operand of a product.
 template <class T, int kRows, int kCols>
 struct Operand {

@@ -6,6 +6,7 @@
 #include "tile/key_mask.cuh"
 #include "tile/numbers.cuh"
 #include "tile/scale.cuh"
+#include "tile/variant.cuh"
 #include "tile/views.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
@@ -60,9 +61,9 @@ struct Arguments {
         o(problem.o),
         lse(problem.lse),
         mask(problem),
-        scale(problem.scale.value_or(1)),
+        scale(scale_left(problem)),
         heads(static_cast<int>(problem.q.shape.heads)),
-        group(static_cast<int>(problem.q.shape.heads / problem.k.shape.heads)),
+        group(static_cast<int>(problem.q.shape.heads / std::max<int64_t>(problem.k.shape.heads, 1))),
         all_heads(static_cast<int>(problem.q.shape.batch * problem.q.shape.heads)) {}
 
   [[nodiscard]] __device__ HeadIndex locate(int index) const {

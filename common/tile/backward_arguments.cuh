@@ -18,6 +18,9 @@ struct alignas(8) RowStatistics {
 
   [[nodiscard]] __device__ bool sees_no_key() const { return lse_log2 == -kInfinity; }
 
+  /// For a variant that may have set all scores of such a row to −inf, where no mask follows: P is then 0, not NaN.
+  [[nodiscard]] __device__ RowStatistics finite() const { return {sees_no_key() ? 0 : lse_log2, delta}; }
+
   /// P, already normalised. It is meaningless, and may be infinite, where the row does not see the key.
   [[nodiscard]] __device__ float probability(float score, float c) const {
     return fast_exp2(fmaf(score, c, -lse_log2));
@@ -82,11 +85,12 @@ struct BackwardArguments : Arguments<T> {
   const float* d_lse;
   RowStatistics* statistics;
   RowSearch search;
-  bool may_have_empty_rows = this->mask.may_have_empty_rows();
+  bool may_have_empty_rows;
   float factor;      // the scale, by which dQ and dK are multiplied once, at the end
   float c;           // scale · log2(e). No maximum is taken here, so it may be negative.
   int kv_heads;      // per batch entry
   int all_kv_heads;  // batch × kv_heads
+  const float* sinks;
 
   /// For a kernel whose blocks have `tile_keys` keys each.
   BackwardArguments(const BackwardCall& call, int tile_keys)
@@ -101,10 +105,12 @@ struct BackwardArguments : Arguments<T> {
                statistics == nullptr ? nullptr
                                      : reinterpret_cast<SeeingRows*>(statistics + statistics_bytes(call.problem) /
                                                                                       sizeof(RowStatistics))},
+        may_have_empty_rows(this->mask.may_have_empty_rows() || call.problem.bias.has_value()),
         factor(call.problem.scale.value_or(1)),
         c(this->scale.c_with_sign()),
         kv_heads(static_cast<int>(call.problem.k.shape.heads)),
-        all_kv_heads(static_cast<int>(call.problem.k.shape.batch * kv_heads)) {}
+        all_kv_heads(static_cast<int>(call.problem.k.shape.batch * kv_heads)),
+        sinks(call.problem.sinks) {}
 
   [[nodiscard]] __device__ BackwardHead<T> backward_head(int index) const {
     const HeadIndex at = this->locate(index);

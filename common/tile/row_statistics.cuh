@@ -7,14 +7,27 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
+/// Whether any of the kLanes neighbouring lanes finds something other than 0 in a row.
+template <int kLanes, class T>
+__device__ bool has_nonzero(const Matrix<T>& x, int row) {
+  int found = 0;
+  for (int col = lane_index() % kLanes * kChunkElements; x.contains(row, col); col += kLanes * kChunkElements) {
+    const auto pairs = load_as<Vector<uint32_t, 4>>(x(row, col));
+    if (((pairs[0] | pairs[1] | pairs[2] | pairs[3]) & 0x7FFF'7FFF) != 0) found = 1;
+  }
+  return sum_across<kLanes>(found) != 0;
+}
+
 /// D = dO · O for one row, by kLanes neighbouring lanes and in all of them. It is 0 past the last row.
 /// LSE's own gradient would add P · dLSE to dS, which is the same as taking it off D.
-template <int kLanes, class T>
+/// With kMayHoldNan, dO does not count if O is 0, as in a row that sees no key.
+template <int kLanes, bool kMayHoldNan = false, class T>
 __device__ float row_delta(const BackwardHead<T>& head, int row) {
   float dot = 0;
   for (int col = lane_index() % kLanes * kChunkElements; head.o.contains(row, col); col += kLanes * kChunkElements) {
     add_dot(dot, load_floats<kChunkElements>(head.d_o(row, col)), load_floats<kChunkElements>(head.o(row, col)));
   }
+  if (kMayHoldNan && !has_nonzero<kLanes>(head.o, row)) dot = 0;
   const float d_lse = head.d_lse != nullptr && row < head.o.rows ? load(head.d_lse + row) : 0;
   return sum_across<kLanes>(dot) - d_lse;
 }
@@ -25,14 +38,35 @@ __device__ inline float lse_log2_from(float lse) {
   return fabsf(lse) < 0x1p20F || lse == -kInfinity ? lse * std::numbers::log2e_v<float> : kNotANumber;
 }
 
-/// A tensorized softmax sums P after rounding it, so its LSE is a little off. Over many keys that averages out. For a
-/// row that sees only a few, this returns the correction: log₂ of the sum of the P that the backward pass would make.
-template <int kLanes, class T>
-__device__ float correction_of(const BackwardHead<T>& head, int row, float c, float lse_log2) {
+/// A row's RowStatistics::lse_log2, by kLanes neighbouring lanes and in all of them. The whole warp must call it.
+///
+/// For some rows LSE is not good enough, so this makes their P as the backward pass would, and adds log₂ of its sum:
+/// - A tensorized softmax sums P after rounding it. Over many keys that averages out, but not over a few.
+/// - A bias has made every score so low that LSE has few digits left for the sum.
+/// - LSE equals the sink, so it does not tell whether the bias has hidden every key.
+template <int kLanes, class T, class Variant>
+__device__ float lse_log2_of(const BackwardArguments<T>& args, const Variant& variant, const BackwardHead<T>& head,
+                             int index, int row) {
   constexpr int kFewKeys = 16;
+  const float lse = row < head.q.rows ? load(head.lse + row) : 0;
+  const float sink = args.sinks == nullptr ? -kInfinity : load(args.sinks + index % args.heads);
+  const float shift = variant.has_bias() && lse != -kInfinity ? lse : 0;  // what scores_again() subtracts
+  const float lse_log2 = lse_log2_from(lse < 0x1p20F ? lse - shift : lse);
+
   Range keys = head.mask.keys_of(row);
-  if (row >= head.q.rows || keys.end - keys.start > kFewKeys) keys = {};
+  bool is_summed = keys.end - keys.start <= kFewKeys;
+  if (variant.has_bias()) {
+    const bool is_low = lse < -0x1p14F && lse != -kInfinity;
+    // Such rows are usually padding, with a dO of 0, and their P does not matter.
+    const bool matters = any_lane(is_low) && (has_nonzero<kLanes>(head.d_o, row) ||
+                                              (is_low && head.d_lse != nullptr && load(head.d_lse + row) != 0));
+    is_summed = is_summed || (is_low && matters) || lse == sink;
+  }
+  is_summed = is_summed && row < head.q.rows && lse != -kInfinity;
+  if (!is_summed) keys = {};
+
   float sum = 0;
+  bool sees_a_key = false;
   for (int key = keys.start; any_lane(key < keys.end); ++key) {
     float score = 0;
     for (int col = lane_index() % kLanes * kChunkElements; key < keys.end && col < head.q.cols;
@@ -40,9 +74,13 @@ __device__ float correction_of(const BackwardHead<T>& head, int row, float c, fl
       add_dot(score, load_floats<kChunkElements>(head.q(row, col)), load_floats<kChunkElements>(head.k(key, col)));
     }
     score = sum_across<kLanes>(score);
-    if (key < keys.end) sum += RowStatistics{lse_log2}.probability(score, c);
+    if (key >= keys.end) continue;
+    score = variant.score(score, {index, row, key});
+    sees_a_key = sees_a_key || !variant.has_bias() || score != -kInfinity;
+    sum += RowStatistics{lse_log2}.probability(score - shift, args.c);
   }
-  return keys.empty() ? 0 : fast_log2(sum);
+  if (!is_summed) return lse_log2;
+  return sees_a_key ? lse_log2 + fast_log2(sum + fast_exp2((sink - lse) * std::numbers::log2e_v<float>)) : -kInfinity;
 }
 
 constexpr int kStatisticsRows = 16;  // per block
@@ -50,27 +88,26 @@ constexpr int kStatisticsLanes = 8;  // per row
 constexpr int kStatisticsThreads = kStatisticsRows * kStatisticsLanes;
 
 /// The rows that pad a head get zeros. With their Q and dO taken as 0 too, they add nothing to any gradient.
-template <class T>
-__device__ void write_statistics(const BackwardArguments<T>& args) {
+template <class T, class Variant = Variant>
+__device__ void write_statistics(const BackwardArguments<T>& args, const Variant& variant = {}) {
   const RowTile block = args.row_tile_of_block(kStatisticsRows);
   const BackwardHead<T> head = args.backward_head(block.head);
   const int row = block.first_row + thread_index() / kStatisticsLanes;
-  const float lse = row < head.q.rows ? load(head.lse + row) : 0;
-  RowStatistics statistics{lse_log2_from(lse), row_delta<kStatisticsLanes>(head, row)};
-  statistics.lse_log2 += correction_of<kStatisticsLanes>(head, row, args.c, statistics.lse_log2);
+  const float delta = row_delta<kStatisticsLanes>(head, row);
+  RowStatistics statistics{lse_log2_of<kStatisticsLanes>(args, variant, head, block.head, row), delta};
   if (statistics.sees_no_key()) statistics.delta = 0;
   if (thread_index() % kStatisticsLanes == 0) store(head.statistics + row, statistics);
 }
 
-template <class T>
-__global__ void statistics_kernel(const BackwardArguments<T> args) {
-  write_statistics(args);
+template <class T, class Variant>
+__global__ void statistics_kernel(const WithVariant<BackwardArguments<T>, Variant> args) {
+  if (!args.variant.is_cancelled()) write_statistics<T>(args, args.variant);
 }
 
-template <class T>
-void launch_statistics(const Call& call, const BackwardArguments<T>& args) {
+template <class T, class Variant = Variant>
+void launch_statistics(const Call& call, const BackwardArguments<T>& args, const Variant& variant = {}) {
   const Grid grid{args.row_tiles(kStatisticsRows), kStatisticsThreads};
-  launch_unless_empty(call, statistics_kernel<T>, grid, args);
+  launch_unless_empty(call, statistics_kernel<T, Variant>, grid, {args, variant});
   launch_row_search(call, args.search);
 }
 

@@ -42,7 +42,7 @@ struct TileTable {
   static void select(const Call& call, Run run) {
     Types::select(call, [&]<class T>() {
       if ((run_if_it_fits<T, Rows>(call, run) || ...)) return;
-      refuse("no tile for head dimension ", call.problem.q.shape.dim, " fits the shared memory of ", call.device.name);
+      refuse("no tile for head dimension ", widest_dim(call.problem), " fits the shared memory of ", call.device.name);
     });
   }
 
@@ -52,7 +52,7 @@ struct TileTable {
       return false;  // sm_75 has only fp16, so the other types are not compiled
     } else {
       if (kIsForSm75<Row> && call.device.sm != 75) return false;
-      if (call.problem.q.shape.dim > Row::kHeadDim || Row::kSharedBytes > call.device.shared_bytes) return false;
+      if (widest_dim(call.problem) > Row::kHeadDim || Row::kSharedBytes > call.device.shared_bytes) return false;
       run.template operator()<T, Row>();
       return true;
     }

@@ -15,11 +15,21 @@ struct Corner {
   int row, key;
 };
 
+/// The factor that the softmax must still apply to what the variant's scores() leaves.
+inline float scale_left(const Problem& problem) {
+  return problem.bias ? 1 : problem.softcap != 0 ? problem.softcap : problem.scale.value_or(1);
+}
+
 /// Plain attention, which compiles to nothing. Another variant derives from this one, and replaces some members.
 struct Variant {
   static constexpr int kKeyStep = 1;  // a tile of keys must start at a multiple of this
+  static constexpr bool kChangesScores = false;
 
+  Variant() = default;
   explicit Variant(const Problem& /*problem*/) {}
+
+  /// Whether the kernel must end at once, and write nothing.
+  [[nodiscard]] __device__ bool is_cancelled() const { return false; }
 
   /// Reads what the variant needs from global memory, once in each block.
   __device__ void start() {}
@@ -39,6 +49,16 @@ struct Variant {
   __device__ void totals(auto& /*totals*/, int /*head*/) const {}
 
   // ---- The backward pass ----
+
+  /// scores(), for S or Sᵀ, such that RowStatistics::probability() then gives P. score() is the same for one element.
+  template <bool kTransposed>
+  __device__ void scores_again(auto& /*s*/, Corner /*at*/) const {}
+  [[nodiscard]] __device__ float score(float s, Corner /*at*/) const { return s; }
+  [[nodiscard]] __device__ bool has_bias() const { return false; }
+
+  /// Turns the gradient of the changed scores into that of the scaled scores. `s` is Q Kᵀ, before any change.
+  /// It multiplies each element by a factor that is not negative, so it can be applied to P instead.
+  __device__ void score_gradient(auto& /*ds*/, const auto& /*s*/, Corner /*at*/) const {}
 
   /// Turns the gradient of weights() into dP.
   __device__ void weight_gradient(auto& /*dp*/, Corner /*at*/) const {}

@@ -144,7 +144,7 @@ TEST_F(Api, FillsInTheScaleAndStrides) {
 }
 
 TEST_F(Api, RefusesMalformedShapes) {
-  for (const std::int64_t dim : {0, 12, 264}) expect_refusal(with_dim(dim), "multiple of 8 from 8 to 256");
+  for (const std::int64_t dim : {0, 12, 520}) expect_refusal(with_dim(dim), "multiple of 8 from 8 to 512");
   expect_refusal([](Problem& p) { p.q.shape.seq = -1; }, "negative");
   expect_refusal([](Problem& p) { p.k.shape.seq = std::int64_t{1} << 40; }, "at most");
   expect_refusal([](Problem& p) { p.k.shape.batch = 1; }, "agree in batch");

@@ -21,6 +21,8 @@ inline float fast_exp2(float x) {
 
 inline float fast_log2(float x) { return std::log2(std::abs(x) < 0x1p-126F ? 0.0F : x); }
 
+inline float fast_tanh(float x) { return std::tanh(x); }
+
 inline float fast_reciprocal(float x) { return 1 / x; }
 
 inline int max3(int a, int b, int c) { return max(a, max(b, c)); }
@@ -81,7 +83,7 @@ inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t choice) {
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::bits_of, emulation::fast_exp2, emulation::fast_log2, emulation::fast_reciprocal,
+using emulation::bits_of, emulation::fast_exp2, emulation::fast_log2, emulation::fast_reciprocal, emulation::fast_tanh,
     emulation::float_from_bits, emulation::fp8_to_half, emulation::half_to_fp8, emulation::max3, emulation::max_or_nan,
     emulation::pack, emulation::pack_bytes, emulation::pack_e4m3, emulation::pack_relu, emulation::prmt,
     emulation::unpack;

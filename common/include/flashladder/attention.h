@@ -1,4 +1,4 @@
-// flashladder's public C++ API:  O = softmax(scale · Q Kᵀ + mask) V.
+// flashladder's public C++ API:  O = softmax(scale · Q Kᵀ + bias + mask) V.
 //
 // Later releases may append members to these aggregates and values to these enums. Nothing is removed or reordered.
 #pragma once
@@ -84,11 +84,31 @@ struct Dropout {
   const std::uint64_t* seed = nullptr;  ///< in GPU memory. The same seed and shapes give the same mask.
 };
 
+enum class BiasType {
+  fp32,
+  fp16,
+  bf16,
+  boolean,  ///< one byte: 0 hides the key, and any other value adds nothing
+};
+
+/// Added to the scaled scores. It is in GPU memory, is read in place, and need only be aligned to one element.
+/// −inf hides a key, whose K and V must still be finite.
+struct Bias {
+  const void* data = nullptr;
+  BiasType type = BiasType::fp32;
+  Shape shape = {};                     ///< [batch, heads, seq_q, seq_k], with 1 for each axis along which it repeats
+  std::optional<Strides> strides = {};  ///< contiguous if absent
+  std::int64_t key_stride = 1;          ///< any other is slower
+  /// If this is set and false, in GPU memory, the whole call writes no output. So the GPU can choose whether the
+  /// result of an earlier call, without the bias, is replaced.
+  const bool* only_if = nullptr;
+};
+
 struct Problem {
   View<const void> q = {};          ///< [batch, heads, seq_q, dim]; dim is a multiple of 8, or 16 in FP8
   View<const void> k = {};          ///< [batch, kv_heads, seq_k, dim]; kv_heads divides heads
-  View<const void> v = {};          ///< shaped like k
-  View<void> o = {};                ///< shaped like q; a row that sees no key is 0
+  View<const void> v = {};          ///< [batch, kv_heads, seq_k, dim_v]; dim_v is a multiple of 8
+  View<void> o = {};                ///< [batch, heads, seq_q, dim_v]; a row that sees no key is 0
   float* lse = nullptr;             ///< if set, gets ln Σ exp(score) of each row: contiguous [batch, heads, seq_q]
   std::optional<float> scale = {};  ///< 1/√dim if absent
   Mask mask = Mask::none;
@@ -101,6 +121,12 @@ struct Problem {
   /// If set, how many keys of each batch entry are filled: contiguous [batch] in GPU memory, clamped to 0 to seq_k.
   /// It takes the place of seq_k in the mask and the window. The other keys and values may hold anything, even NaN.
   const std::int32_t* seq_lens = nullptr;
+  std::optional<Bias> bias = {};
+  /// Unless it is 0, a scaled score s becomes softcap · tanh(s / softcap), before the bias and the mask.
+  float softcap = 0;
+  /// If set, one more score for each head, which every row's softmax and lse include and which has no value:
+  /// contiguous [heads] in GPU memory.
+  const float* sinks = nullptr;
 };
 
 /// The gradients of a loss with respect to q, k and v, given its gradient with respect to o. For fp16 and bf16.
@@ -113,6 +139,8 @@ struct BackwardProblem {
   View<void> dv = {};            ///< shaped like v, likewise
   bool deterministic = false;    ///< the same bits on every run, at some cost in time
   const float* d_lse = nullptr;  ///< shaped like lse, if the loss depends on that too
+  float* d_bias = nullptr;       ///< if set: contiguous, in the bias's own shape, so summed where the bias repeats
+  float* d_sinks = nullptr;      ///< if set: [heads]
 };
 
 struct Launch {
@@ -131,6 +159,7 @@ struct KernelInfo {
 };
 
 /// The scratch memory that `kernel` needs for `problem`. Reads no tensor, so the data pointers may be null.
+/// But sinks, d_bias and d_sinks count as absent if they are null.
 std::size_t workspace_bytes(const Problem& problem, std::string_view kernel = "stage3");
 
 /// Enqueues the problem on the stream. Allocates no GPU memory, does not synchronise, can be captured in a CUDA graph
