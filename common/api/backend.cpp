@@ -35,9 +35,9 @@ std::optional<std::string> refuses_problem(const Kernel& kernel, const Problem& 
   if (widest_dim(problem) > kernel.max_dim) {
     return sentence("takes head dimensions up to ", kernel.max_dim, ", not ", widest_dim(problem));
   }
-  if (is_general(problem) && !kernel.takes_general) return {
-      return "takes no bias, no soft-capping and no v of another width than q; stage3 does";
-    }
+  if (is_general(problem) && !kernel.takes_general) {
+    return "takes no bias, no soft-capping and no v of another width than q; stage3 does";
+  }
   if (problem.dropout.p != 0 && dtype == DType::fp8) return "has no dropout in FP8; use fp16 or bf16";
   if (problem.dropout.p != 0 && !kernel.takes_dropout) return "has no dropout; stage3 has";
   return kernel.refuses == nullptr ? std::nullopt : kernel.refuses(problem, device);
