@@ -24,6 +24,16 @@ constexpr std::string_view name_of(DType dtype) {
   return "an unknown type";
 }
 
+constexpr std::string_view name_of(BiasType type) {
+  switch (type) {
+    case BiasType::fp32: return "fp32";
+    case BiasType::fp16: return "fp16";
+    case BiasType::bf16: return "bf16";
+    case BiasType::boolean: return "boolean";
+  }
+  return "an unknown type";
+}
+
 constexpr int bytes_of(DType dtype) { return dtype == DType::fp8 ? 1 : 2; }
 
 constexpr int bytes_of(BiasType type) { return type == BiasType::fp32 ? 4 : type == BiasType::boolean ? 1 : 2; }

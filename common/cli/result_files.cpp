@@ -44,18 +44,23 @@ Json machine_record(const Machine& machine, std::optional<Pace> pace) {
 Json workload_record(const Workload& w) {
   const char* causal = w.mask == Mask::causal ? "bottom-right" : w.mask == Mask::causal_top_left ? "top-left" : "";
   const bool windowed = w.window.left >= 0 || w.window.right >= 0;
-  return {{"batch", w.batch},
-          {"heads", w.heads},
-          {"kv_heads", w.kv_heads},
-          {"seq_q", w.seq_q},
-          {"seq_k", w.seq_k},
-          {"dim", w.dim},
-          {"dtype", name_of(w.dtype)},
-          {"causal", or_null(causal)},
-          {"scale", or_null(w.scale)},
-          {"window", windowed ? Json{w.window.left, w.window.right} : Json()},
-          {"key_ranges", w.has_key_ranges()},
-          {"dropout", w.dropout_p}};
+  Json record{{"batch", w.batch},
+              {"heads", w.heads},
+              {"kv_heads", w.kv_heads},
+              {"seq_q", w.seq_q},
+              {"seq_k", w.seq_k},
+              {"dim", w.dim},
+              {"dtype", name_of(w.dtype)},
+              {"causal", or_null(causal)},
+              {"scale", or_null(w.scale)},
+              {"window", windowed ? Json{w.window.left, w.window.right} : Json()},
+              {"key_ranges", w.has_key_ranges()},
+              {"dropout", w.dropout_p}};
+  if (w.value_dim() != w.dim) record["dim_v"] = w.dim_v;
+  if (w.bias) record["bias"] = {w.bias->batch, w.bias->heads, w.bias->seq, w.bias->dim};
+  if (w.softcap != 0) record["softcap"] = w.softcap;
+  if (w.sinks) record["sinks"] = true;
+  return record;
 }
 
 Json counts_record(const Rung& rung) {

@@ -15,6 +15,11 @@ BackwardTrial::BackwardTrial(const Machine& machine, Trial& forward, Tensor d_o,
       dk_(machine, forward.inputs().k.shape, d_o.dtype, {placement.dk, kGuardBytes}),
       dv_(machine, forward.inputs().v.shape, d_o.dtype, {placement.dv, kGuardBytes}) {
   set_d_o(std::move(d_o));
+  const Inputs& in = forward.inputs();
+  if (placement.d_bias && in.bias && in.bias->type != BiasType::boolean) {
+    d_bias_.emplace(machine, in.bias->values.size() * sizeof(float));
+  }
+  if (!in.sinks.empty()) d_sinks_.emplace(machine, in.sinks.size() * sizeof(float));
 }
 
 void BackwardTrial::set_d_o(Tensor d_o) {
@@ -28,7 +33,9 @@ BackwardProblem BackwardTrial::problem(bool deterministic) const {
           .dq = dq_.view<void>(),
           .dk = dk_.view<void>(),
           .dv = dv_.view<void>(),
-          .deterministic = deterministic};
+          .deterministic = deterministic,
+          .d_bias = d_bias_ ? reinterpret_cast<float*>(d_bias_->data()) : nullptr,
+          .d_sinks = d_sinks_ ? reinterpret_cast<float*>(d_sinks_->data()) : nullptr};
 }
 
 BackwardOutput BackwardTrial::run(std::string_view kernel, bool deterministic, const Caller& caller) {
@@ -48,6 +55,8 @@ BackwardOutput BackwardTrial::run(std::string_view kernel, bool deterministic, c
 
 BackwardOutput BackwardTrial::observe(const std::function<void()>& backward) {
   for (PlacedTensor* gradient : {&dq_, &dk_, &dv_}) gradient->poison();
+  if (d_bias_) d_bias_->poison();
+  if (d_sinks_) d_sinks_->poison();
   backward();
   machine_.wait();
 
@@ -60,10 +69,16 @@ BackwardOutput BackwardTrial::observe(const std::function<void()>& backward) {
   output.dq = fetch(dq_, "dQ");
   output.dk = fetch(dk_, "dK");
   output.dv = fetch(dv_, "dV");
+  const auto fetch_sums = [&](const GuardedBuffer& gradient, std::string_view name) {
+    if (!gradient.guards_intact()) output.stray_write = sentence("outside ", name);
+    return gradient.read<float>();
+  };
+  if (d_bias_) output.d_bias = fetch_sums(*d_bias_, "dBias");
+  if (d_sinks_) output.d_sinks = fetch_sums(*d_sinks_, "dSinks");
   return output;
 }
 
-Tensor normal_d_o(const Inputs& inputs) { return normal_tensor(inputs.q.shape, inputs.q.dtype, ~std::uint64_t{0}); }
+Tensor normal_d_o(const Inputs& inputs) { return normal_tensor(inputs.o_shape(), inputs.q.dtype, ~std::uint64_t{0}); }
 
 Tensor only_rows_of(const reference::Answer& answer, const Tensor& d_o) {
   Tensor kept = Tensor::zeros(d_o.shape, d_o.dtype);

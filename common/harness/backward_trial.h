@@ -13,6 +13,7 @@ namespace flashladder::harness {
 struct BackwardPlacement {
   Layout d_o;
   std::optional<Strides> dq, dk, dv;
+  bool d_bias = true;  ///< whether to ask for it, if there is a bias that is not boolean
 };
 
 /// What a forward pass and the backward pass after it left behind.
@@ -20,6 +21,7 @@ struct BackwardOutput {
   Output forward;
   Tensor dq, dk, dv;
   std::string stray_write;  ///< where the backward pass wrote out of bounds; empty if nowhere
+  std::optional<std::vector<float>> d_bias = {}, d_sinks = {};
 };
 
 class BackwardTrial {
@@ -45,6 +47,7 @@ class BackwardTrial {
   Trial& forward_;
   Tensor host_d_o_;
   PlacedTensor d_o_, dq_, dk_, dv_;
+  std::optional<GuardedBuffer> d_bias_, d_sinks_;
 };
 
 /// Standard normal, and independent of normal_inputs().

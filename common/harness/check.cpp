@@ -23,7 +23,7 @@ bool exceeds(double value, double limit) { return !(value <= limit); }
 
 /// All but the error, which alone depends on the kernel.
 Terms terms_of(const Row& row) {
-  Terms terms{.largest_score = row.largest_score, .dim = std::ssize(row.exact)};
+  Terms terms{.largest_score = row.largest_score, .dim = std::ssize(row.exact), .largest_capped = row.largest_capped};
   for (std::int64_t col = 0; col < terms.dim; ++col) {
     terms.rounding += square(row.ideal[col] - row.exact[col]);
     terms.exact += square(row.exact[col]);

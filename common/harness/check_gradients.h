@@ -6,7 +6,8 @@
 
 namespace flashladder::harness {
 
-/// The errors are those of the worst of the three gradients. O and LSE are left to check().
+/// The errors are those of the worst of dQ, dK and dV. Those of the bias and the sinks are judged if they are there. O
+/// and LSE are left to check().
 Verdict check_gradients(const BackwardOutput& output, const Inputs& inputs, const Tensor& d_o);
 
 }  // namespace flashladder::harness

@@ -21,7 +21,8 @@ constexpr int kQuantiles = 1 << kQuantileBits;
 /// What the quantiser would choose for a head that holds the largest quantile.
 constexpr float kFp8Descale = 4.325F / 448;
 
-constexpr std::uint64_t kDropoutSeed = 0x5EED;
+constexpr std::uint64_t kDropoutSeed = 0x5EED, kBiasSeed = 0xB1A5, kSinksSeed = 0x5125;
+constexpr float kSomeSink = 0;
 
 /// The normal distribution cut into equally likely slices: the median of each, out to ±4.3.
 std::vector<std::uint16_t> normal_quantiles(DType dtype) {
@@ -51,6 +52,24 @@ Tensor drawn_from(const std::vector<std::uint16_t>& quantiles, const Shape& shap
   }
   if (dtype == DType::fp8) tensor.descales.assign(shape.batch * shape.heads, kFp8Descale);
   return tensor;
+}
+
+std::vector<float> normal_floats(std::int64_t count, DType dtype, std::uint64_t seed) {
+  std::vector<float> values(count);
+  if (count == 0) return values;
+  std::ranges::transform(normal_tensor({1, 1, 1, count}, dtype, seed).bits, values.begin(),
+                         [=](std::uint16_t bits) { return reference::decode(bits, dtype); });
+  return values;
+}
+
+std::optional<reference::Bias> normal_bias(const Workload& w) {
+  if (!w.bias) return std::nullopt;
+  const DType dtype = w.bias_type == BiasType::bf16 ? DType::bf16 : DType::fp16;
+  reference::Bias bias{*w.bias, w.bias_type, normal_floats(elements_of(*w.bias), dtype, kBiasSeed)};
+  if (w.bias_type == BiasType::boolean) {
+    for (float& value : bias.values) value = value < -0.5F ? -INFINITY : 0;
+  }
+  return bias;
 }
 
 /// How many keys one query sees.
@@ -83,29 +102,34 @@ Problem Workload::problem() const {
   };
   return {.q = {.dtype = dtype, .shape = q_shape()},
           .k = {.dtype = dtype, .shape = k_shape()},
-          .v = {.dtype = dtype, .shape = k_shape()},
-          .o = {.dtype = output_of(dtype), .shape = q_shape()},
+          .v = {.dtype = dtype, .shape = v_shape()},
+          .o = {.dtype = output_of(dtype), .shape = o_shape()},
           .scale = scale,
           .mask = mask,
           .window = window,
           .key_range = {indices(key_start), indices(key_end)},
           .dropout = {dropout_p, dropout_p == 0 ? nullptr : &kDropoutSeed},
-          .seq_lens = seq_lens.empty() ? nullptr : seq_lens.data()};
+          .seq_lens = seq_lens.empty() ? nullptr : seq_lens.data(),
+          .bias = bias ? std::optional(Bias{.type = bias_type, .shape = *bias}) : std::nullopt,
+          .softcap = softcap,
+          .sinks = sinks ? &kSomeSink : nullptr};
 }
 
 BackwardProblem Workload::backward_problem() const {
   return {.forward = problem(),
-          .d_o = {.dtype = dtype, .shape = q_shape()},
+          .d_o = {.dtype = dtype, .shape = o_shape()},
           .dq = {.dtype = dtype, .shape = q_shape()},
           .dk = {.dtype = dtype, .shape = k_shape()},
-          .dv = {.dtype = dtype, .shape = k_shape()},
+          .dv = {.dtype = dtype, .shape = v_shape()},
           .deterministic = pass == Pass::deterministic_backward};
 }
 
 double Workload::tensor_bytes() const {
   const auto queries = static_cast<double>(batch * heads * seq_q), keys = static_cast<double>(batch * kv_heads * seq_k);
   const double forward =
-      ((queries + 2 * keys) * bytes_of(dtype) + queries * bytes_of(output_of(dtype))) * static_cast<double>(dim);
+      (queries + keys) * bytes_of(dtype) * static_cast<double>(dim) +
+      (keys * bytes_of(dtype) + queries * bytes_of(output_of(dtype))) * static_cast<double>(value_dim()) +
+      static_cast<double>(bias ? elements_of(*bias) * bytes_of(bias_type) : 0);
   return pass == Pass::forward ? forward : 2 * forward + queries * sizeof(float);  // a gradient for each, and LSE
 }
 
@@ -129,9 +153,16 @@ std::string Workload::text() const {
               ? sentence(", seq ", seq_q)
               : sentence(", ", seq_q, seq_q == 1 ? " query, " : " queries, ", seq_k, seq_k == 1 ? " key" : " keys");
   text += sentence(", dim ", dim);
+  if (value_dim() != dim) text += sentence(" (", dim_v, " in V)");
   if (mask != Mask::none) text += mask == Mask::causal ? ", causal" : ", causal from the top left";
   if (window != Window{}) text += sentence(", window (", window.left, ", ", window.right, ")");
   if (has_key_ranges()) text += ", key ranges";
+  if (bias) {
+    text += sentence(", ", name_of(bias_type), " bias [", bias->batch, ", ", bias->heads, ", ", bias->seq, ", ",
+                     bias->dim, ']');
+  }
+  if (softcap != 0) text += sentence(", softcap ", softcap);
+  if (sinks) text += ", sinks";
   if (dropout_p != 0) text += sentence(", dropout ", dropout_p);
   if (scale) text += sentence(", scale ", *scale);
   if (pass != Pass::forward) text += pass == Pass::backward ? ", backward pass" : ", deterministic backward pass";
@@ -149,7 +180,10 @@ Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v) {
           .key_end = w.key_end,
           .dropout_p = w.dropout_p,
           .dropout_seed = kDropoutSeed,
-          .seq_lens = w.seq_lens};
+          .seq_lens = w.seq_lens,
+          .bias = normal_bias(w),
+          .softcap = w.softcap,
+          .sinks = normal_floats(w.sinks ? w.heads : 0, DType::fp16, kSinksSeed)};
 }
 
 Workload workload_of(const Inputs& inputs) {
@@ -167,7 +201,12 @@ Workload workload_of(const Inputs& inputs) {
           .key_start = inputs.key_start,
           .key_end = inputs.key_end,
           .dropout_p = inputs.dropout_p,
-          .seq_lens = inputs.seq_lens};
+          .seq_lens = inputs.seq_lens,
+          .dim_v = inputs.v.shape.dim == q.dim ? 0 : inputs.v.shape.dim,
+          .bias = inputs.bias ? std::optional(inputs.bias->shape) : std::nullopt,
+          .bias_type = inputs.bias ? inputs.bias->type : BiasType::fp32,
+          .softcap = inputs.softcap,
+          .sinks = !inputs.sinks.empty()};
 }
 
 // A look-up of 16 random bits is many times faster than std::normal_distribution, whose values also differ by library.
@@ -180,7 +219,7 @@ Tensor normal_tensor(const Shape& shape, DType dtype, std::uint64_t seed) {
 
 Inputs normal_inputs(const Workload& workload, std::uint64_t seed) {
   auto k = std::async(std::launch::async, normal_tensor, workload.k_shape(), workload.dtype, 3 * seed + 1);
-  auto v = std::async(std::launch::async, normal_tensor, workload.k_shape(), workload.dtype, 3 * seed + 2);
+  auto v = std::async(std::launch::async, normal_tensor, workload.v_shape(), workload.dtype, 3 * seed + 2);
   Tensor q = normal_tensor(workload.q_shape(), workload.dtype, 3 * seed);
   return inputs_of(workload, std::move(q), k.get(), v.get());
 }
@@ -193,7 +232,7 @@ Inputs uniform_inputs(const Workload& workload) {
   }
   return inputs_of(workload, drawn_from(quantiles, workload.q_shape(), workload.dtype, 0),
                    drawn_from(quantiles, workload.k_shape(), workload.dtype, 1),
-                   drawn_from(quantiles, workload.k_shape(), workload.dtype, 2));
+                   drawn_from(quantiles, workload.v_shape(), workload.dtype, 2));
 }
 
 }  // namespace flashladder::harness

@@ -30,14 +30,22 @@ struct Workload {
   std::vector<std::int32_t> key_start = {}, key_end = {};  ///< each is [batch, seq_q], or empty for no limit
   float dropout_p = 0;
   std::vector<std::int32_t> seq_lens = {};  ///< [batch], or empty if all keys are filled
+  std::int64_t dim_v = 0;                   ///< 0 if it is dim
+  std::optional<Shape> bias = {};           ///< the bias's own shape
+  BiasType bias_type = BiasType::fp32;
+  float softcap = 0;
+  bool sinks = false;
 
   [[nodiscard]] bool has_key_ranges() const { return !key_start.empty() || !key_end.empty() || !seq_lens.empty(); }
 
   [[nodiscard]] Shape q_shape() const { return {batch, heads, seq_q, dim}; }
   [[nodiscard]] Shape k_shape() const { return {batch, kv_heads, seq_k, dim}; }
+  [[nodiscard]] std::int64_t value_dim() const { return dim_v == 0 ? dim : dim_v; }
+  [[nodiscard]] Shape v_shape() const { return {batch, kv_heads, seq_k, value_dim()}; }
+  [[nodiscard]] Shape o_shape() const { return {batch, heads, seq_q, value_dim()}; }
 
   /// Enough to validate it or to ask a backend about it, but not to run it: the tensors are contiguous with null data,
-  /// and the key ranges, seq_lens and the dropout seed point to host memory.
+  /// and the key ranges, seq_lens, the sinks and the dropout seed point to host memory.
   [[nodiscard]] Problem problem() const;
   [[nodiscard]] BackwardProblem backward_problem() const;
 
@@ -50,7 +58,8 @@ struct Workload {
 
   /// Of two products in the forward pass, and of five in the backward pass, however many a kernel makes.
   [[nodiscard]] double flops() const {
-    return (pass == Pass::forward ? 4 : 10) * useful_scores() * static_cast<double>(dim);
+    const std::int64_t depth = pass == Pass::forward ? dim + value_dim() : 3 * dim + 2 * value_dim();
+    return 2 * useful_scores() * static_cast<double>(depth);
   }
 
   /// Of the pass's inputs and outputs.
@@ -60,6 +69,7 @@ struct Workload {
   [[nodiscard]] std::string text() const;
 };
 
+/// Any bias and sinks are standard normal. A boolean bias hides the keys where that is below −0.5: about 31%.
 Inputs inputs_of(const Workload& w, Tensor q, Tensor k, Tensor v);
 Workload workload_of(const Inputs& inputs);
 

@@ -1,6 +1,7 @@
 #include "harness/placed.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <span>
 
@@ -95,6 +96,33 @@ PlacedTensor::Contents PlacedTensor::read() const {
     std::swap_ranges(row, row + shape_.dim, &tensor.bits[first]);
   }
   return {std::move(tensor), buffer_.guards_intact() && is_poison(image)};
+}
+
+PlacedBias::PlacedBias(const Machine& machine, const reference::Bias& bias, const BiasLayout& layout)
+    : view_{nullptr, bias.type, bias.shape, layout.strides, layout.key_stride} {
+  const Shape& s = bias.shape;
+  const std::int64_t row = s.dim * layout.key_stride, bytes = bytes_of(bias.type);
+  const Strides strides = layout.strides.value_or(Strides{s.heads * s.seq * row, s.seq * row, row});
+  const Tensor grid{.shape = s};
+  const auto byte_of = [&](std::int64_t i) {
+    Index at = grid.index_of(i);
+    at.col *= layout.key_stride;
+    return strided_offset(at, strides) * bytes;
+  };
+  const std::int64_t count = std::ssize(bias.values);
+  std::vector<std::byte> image(count == 0 ? 0 : byte_of(count - 1) + bytes, kPoison);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const float value = bias.values[i];
+    const std::uint16_t narrow = reference::encode(value, bias.type == BiasType::fp16 ? DType::fp16 : DType::bf16);
+    const bool sees = value == 0;
+    std::memcpy(&image[byte_of(i)],
+                bytes == 4   ? static_cast<const void*>(&value)
+                : bytes == 2 ? static_cast<const void*>(&narrow)
+                             : &sees,
+                bytes);
+  }
+  buffer_.emplace(machine, image.size(), layout.guard_bytes).write(image.data());
+  view_.data = buffer_->data();
 }
 
 Tensor quantized(const Machine& machine, const Tensor& tensor, const Layout& layout) {

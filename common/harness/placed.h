@@ -81,6 +81,23 @@ class PlacedTensor {
   std::optional<GuardedBuffer> descales_;
 };
 
+struct BiasLayout {
+  std::optional<Strides> strides;  ///< contiguous if absent
+  std::int64_t key_stride = 1;
+  std::size_t guard_bytes = 0;
+};
+
+/// A bias in its own type, with poison in any gaps.
+class PlacedBias {
+ public:
+  PlacedBias(const Machine& machine, const reference::Bias& bias, const BiasLayout& layout);
+  [[nodiscard]] const Bias& view() const { return view_; }
+
+ private:
+  Bias view_;
+  std::optional<GuardedBuffer> buffer_;
+};
+
 /// A 16-bit tensor in FP8, as the machine's quantiser makes it.
 Tensor quantized(const Machine& machine, const Tensor& tensor, const Layout& layout = {});
 

@@ -23,7 +23,7 @@ class Rotation {
 
  private:
   Problem problem_;
-  std::size_t q_bytes_, k_bytes_;
+  std::size_t q_bytes_, k_bytes_, v_bytes_;
   std::size_t copies_ = 1, turn_ = 0;
   Buffer memory_{nullptr, nullptr};  // q, k, v, q, k, v, ...
 };

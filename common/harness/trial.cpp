@@ -13,7 +13,7 @@ Trial::Trial(const Machine& machine, Inputs inputs, const Placement& placement)
       q_(machine, inputs_.q.shape, inputs_.q.dtype, placement.q),
       k_(machine, inputs_.k.shape, inputs_.k.dtype, placement.k),
       v_(machine, inputs_.v.shape, inputs_.v.dtype, placement.v),
-      o_(machine, inputs_.q.shape, output_of(inputs_.q.dtype), {placement.o, kGuardBytes}) {
+      o_(machine, inputs_.o_shape(), output_of(inputs_.q.dtype), {placement.o, kGuardBytes}) {
   q_.write(inputs_.q);
   k_.write(inputs_.k);
   v_.write(inputs_.v);
@@ -24,6 +24,8 @@ Trial::Trial(const Machine& machine, Inputs inputs, const Placement& placement)
   place(key_start_, std::span(inputs_.key_start));
   place(key_end_, std::span(inputs_.key_end));
   place(seq_lens_, std::span(inputs_.seq_lens));
+  place(sinks_, std::span(inputs_.sinks));
+  if (inputs_.bias) bias_.emplace(machine, *inputs_.bias, placement.bias);
   if (inputs_.dropout_p != 0) place(dropout_seed_, std::span(&inputs_.dropout_seed, 1));
 }
 
@@ -43,7 +45,10 @@ Problem Trial::problem() const {
           .window = inputs_.window,
           .key_range = {indices(key_start_), indices(key_end_)},
           .dropout = {inputs_.dropout_p, seed},
-          .seq_lens = indices(seq_lens_).data};
+          .seq_lens = indices(seq_lens_).data,
+          .bias = bias_ ? std::optional(bias_->view()) : std::nullopt,
+          .softcap = inputs_.softcap,
+          .sinks = sinks_ ? reinterpret_cast<const float*>(sinks_->data()) : nullptr};
 }
 
 const reference::Answer& Trial::answer(double budget) {

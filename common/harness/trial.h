@@ -16,6 +16,7 @@ struct Placement {
   Layout q, k, v;
   std::optional<Strides> o;
   bool lse = true;
+  BiasLayout bias = {};
 };
 
 class Trial {
@@ -42,7 +43,8 @@ class Trial {
   const Machine& machine_;
   Inputs inputs_;
   PlacedTensor q_, k_, v_, o_;
-  std::optional<GuardedBuffer> lse_, key_start_, key_end_, seq_lens_, dropout_seed_;
+  std::optional<GuardedBuffer> lse_, key_start_, key_end_, seq_lens_, dropout_seed_, sinks_;
+  std::optional<PlacedBias> bias_;
   std::optional<reference::Answer> answer_;
 };
 

@@ -62,29 +62,38 @@ Gradients differentiate(const Inputs& in, const Tensor& stored_o, const Tensor& 
     if (!load(d_o, index_of(query), 1).isZero(0)) active.push_back(query);
   }
 
-  Sums dq(queries, dim), dk(keys, dim), dv(keys, dim);
-  double largest_score = 0;
+  Sums dq(queries, dim), dk(keys, dim), dv(keys, in.v.shape.dim);
+  const std::int64_t group = in.q.shape.heads / in.k.shape.heads;
+  const std::int64_t bias_head = in.bias ? in.bias->shape.seq * in.bias->shape.dim : 0;
+  std::vector<SumOfScoreGradients> d_bias(group * bias_head), d_sinks(in.sinks.empty() ? 0 : group);
+  double largest_score = 0, largest_capped = 0;
   for (std::int64_t first = 0; first < std::ssize(active); first += kRowsAtOnce) {
     const std::int64_t count = std::min(kRowsAtOnce, std::ssize(active) - first);
     const auto gather = [&](const Tensor& tensor) {
-      Matrix rows(count, dim);
+      Matrix rows(count, tensor.shape.dim);
       for (std::int64_t r = 0; r < count; ++r) rows.row(r) = load(tensor, index_of(active[first + r]), 1);
       return rows;
     };
-    const Matrix q = gather(in.q), g = gather(d_o);
+    const Matrix q = gather(in.q), g = gather(d_o), o_stored = gather(stored_o);
 
     Matrix p = scale * product(q, k_t);
+    Matrix slope = Matrix::Ones(count, keys);  // of soft-capping
+    if (in.softcap != 0) slope = p.unaryExpr([&](double s) { return std::pow(std::cosh(s / in.softcap), -2); });
+    std::vector<double> lse(count);
     Matrix keep = Matrix::Ones(count, keys);  // dropout's factor for each weight
     for (std::int64_t r = 0; r < count; ++r) {
       Row row{.index = index_of(active[first + r])};
-      exponentiate(in, std::span(p.data() + r * keys, keys), row);
-      if (std::isfinite(row.lse)) p.row(r) /= p.row(r).sum();
+      const double sum = exponentiate(in, std::span(p.data() + r * keys, keys), row);
+      if (sum != 0) p.row(r) /= sum;
+      lse[r] = row.lse;
+      largest_capped = std::max(largest_capped, row.largest_capped);
       largest_score = std::max(largest_score, row.largest_score);
       drop(in, row.index, std::span(keep.data() + r * keys, keys));
     }
     const Matrix kept = p.cwiseProduct(keep), dp = product(g, v_t).cwiseProduct(keep);
-    const Matrix ds = score_gradients(p, dp, g, product(kept, v));
-    const Matrix ds_rounded = round(score_gradients(p, dp, g, gather(stored_o)));
+    const Matrix o = product(kept, v);
+    const Matrix db = score_gradients(p, dp, g, o), db_ideal = score_gradients(p, dp, g, o_stored);  // the bias's
+    const Matrix ds = db.cwiseProduct(slope), ds_rounded = round(db_ideal.cwiseProduct(slope));
 
     dv.exact += product(kept.transpose(), g);
     dv.ideal += product(round(p).cwiseProduct(keep).transpose(), g);
@@ -98,9 +107,20 @@ Gradients differentiate(const Inputs& in, const Tensor& stored_o, const Tensor& 
       dq.ideal.row(query) = dq_ideal.row(r);
       dq.uncancelled[query] = ds_bound.dot(k_norms);
       dk.uncancelled += q.row(r).norm() * ds_bound;
+
+      const Index at = index_of(query);
+      for (std::int64_t j = 0; j < keys && in.bias; ++j) {
+        d_bias[at.head % group * bias_head + in.bias->offset_of({.row = at.row, .col = j})].add(
+            {db(r, j), rounded(db_ideal(r, j), dtype), db(r, j) * db(r, j), ds_bound[j]});
+      }
+      if (in.sinks.empty() || !std::isfinite(lse[r])) continue;
+      const double weight = std::exp(in.sinks[at.head] - lse[r]), term = -weight * g.row(r).dot(o.row(r));
+      d_sinks[at.head % group].add(
+          {term, -weight * g.row(r).dot(o_stored.row(r)), term * term, weight * ds_bound.sum()});
     }
   }
-  return {dq.finish(scale, dtype), dk.finish(scale, dtype), dv.finish(1, dtype), largest_score};
+  return {dq.finish(scale, dtype), dk.finish(scale, dtype), dv.finish(1, dtype), largest_score,
+          largest_capped,          std::move(d_bias),       std::move(d_sinks)};
 }
 
 }  // namespace flashladder::reference

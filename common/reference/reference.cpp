@@ -65,7 +65,8 @@ void attend_rows(const Inputs& in, std::span<Row> rows) {
 
   Matrix p = q * k.transpose();
   p *= scale;
-  for (std::int64_t r = 0; r < count; ++r) exponentiate(in, std::span(p.data() + r * keys, keys), rows[r]);
+  std::vector<double> sums(count);
+  for (std::int64_t r = 0; r < count; ++r) sums[r] = exponentiate(in, std::span(p.data() + r * keys, keys), rows[r]);
   Matrix p_rounded = p;
   for (std::int64_t r = 0; r < count; ++r) round_weights(std::span(p_rounded.data() + r * keys, keys), dtype);
   Matrix kept = p, kept_rounded = p_rounded;
@@ -78,12 +79,12 @@ void attend_rows(const Inputs& in, std::span<Row> rows) {
 
   for (std::int64_t r = 0; r < count; ++r) {
     Row& row = rows[r];
-    row.exact.resize(dim);
-    row.ideal.resize(dim);
-    if (row.lse == -kInfinity) continue;  // it sees no key, so O is 0
-    const double sum = p.row(r).sum(), sum_rounded = p_rounded.row(r).sum();
+    row.exact.resize(v.cols());
+    row.ideal.resize(v.cols());
+    if (sums[r] == 0) continue;  // it sees no key, so O is 0
+    const double sum = sums[r], sum_rounded = sum - p.row(r).sum() + p_rounded.row(r).sum();
     row.lost_share = std::abs(sum - sum_rounded) / sum;
-    for (std::int64_t d = 0; d < dim; ++d) {
+    for (std::int64_t d = 0; d < v.cols(); ++d) {
       row.exact[d] = exact(r, d) / sum;
       row.ideal[d] = rounded(ideal(r, d) / sum_rounded, o_dtype);
     }
@@ -119,19 +120,37 @@ Matrix load_keys(const Inputs& in, const Tensor& tensor, const Index& first) {
   return rows;
 }
 
-void exponentiate(const Inputs& in, std::span<double> scores, Row& row) {
+double exponentiate(const Inputs& in, std::span<double> scores, Row& row) {
   double maximum = -kInfinity;
   for (std::int64_t j = 0; j < std::ssize(scores); ++j) {
-    if (!sees(in, row.index, j)) continue;
-    maximum = std::max(maximum, scores[j]);
-    row.largest_score = std::max(row.largest_score, std::abs(scores[j]));
+    double& score = scores[j];
+    const double bias =
+        in.bias ? in.bias->values[in.bias->offset_of({row.index.batch, row.index.head, row.index.row, j})] : 0;
+    if (!sees(in, row.index, j) || bias == -kInfinity) {
+      score = -kInfinity;
+      continue;
+    }
+    row.largest_score = std::max(row.largest_score, std::abs(score));
+    if (in.softcap != 0) {
+      score = in.softcap * std::tanh(score / in.softcap);
+      row.largest_capped = std::max(row.largest_capped, std::abs(score));
+    }
+    score += bias;
+    maximum = std::max(maximum, score);
   }
+  const double sink = in.sinks.empty() ? -kInfinity : in.sinks[row.index.head], top = std::max(maximum, sink);
+  const auto note = [&](double score) {
+    if (top - score <= 100) row.largest_score = std::max(row.largest_score, std::abs(score));
+  };
+  note(sink);
   double sum = 0;
-  for (std::int64_t j = 0; j < std::ssize(scores); ++j) {
-    scores[j] = sees(in, row.index, j) ? std::exp(scores[j] - maximum) : 0;
-    sum += scores[j];
+  for (double& score : scores) {
+    note(score);
+    score = score == -kInfinity ? 0 : std::exp(score - maximum);
+    sum += score;
   }
-  row.lse = maximum + std::log(sum);
+  row.lse = top == -kInfinity ? top : top + std::log(sum * std::exp(maximum - top) + std::exp(sink - top));
+  return maximum == -kInfinity ? 0 : sum + std::exp(std::min(sink - maximum, 700.0));
 }
 
 Answer attend(const Inputs& inputs, double budget) {

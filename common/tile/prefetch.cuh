@@ -12,7 +12,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// Neighbouring threads copy neighbouring chunks. There is no branch, so the copies can slip in between the MMAs.
 template <int kThreads, bool kReadOnce = false, class T, int kRows, int kCols>
 __device__ void prefetch(SwizzledTile<T, kRows, kCols> tile, const Matrix<const T>& matrix, int first_row) {
-  constexpr int kColsAtOnce = kCols < 128 ? kCols : 128;
+  constexpr int kColsAtOnce = kCols < 128 ? kCols : kThreads < 128 ? kThreads : 128;  // so 8 rows or more
   constexpr int kThreadsPerRow = kColsAtOnce / kChunkElements;
   const Place mine{static_cast<int>(threadIdx.x / kThreadsPerRow),
                    static_cast<int>(threadIdx.x % kThreadsPerRow) * kChunkElements};

@@ -3,6 +3,7 @@
 
 #include <flashladder/attention.h>
 
+#include "base/dtypes.h"
 #include "tile/range.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
@@ -24,6 +25,15 @@ struct Matrix {
     return {(*this)(origin, 0), row_stride, kept.end - origin, cols, kept.start - origin};
   }
 };
+
+/// At most kMaxDim columns of a 16-bit tensor whose strides are filled in. It may have none that far out.
+template <class Data>
+View<Data> columns_from(View<Data> view, int64_t first_col) {
+  using Element = std::conditional_t<std::is_const_v<Data>, const uint16_t, uint16_t>;
+  view.shape.dim = std::clamp<int64_t>(view.shape.dim - first_col, 0, kMaxDim);
+  if (view.data != nullptr && view.shape.dim != 0) view.data = static_cast<Element*>(view.data) + first_col;
+  return view;
+}
 
 /// [batch, heads, seq, dim]: a matrix for each head.
 template <class T>

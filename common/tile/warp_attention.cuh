@@ -29,6 +29,7 @@ constexpr float kHiddenIn<Softmax> = Softmax::kHidden;
 /// A first reading can skip the lines with `variant`, which do nothing in plain attention.
 template <class T, class Tiles, class Softmax, class Variant>
 __global__ void __launch_bounds__(Tiles::kThreads, 2) attention_kernel(const WithVariant<Arguments<T>, Variant> args) {
+  if (args.variant.is_cancelled()) return;
   const RowTile block = args.row_tile_of_block(Tiles::kRows);
   Head<T> head = args.head(block.head);
   const int origin = head.visit_keys(block.first_row, Tiles::kRows, Tiles::kKeys, Variant::kKeyStep).origin;

@@ -1,5 +1,7 @@
 flashladder_kernel(stage2 launch.cu ladder)
 flashladder_kernel(stage2:dropout launch_dropout.cu variants)
+flashladder_kernel(stage2:general launch_general.cu variants)
 flashladder_kernel(stage2:backward backward/launch.cu backward)
 flashladder_kernel(stage2:backward:dropout backward/launch_dropout.cu variants)
+flashladder_kernel(stage2:backward:general backward/launch_general.cu variants)
 flashladder_tunable(stage2 tune.cu)

@@ -1,6 +1,6 @@
 add_executable(kernel_tests backward_fixture.cpp backward_test.cpp closed_form_test.cpp decode_test.cpp
                             deterministic_test.cpp dropout_test.cpp extremes_test.cpp fixture.cpp
-                            fp8_test.cpp key_range_test.cpp layout_test.cpp main.cpp numerics_test.cpp
+                            fp8_test.cpp general_test.cpp key_range_test.cpp layout_test.cpp main.cpp numerics_test.cpp
                             quantizer_test.cpp shapes_test.cpp
                             short_test.cpp threads_test.cpp $<$<BOOL:${FLASHLADDER_GPU}>:graph_test.cpp>)
 flashladder_compile_as_one(kernel_tests)

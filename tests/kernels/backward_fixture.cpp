@@ -31,6 +31,8 @@ void expect_same_bits(const BackwardOutput& a, const BackwardOutput& b) {
   EXPECT_TRUE(a.dq.bits == b.dq.bits);
   EXPECT_TRUE(a.dk.bits == b.dk.bits);
   EXPECT_TRUE(a.dv.bits == b.dv.bits);
+  EXPECT_TRUE(a.d_bias == b.d_bias);
+  EXPECT_TRUE(a.d_sinks == b.d_sinks);
 }
 
 BackwardOutput Backward::expect_right(const BackwardCase& problem, const BackwardTrial::Caller& caller) {

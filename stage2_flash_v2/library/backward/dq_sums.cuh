@@ -35,7 +35,11 @@ struct Parameters {
 template <class T, int kHeadDim, class Variant>
 struct MainParameters : Parameters<T, kHeadDim> {
   Variant variant;
+  int first_col = 0;
   float gain = variant.gain();  // as a constant 1, it leads ptxas to a slower order in the loop
+
+  /// Where the kGradientCols columns of this launch start.
+  [[nodiscard]] __device__ int gradient_col() const { return kHeadDim > kMaxDim ? first_col : 0; }
 };
 
 /// Adds this warp's patch of dS K to the sums: [kPatchRows × kKeys] · [kKeys × kPatchCols].
@@ -65,8 +69,9 @@ __device__ void add_ds_times_k(const Parameters<T, Tiles::kHeadDim>& in, const I
 constexpr int kSumRows = 64;
 constexpr int kSumThreads = kSumRows / 16 * kWarpSize;
 
-template <class T, int kHeadDim>
-__global__ void clear_sums_kernel(const Parameters<T, kHeadDim> in) {
+template <class T, int kHeadDim, class Variant>
+__global__ void clear_sums_kernel(const MainParameters<T, kHeadDim, Variant> in) {
+  if (in.variant.is_cancelled()) return;
   const RowTile block = in.args.row_tile_of_block(kSumRows);
   const int first_row = block.first_row + 16 * warp_index();
   Accumulator<16, kHeadDim> zeros{};
@@ -74,8 +79,9 @@ __global__ void clear_sums_kernel(const Parameters<T, kHeadDim> in) {
 }
 
 /// dQ = scale · sums, rounded to T.
-template <class T, int kHeadDim>
-__global__ void round_sums_kernel(const Parameters<T, kHeadDim> in) {
+template <class T, int kHeadDim, class Variant>
+__global__ void round_sums_kernel(const MainParameters<T, kHeadDim, Variant> in) {
+  if (in.variant.is_cancelled()) return;
   const RowTile block = in.args.row_tile_of_block(kSumRows);
   const int first_row = block.first_row + 16 * warp_index();
   Accumulator<16, kHeadDim> dq{};

@@ -18,6 +18,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 template <class T, class Tiles, class Variant>
 __global__ void __launch_bounds__(Tiles::kThreads)
     backward_kernel(const MainParameters<T, Tiles::kHeadDim, Variant> in) {
+  if (in.variant.is_cancelled()) return;
   const BackwardArguments<T>& args = in.args;
   KeyTile<T> block = args.key_tile_of_block();
   const TileRange row_tiles = block.visit_rows(args.search, Tiles::kRows);
@@ -35,6 +36,7 @@ __global__ void __launch_bounds__(Tiles::kThreads)
     Variant variant = in.variant;
     variant.start();
     const auto accumulate_dq = [&](int tile) {
+      if (Tiles::kHeadDim > kMaxDim) return;
       if (in.dq_sums != nullptr && tile >= row_tiles.start) add_ds_times_k<Tiles>(in, shared, warp, index, tile);
     };
     prefetch_rows<Tiles::kThreads>(shared.rows(row_tiles.start), head, row_tiles.start * Tiles::kRows);
@@ -47,16 +49,22 @@ __global__ void __launch_bounds__(Tiles::kThreads)
       const auto [q_tile, do_tile, statistics] = shared.rows(tile);
       const Place corner{pair_key, Tiles::ds_col(tile)};  // of this pair's part of dSᵀ, where Pᵀ passes through
       prefetch_rows<Tiles::kThreads>(shared.rows(tile + 1), head, first_row + Tiles::kRows);
-      if (args.may_have_empty_rows && row_tiles.needs_mask(tile)) clean<Tiles::kThreads>(shared.rows(tile));
+      if (variant.has_bias() || (args.may_have_empty_rows && row_tiles.needs_mask(tile))) {
+        clean<Tiles::kThreads>(shared.rows(tile));
+      }
 
       if (is_dv_warp) {
-        auto s = q_times_kt<Tiles::kPairKeys>(shared.k, pair_key, q_tile);  // Sᵀ = K Qᵀ, [kPairKeys × kRows]
-        exponentiate(s, statistics, args.c);                                // Pᵀ = 2^(c·Sᵀ − LSE·log2 e)
-        if (row_tiles.needs_mask(tile)) mask_transposed(s, head.mask, block.first_key + pair_key, first_row);
-        variant.mark_transposed(s, {index, first_row, block.first_key + pair_key});
+        const Corner at{index, first_row, block.first_key + pair_key};
+        const auto products = q_times_kt<Tiles::kPairKeys>(shared.k, pair_key, q_tile);  // Sᵀ = K Qᵀ
+        auto s = products;
+        variant.template scores_again<true>(s, at);
+        exponentiate<Variant>(s, statistics, args.c);  // Pᵀ = 2^(c·Sᵀ − LSE·log2 e)
+        if (row_tiles.needs_mask(tile)) mask_transposed(s, head.mask, at.key, first_row);
+        variant.mark_transposed(s, at);
         const auto p = to_operand<T>(s);
-        hand_over<Tiles>(shared, corner, pair, s, p);
-        accumulate_pv(gradient, variant.without_marked(p), do_tile);  // dV += Pᵀ dO
+        variant.score_gradient(s, products, at);  // dS is a multiple of P, and only this warp has the scores
+        hand_over<Tiles>(shared, corner, pair, s, Variant::kChangesScores ? to_operand<T>(s) : p);
+        accumulate_pv(gradient, variant.without_marked(p), do_tile, in.gradient_col());  // dV += Pᵀ dO
         accumulate_dq(tile - 1);
       } else {
         accumulate_dq(tile - 1);
@@ -64,7 +72,7 @@ __global__ void __launch_bounds__(Tiles::kThreads)
         const auto p = take_over<Tiles, T>(shared, corner, pair);
         const auto ds = score_gradients<T, Variant>(p, dp, statistics, in.gain);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
         share(shared.ds, corner, ds);
-        accumulate_pv(gradient, ds, q_tile);  // dK += dSᵀ Q
+        accumulate_pv(gradient, ds, q_tile, in.gradient_col());  // dK += dSᵀ Q
       }
       wait_for_prefetches();  // dSᵀ is whole, the next rows are here, and every warp is done with these
     }

@@ -15,11 +15,12 @@ __device__ Vector<RowStatistics, 2> columns_at(Shared<RowStatistics> statistics,
 }
 
 /// Turns Sᵀ into kLift · Pᵀ. LSE is known, so there is no maximum to find and nothing to rescale.
-template <int kKeys, int kRows>
+template <class Variant, int kKeys, int kRows>
 __device__ void exponentiate(Accumulator<kKeys, kRows>& s, Shared<RowStatistics> statistics, float scale) {
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
-    const float lse_log2 = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2].lse_log2 - kLiftLog2;
+    const RowStatistics row = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2];
+    const float lse_log2 = (Variant::kChangesScores ? row.finite() : row).lse_log2 - kLiftLog2;
     for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -lse_log2));
   }
 }

@@ -7,6 +7,10 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
+/// No more columns of a gradient fit a warp's registers, so the widest heads take two launches.
+template <int kHeadDim>
+constexpr int kGradientCols = std::min(kHeadDim, kMaxDim);
+
 /// What one step reads of the query rows.
 template <class T, int kRows, int kHeadDim>
 struct RowBuffer {
@@ -31,9 +35,9 @@ struct PairTiles {
 
   /// P passes within a pair in 16 bits, so dS is rounded twice. That shows only in a gradient of very few elements,
   /// and the smallest tiles, which such problems use, have room to pass P in fp32.
-  static constexpr bool kPassesFloats = kKeys * kRows * kHeadDim <= 64 * 32 * 64;
+  static constexpr bool kPassesFloats = kKeys * kRows * kGradientCols<kHeadDim> <= 64 * 32 * 64;
 
-  using Gradient = Accumulator<kPairKeys, kHeadDim>;
+  using Gradient = Accumulator<kPairKeys, kGradientCols<kHeadDim>>;
 
   // Even and odd tiles of rows have their own buffers and their own columns of dSᵀ, so one barrier a tile is enough.
   __device__ static int ds_col(int tile) { return (tile & 1) * kRows; }
