@@ -71,11 +71,11 @@ struct WithSinks : Base {
 
 /// s ← s · scale + bias, with the softcap in place of the scale if there is one. No factor is left, so a bias as low as
 /// the lowest float stays finite.
-template <class Base>
+template <class Base, class View = BiasView>
 struct WithBias : Base {
   static constexpr bool kChangesScores = true;
 
-  BiasView bias;
+  View bias;
   Condition condition;
   float factor;
   const float* lse;
@@ -91,7 +91,7 @@ struct WithBias : Base {
   [[nodiscard]] __device__ bool has_bias() const { return bias.data != nullptr; }
 
   /// A hidden score is −inf even if s is NaN.
-  [[nodiscard]] __device__ float biased(float s, float b) const { return b == -kInfinity ? b : fmaf(s, factor, b); }
+  [[nodiscard]] __device__ float biased(float s, float b) const { return fmaf(b == -kInfinity ? 0 : s, factor, b); }
 
   [[nodiscard]] __device__ float score(float s, Corner at) const {
     s = Base::score(s, at);
@@ -99,7 +99,7 @@ struct WithBias : Base {
   }
 
   template <class Tile>
-  __device__ void scores(Tile& s, Corner at) const {
+  __device__ void scores(Tile& s, const auto& at) const {
     Base::scores(s, at);
     if (has_bias()) add_bias<false>(s, at);
   }
@@ -117,7 +117,7 @@ struct WithBias : Base {
   /// With a bias, this also subtracts the LSE. A mask such as −1e9 can make a whole row so low that its LSE has lost
   /// the row's sum. The row's statistics then have room for what was lost: see lse_log2_of().
   template <bool kTransposed, class Tile>
-  __device__ void scores_again(Tile& s, Corner at) const {
+  __device__ void scores_again(Tile& s, const auto& at) const {
     Base::template scores_again<kTransposed>(s, at);
     if (!has_bias()) return;
     float shift[kTransposed ? Tile::kLaneCols : Tile::kLaneRows];
@@ -133,8 +133,8 @@ struct WithBias : Base {
 
  private:
   template <bool kTransposed, class Tile>
-  __device__ void add_bias(Tile& s, Corner at) const {
-    bias.for_each<Tile, kTransposed>(at, [&](int r, int c, float b) { s(r, c) = biased(s(r, c), b); });
+  __device__ void add_bias(Tile& s, const auto& at) const {
+    bias.template for_each<Tile, kTransposed>(at, [&](int r, int c, float b) { s(r, c) = biased(s(r, c), b); });
   }
 };
 

@@ -36,6 +36,12 @@ struct Variant {
 
   // ---- The forward pass, in this order ----
 
+  /// A kernel may call this before it multiplies, and pass the result on in the corner's place.
+  template <class Tile, bool kTransposed = false>
+  [[nodiscard]] __device__ Corner fetch(Corner at) const {
+    return at;
+  }
+
   /// Changes S = Q Kᵀ, before the mask.
   __device__ void scores(auto& /*s*/, Corner /*at*/) const {}
 
