@@ -213,6 +213,12 @@ void refuse_ambiguous_mask(const Problem& problem) {
          "add a seq_lens of ", problem.k.shape.seq);
 }
 
+void refuse_general_widths(const Problem& problem) {
+  const std::int64_t dim = problem.q.shape.dim, dim_v = problem.v.shape.dim;
+  if (dim != dim_v) refuse("v has head dimension ", dim_v, " and q has ", dim, ", which only C++ and Python take");
+  if (dim > kMaxDim) refuse("q has head dimension ", dim, ", and only C++ and Python take more than ", kMaxDim);
+}
+
 void check_pointers(const Problem& problem) {
   check_pointer("q", problem.q);
   check_pointer("k", problem.k);

@@ -26,6 +26,9 @@ void refuse_ambiguous_mask(const Problem& problem);
 /// Whether an end of the keys before seq_k would leave it unclear where the mask and the window count from.
 bool end_would_be_ambiguous(const Problem& problem);
 
+/// For the commands, which are linked without the general variant.
+void refuse_general_widths(const Problem& problem);
+
 /// Checks the data pointers of a validated problem.
 void check_pointers(const Problem& problem);
 

@@ -55,7 +55,7 @@ endfunction()
 #   ladder     what ./run needs for its default table
 #   forward    the other forward passes
 #   backward   the backward passes
-#   variants   what only the C++ and Python interfaces can ask for, such as dropout
+#   variants   what only the C++ and Python interfaces can ask for, such as dropout or a bias
 function(flashladder_kernel name source group)
   set_property(GLOBAL APPEND PROPERTY flashladder_group_${group} ${name})
   foreach(backend IN LISTS FLASHLADDER_BACKENDS)

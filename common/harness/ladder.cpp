@@ -144,7 +144,8 @@ Verdict blame(const std::string& kernel, const std::function<Verdict()>& run_and
 }
 
 std::vector<Rung> choose_rungs(const Backend& backend, const Workload& workload, std::span<const std::string> names) {
-  validated(workload.problem());  // what is wrong for every kernel leaves none out: it is refused
+  refuse_general_widths(
+      validated(workload.problem()));  // what is wrong for every kernel leaves none out: it is refused
   if (workload.pass != Pass::forward) validated_backward(workload.backward_problem());
   std::vector<Rung> rungs;
   for (const std::string& name : names) rungs.push_back(rung_for(backend, workload, name));

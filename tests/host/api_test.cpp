@@ -135,6 +135,39 @@ TEST_F(Api, OutputsMayInterleaveWithInputsButNotOverlapThem) {
   expect_error([&] { refuse_overlap(validated_backward(backward), {}); }, "dq overlaps d_o");
 }
 
+TEST_F(Api, RefusesAMalformedBiasOrSoftcap) {
+  const auto with_bias = [](const Bias& bias) { return [=](Problem& p) { p.bias = bias; }; };
+  const auto expect_invalid = [&](const Change& change, std::string_view cause) {
+    expect_error([&] { check_pointers(validated(problem(change))); }, cause);
+  };
+  const Shape whole{2, 4, 5, 7};
+  expect_invalid(with_bias({.shape = {2, 2, 5, 7}}), "the bias is [2, 2, 5, 7], which does not broadcast");
+  expect_invalid(with_bias({.shape = {1, 1, -5, 7}}), "does not broadcast");
+  expect_invalid(with_bias({.shape = whole, .strides = Strides{.seq = -7}}), "a stride of -7");
+  expect_invalid(with_bias({.shape = whole, .key_stride = INT64_MAX}), "under 2^40 bytes");
+  expect_invalid(with_bias({.shape = whole}), "the bias has no data");
+  expect_invalid(with_bias({&memory[2], BiasType::fp32, whole}), "the bias is not aligned to 4 bytes");
+  for (const float softcap : {-1.0F, NAN, INFINITY})
+    expect_invalid([=](Problem& p) { p.softcap = softcap; }, "softcap is");
+  expect_invalid([](Problem& p) { p.softcap = 1, p.fp8 = true; }, "FP8 takes no");
+  expect_invalid([](Problem& p) { p.v.shape.dim = 32; }, "must have the shape [2, 4, 5, 32]");
+  expect_invalid([](Problem& p) { p.v.shape.dim = p.o.shape.dim = 12; }, "v has head dimension 12");
+  expect_refusal(with_bias({memory.data(), BiasType::fp16, whole}), "plain takes no bias");
+}
+
+TEST_F(Api, RefusesTheGradientOfWhatIsNotThere) {
+  float gradient = 0;
+  BackwardProblem backward =
+      harness::Workload{.bias = Shape{1, 1, 1, 1}, .bias_type = BiasType::boolean}.backward_problem();
+  backward.d_sinks = &gradient;
+  expect_error([&] { validated_backward(backward); }, "there are no sinks");
+  backward.d_bias = &gradient;
+  expect_error([&] { validated_backward(backward); }, "no bias of a floating-point type");
+  backward.forward.bias = Bias{&gradient, BiasType::fp32, {1, 1, 1, 1}};
+  backward.d_sinks = nullptr;
+  expect_error([&] { refuse_overlap(validated_backward(backward), {}); }, "d_bias overlaps the bias");
+}
+
 TEST_F(Api, FillsInTheScaleAndStrides) {
   backend().attention(problem(), {"plain"});
   ASSERT_TRUE(launched && launched->k.strides);

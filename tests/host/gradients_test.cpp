@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include <gtest/gtest.h>
 
@@ -26,7 +27,7 @@ double loss(const Inputs& inputs, const Tensor& d_o) {
 }
 
 Tensor rounded_o(const Inputs& inputs) {
-  Tensor o = Tensor::zeros(inputs.q.shape, inputs.q.dtype);
+  Tensor o = Tensor::zeros(inputs.o_shape(), inputs.q.dtype);
   for (const auto& rows : reference::attend(inputs).heads) {
     for (const reference::Row& row : rows) {
       for (Index at = row.index; at.col < o.shape.dim; ++at.col) o.set(at, static_cast<float>(row.exact[at.col]));
@@ -46,6 +47,29 @@ std::vector<double> gathered(const Inputs& inputs, const Tensor& d_o, reference:
   }
   return all;
 }
+
+/// The gradient of the sinks, or of a bias that has a head for each query head, in a batch of one.
+std::vector<float> gathered(const Inputs& inputs, const Tensor& d_o,
+                            std::vector<reference::SumOfScoreGradients> reference::Gradients::* which) {
+  std::vector<float> all;
+  for (std::int64_t head = 0; head < inputs.k.shape.heads; ++head) {
+    const reference::Gradients gradients = reference::differentiate(inputs, rounded_o(inputs), d_o, head);
+    for (const auto& sum : gradients.*which) all.push_back(static_cast<float>(sum.exact));
+  }
+  return all;
+}
+
+const Workload kEveryFeature{.heads = 4,
+                             .kv_heads = 2,
+                             .seq_q = 5,
+                             .seq_k = 6,
+                             .dim = 8,
+                             .mask = Mask::causal,
+                             .dropout_p = 0.2F,
+                             .dim_v = 16,
+                             .bias = Shape{1, 4, 1, 6},
+                             .softcap = 1.5F,
+                             .sinks = true};
 
 void expect_finite_differences(const Workload& workload) {
   constexpr float kStep = 0x1p-10;  // fp16 holds every multiple of it below 2
@@ -72,12 +96,27 @@ void expect_finite_differences(const Workload& workload) {
       ASSERT_NEAR(exact[i], (above - below) / (2 * kStep), 1e-6) << workload.text() << ", element " << i;
     }
   }
+  if (!inputs.bias) return;
+  for (const auto& [values, which] :
+       {std::pair{&inputs.bias->values, &Gradients::d_bias}, std::pair{&inputs.sinks, &Gradients::d_sinks}}) {
+    const std::vector<float> exact = gathered(inputs, d_o, which);
+    ASSERT_EQ(exact.size(), values->size());
+    for (std::size_t i = 0; i < exact.size(); ++i) {
+      const float x = std::exchange((*values)[i], (*values)[i] + kStep);
+      const double above = loss(inputs, d_o);
+      (*values)[i] = x - kStep;
+      const double below = loss(inputs, d_o);
+      (*values)[i] = x;
+      ASSERT_NEAR(exact[i], (above - below) / (2 * kStep), 2e-6) << "element " << i << " of " << exact.size();
+    }
+  }
 }
 
 TEST(ReferenceGradients, AgreeWithFiniteDifferences) {
   expect_finite_differences({.batch = 2, .heads = 4, .kv_heads = 2, .seq_q = 5, .seq_k = 3, .dim = 8});
   expect_finite_differences({.seq_q = 70, .seq_k = 4, .dim = 8, .mask = Mask::causal_top_left, .scale = -0.25F});
   expect_finite_differences({.seq_q = 7, .seq_k = 5, .dim = 16, .mask = Mask::causal});
+  expect_finite_differences(kEveryFeature);
 }
 
 /// The ideal gradients, as a sound backward pass might have left them.
@@ -131,6 +170,25 @@ TEST(GradientChecker, PassesTheIdealAndRejectsBrokenGradients) {
     BackwardOutput out_of_bounds = sound;
     out_of_bounds.stray_write = "outside the workspace";
     expect_rejected(out_of_bounds, inputs, d_o, "wrote outside the workspace");
+  }
+}
+
+TEST(GradientChecker, JudgesTheBiasAndTheSinks) {
+  const Inputs inputs = normal_inputs(kEveryFeature);
+  const Tensor d_o = normal_d_o(inputs);
+  std::vector<float> d_bias = gathered(inputs, d_o, &reference::Gradients::d_bias);
+  std::vector<float> d_sinks = gathered(inputs, d_o, &reference::Gradients::d_sinks);
+  BackwardOutput output = ideal_output(inputs, d_o);
+  output.d_bias = d_bias;
+  output.d_sinks = d_sinks;
+  EXPECT_EQ(check_gradients(output, inputs, d_o).reason, "");
+  d_sinks[2] += 0.01F;
+  output.d_sinks = d_sinks;
+  expect_rejected(output, inputs, d_o, "dSinks is off");
+  for (const float error : {0.02F, NAN}) {
+    d_bias[7] += error;
+    output.d_bias = d_bias;
+    expect_rejected(output, inputs, d_o, "dBias is off");
   }
 }
 

@@ -37,6 +37,17 @@ std::vector<double> first_column(const Inputs& in) {
   return column;
 }
 
+// The scaled scores 0, 1 and 2 are capped and then biased. The last is hidden, and the sink has no value.
+TEST(Reference, CapsThenAddsTheBiasAndCountsTheSink) {
+  Inputs in = staircase({.seq_k = 3, .scale = 1, .dim_v = 16, .softcap = 2});
+  in.bias = {{1, 1, 1, 3}, BiasType::fp32, {0.5F, 3, -INFINITY}};
+  in.sinks = {1};
+  const Row row = attend(in).heads.at(0).at(0);
+  const double second = std::exp(2 * std::tanh(0.5) + 3), sum = std::exp(0.5) + second + std::numbers::e;
+  EXPECT_NEAR(row.exact.at(15), second / sum, kTight);
+  EXPECT_NEAR(row.lse, std::log(sum), kTight);
+}
+
 TEST(Reference, SumsAGeometricSeries) {
   constexpr int kKeys = 150;
   for (const float scale : {0.25F, -0.5F}) {

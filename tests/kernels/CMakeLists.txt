@@ -17,7 +17,7 @@ flashladder_kernel_test(emulator --backend emulator)
 
 # Older cards have other instructions and smaller tiles. These are the tests that depend on either.
 set(by_card "*EveryPath*:*RandomShapes*:*LateLargeScoreUnderAMask*:*Fallback*:*RefusesWhatItCannotDo*")
-string(APPEND by_card ":*.KeyRanges*:*WideHeads*:*Dropout*:DecodeSmoke*:Short*")
+string(APPEND by_card ":*.KeyRanges*:*WideHeads*:*General.Random*/stage2:*Dropout*:DecodeSmoke*:Short*")
 flashladder_kernel_test(emulator.sm_75 --arch sm_75 --seed 75 --gtest_filter=${by_card}-*tlp*)
 flashladder_kernel_test(emulator.sm_86 --arch sm_86 --seed 86 --gtest_filter=${by_card}-*tlp*)
 

@@ -3,7 +3,7 @@
 #include <limits>
 #include <random>
 
-#include "base/dtypes.h"
+#include "api/validate.h"
 #include "base/refuse.h"
 #include "expect_error.h"
 #include "harness/check_gradients.h"
@@ -13,17 +13,20 @@
 namespace flashladder::test {
 namespace {
 
+constexpr float kLowestBf16 = -0x1.FEp127F;
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
 /// Once for each kernel that has the general variant, and for stage3.
 class General : public KernelTest {
  protected:
-  /// Whether the kernel has a limit of its own that this problem breaks.
-  static bool refuses(const Workload& workload) {
-    if (!kernel().first_of.empty()) return false;
-    return widest_dim(workload.problem()) > kernel().max_dim || too_large_for(kernel(), workload) ||
-           (workload.dropout_p != 0 && !kernel().takes_dropout);
+  /// Whether the kernel has a limit of its own that this problem breaks. stage2 and stage3 must take everything.
+  static bool refuses(const Problem& problem) {
+    const Problem valid = validated(problem);
+    if (kernel().name == "stage2" || kernel().name == "stage3") return false;
+    return widest_dim(valid) > kernel().max_dim || (valid.dropout.p != 0 && !kernel().takes_dropout) ||
+           (kernel().refuses != nullptr && kernel().refuses(valid, machine().backend().device()));
   }
+  static bool refuses(const Workload& workload) { return refuses(workload.problem()); }
 
   /// Runs both passes in both modes, expects the rules to hold, and returns what the deterministic mode gave.
   static BackwardOutput expect_both_passes(const Inputs& inputs, const Placement& placement = {}) {
@@ -76,7 +79,7 @@ Workload random_general_workload(std::uint64_t seed) {
   const auto any_seq = [&] { return 1 + below(std::array{20, 80, 150, on_gpu() ? 700 : 150}.at(below(4))); };
   Workload w{.batch = 1 + below(2), .heads = 1 + below(3), .seq_q = any_seq(), .seq_k = any_seq(), .dim = any_dim()};
   if (below(2) == 0) w.kv_heads = 1;
-  if (below(3) == 0) w.seq_k = (w.seq_k + 7) / 8 * 8;  // which aligns the rows of a bias
+  if (below(2) == 0) w.seq_k = (w.seq_k + 7) / 8 * 8;  // which aligns the rows of a bias
   w.dtype = usable(below(2) == 0 ? DType::fp16 : DType::bf16);
   w.mask = std::array{Mask::none, Mask::none, Mask::causal, Mask::causal_top_left}.at(below(4));
   if (below(4) == 0) w.scale = below(2) == 0 ? -0.2F : 0.3F;
@@ -86,6 +89,7 @@ Workload random_general_workload(std::uint64_t seed) {
   if (seed % 2 == 1 || seed % 16 == 0) {
     w.bias = Shape{maybe(w.batch, 2), maybe(w.heads, 2), maybe(w.seq_q, 4), maybe(w.seq_k, 8)};
     w.bias_type = static_cast<BiasType>(below(4));
+    if (below(2) == 0) w.bias_type = w.dtype == DType::fp16 ? BiasType::fp16 : BiasType::bf16;
   }
   if (seed / 2 % 2 == 1) w.softcap = std::array{0.5F, 3.0F, 50.0F}.at(below(3));
   w.sinks = seed / 4 % 2 == 1;
@@ -129,9 +133,7 @@ TEST_P(General, ReadsABiasInPlace) {
     const auto element = static_cast<std::size_t>(bytes_of(type));
     for (const BiasLayout& layout :
          {BiasLayout{Strides{.heads = 1, .seq = 274}, 2}, BiasLayout{Strides{.heads = 144, .seq = 288}, 1, element}}) {
-      Trial trial(machine(), inputs, {.bias = layout});
-      if (kernel().refuses != nullptr && kernel().refuses(trial.problem(), machine().backend().device())) continue;
-      expect_both_passes(inputs, {.bias = layout});
+      if (!refuses(Trial(machine(), inputs, {.bias = layout}).problem())) expect_both_passes(inputs, {.bias = layout});
     }
   }
 }
@@ -160,6 +162,7 @@ TEST_P(General, RowsThatTheBiasHidesChangeNothing) {
                                    .dim = 32,
                                    .dtype = usable(DType::bf16),
                                    .bias = Shape{1, 1, 70, 72},
+                                   .bias_type = usable(DType::bf16) == DType::bf16 ? BiasType::bf16 : BiasType::fp16,
                                    .softcap = 5,
                                    .sinks = sinks});
     ASSERT_TRUE(inputs.bias);
@@ -181,10 +184,15 @@ TEST_P(General, RowsThatTheBiasHidesChangeNothing) {
 // Models hide keys with the lowest float, or with −1e9. If that hides a whole row, every score rounds to that number,
 // and each key gets the same weight. So does every key of a row whose Q is 0, which the reference can judge.
 TEST_P(General, RowsMaskedByAHugeNumberGetEqualWeights) {
-  for (const float low : {std::numeric_limits<float>::lowest(), -1e9F}) {
-    Inputs inputs = normal_inputs({.seq_q = 40, .seq_k = 72, .dim = 32, .bias = Shape{1, 1, 40, 72}});
+  for (const float low : {std::numeric_limits<float>::lowest(), kLowestBf16, -1e9F}) {
+    Inputs inputs = normal_inputs({.seq_q = 40,
+                                   .seq_k = 72,
+                                   .dim = 32,
+                                   .dtype = usable(DType::bf16),
+                                   .bias = Shape{1, 1, 40, 72},
+                                   .bias_type = low == kLowestBf16 ? BiasType::bf16 : BiasType::fp32});
     ASSERT_TRUE(inputs.bias);
-    if (refuses(workload_of(inputs))) GTEST_SKIP() << "the kernel takes no such bias";
+    if (refuses(workload_of(inputs))) continue;
     inputs.q.transform([](const Index& at, float x) { return at.row < 9 ? 0 : x; });
     const auto fill_bias = [&](float whole_rows) {
       for (std::int64_t row = 0; row < 40; ++row)
@@ -206,7 +214,7 @@ TEST_P(General, RowsMaskedByAHugeNumberGetEqualWeights) {
 
 // ALiBi raises the maximum in every tile, and Gemma's scores lie far beyond its cap.
 TEST_P(General, LargeScores) {
-  Inputs rising = normal_inputs({.seq_q = 40, .seq_k = 200, .bias = Shape{1, 1, 1, 200}});
+  Inputs rising = normal_inputs({.seq_q = 40, .seq_k = 200, .bias = Shape{1, 1, 1, 200}, .bias_type = BiasType::fp16});
   ASSERT_TRUE(rising.bias);
   for (int key = 0; key < 200; ++key) rising.bias->values[key] = 0.5F * static_cast<float>(key);
   const Inputs capped = normal_inputs({.seq_q = 40, .seq_k = 200, .scale = 4, .softcap = 50});

@@ -68,6 +68,7 @@ class Flags(ProgramTest):
             ("apply --kernel stage2 --input in.safetensors --output -", "write ./-"),
             ("apply --kernel stage1,stage2 --input in.safetensors --output old.npz", "one --kernel"),
             ("ladder --dim 100", "multiple of 8"),
+            ("ladder --dim 512", "only C++ and Python take more than 256"),
             ("ladder --heads 4 --kv-heads 3", "does not divide"),
             ("ladder --dtype fp32", "fp32"),
             ("ladder --dtype fp8 --dim 72", "multiple of 16"),

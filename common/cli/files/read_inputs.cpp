@@ -42,7 +42,8 @@ auto naming(std::string_view name, const Work& work) {
 std::optional<std::string> objection(const Arrays& arrays, Layout layout) {
   const Shape q = shape_of(arrays[0], layout), k = shape_of(arrays[1], layout), v = shape_of(arrays[2], layout);
   try {
-    validated({.q = {.shape = q}, .k = {.shape = k}, .v = {.shape = v}, .o = {.shape = q}});
+    const Shape o{q.batch, q.heads, q.seq, v.dim};
+    refuse_general_widths(validated({.q = {.shape = q}, .k = {.shape = k}, .v = {.shape = v}, .o = {.shape = o}}));
     return std::nullopt;
   } catch (const Error& error) {
     return error.what();

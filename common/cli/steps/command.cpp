@@ -67,7 +67,7 @@ Race plan_race(const Options& options, const MachineChoice& choice, std::span<co
     found->target = target_of(*opened.machine);
     found->no_gpu = opened.no_gpu;
     const Workload workload = workload_on(found->target);
-    validated(workload.problem());
+    refuse_general_widths(validated(workload.problem()));
     refuse_if_tensors_do_not_fit(*opened.machine, workload);
     if (!found->target.gpu || backend.kernels.empty()) return;  // a hand-out has none
     const Rung rung = rung_or_reason(backend, workload, yardstick);

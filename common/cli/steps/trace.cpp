@@ -83,7 +83,7 @@ int run_trace(const Options& options) {
   const steps::Target target = steps::target_of(*opened.machine);
   if (const std::string why = step.why_it_cannot_run(target); !why.empty()) refuse(options.sources.front(), " ", why);
   const Workload workload = steps::workload_for(step.function, workload_from(options, kTracedProblem));
-  validated(workload.problem());
+  refuse_general_widths(validated(workload.problem()));
   if (workload.flops() / step.emulated_speed > kMostFlops && !options.force) {
     refuse("this problem could take minutes to trace; choose a smaller --seq, or insist with --force");
   }
