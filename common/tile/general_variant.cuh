@@ -4,6 +4,7 @@
 // scores() leaves numbers that still need a factor, which the softmax applies as it would the scale: see scale_left().
 #pragma once
 
+#include "ptx/red.cuh"
 #include "tile/bias.cuh"
 #include "tile/dropout.cuh"
 #include "tile/epilogue.cuh"
@@ -114,27 +115,57 @@ struct WithBias : Base {
     }
   }
 
-  /// With a bias, this also subtracts the LSE. A mask such as −1e9 can make a whole row so low that its LSE has lost
-  /// the row's sum. The row's statistics then have room for what was lost: see lse_log2_of().
+  template <class Tile, bool kTransposed = false>
+  [[nodiscard]] __device__ auto fetch(Corner at) const {
+    return bias.template fetch<Tile, kTransposed>(at);
+  }
+
+  /// From the rare rows whose LSE is below kLowLse, this also subtracts that LSE: see lse_log2_of(). Rows that see no
+  /// key or only pad the tile become −inf.
   template <bool kTransposed, class Tile>
   __device__ void scores_again(Tile& s, const auto& at) const {
+    constexpr int kRows = kTransposed ? kQuad * Tile::kLaneCols : 8 * Tile::kLaneRows;
     Base::template scores_again<kTransposed>(s, at);
     if (!has_bias()) return;
-    float shift[kTransposed ? Tile::kLaneCols : Tile::kLaneRows];
-#pragma unroll
-    for (int i = 0; i < (kTransposed ? Tile::kLaneCols : Tile::kLaneRows); ++i) {
-      const int row = at.row + (kTransposed ? Tile::col(i) : Tile::row(i));
-      shift[i] = row < bias.rows ? load(lse + int64_t{at.head} * bias.rows + row) : kInfinity;
-    }
+    const auto lse_of = [&](int row) {
+      return at.row + row < bias.rows ? load(lse + int64_t{at.head} * bias.rows + at.row + row) : -kInfinity;
+    };
+    float lowest = 0;
+    for (int row = 0; row < kRows; row += kWarpSize) lowest = fminf(lowest, lse_of((row + lane_index()) % kRows));
     add_bias<kTransposed>(s, at);
-    for (float& x : shift) x = x == -kInfinity ? kInfinity : x;
-    for_each_element(s, [&](int r, int c) { s(r, c) -= shift[kTransposed ? c : r]; });
+    if (!any_lane(lowest < kLowLse)) return;
+    for_each_element(s, [&](int r, int c) {
+      const float shift = lse_of(kTransposed ? Tile::col(c) : Tile::row(r));
+      s(r, c) = shift == -kInfinity ? shift : shift < kLowLse ? s(r, c) - shift : s(r, c);
+    });
   }
 
  private:
   template <bool kTransposed, class Tile>
   __device__ void add_bias(Tile& s, const auto& at) const {
     bias.template for_each<Tile, kTransposed>(at, [&](int r, int c, float b) { s(r, c) = biased(s(r, c), b); });
+  }
+};
+
+/// For a backward kernel that adds dS to the bias's gradient as it goes, in whatever order its blocks run.
+template <class Base>
+struct WithBiasGradient : Base {
+  float* d_bias = nullptr;  // which must start as zeros
+  Strides apart;            // 0 where the bias repeats, which may not be along the keys
+
+  explicit WithBiasGradient(const Problem& problem) : Base(problem) {
+    const Shape shape = problem.bias.value_or(Bias{}).shape;
+    apart = {shape.batch == 1 ? 0 : shape.heads * shape.seq * shape.dim, shape.heads == 1 ? 0 : shape.seq * shape.dim,
+             shape.seq == 1 ? 0 : shape.dim};
+  }
+
+  /// In the layout of dSᵀ, eight lanes add to neighbouring floats. Beyond the problem, dSᵀ must be 0.
+  template <class Tile>
+  __device__ void add_to_d_bias(const Tile& ds, Corner at) const {
+    if (d_bias == nullptr) return;
+    this->bias.template for_each_address<Tile, true>(d_bias, apart, 1, at, [&](int r, int c, float* sum) {
+      if (ds(r, c) != 0) red_add(sum, ds(r, c));
+    });
   }
 };
 

@@ -42,7 +42,7 @@ __device__ inline float lse_log2_from(float lse) {
 ///
 /// For some rows LSE is not good enough, so this makes their P as the backward pass would, and adds log₂ of its sum:
 /// - A tensorized softmax sums P after rounding it. Over many keys that averages out, but not over a few.
-/// - A bias has made every score so low that LSE has few digits left for the sum.
+/// - LSE is below kLowLse. The variant then subtracts it from the scores, so that this number can be small and exact.
 /// - LSE equals the sink, so it does not tell whether the bias has hidden every key.
 template <int kLanes, class T, class Variant>
 __device__ float lse_log2_of(const BackwardArguments<T>& args, const Variant& variant, const BackwardHead<T>& head,
@@ -50,14 +50,13 @@ __device__ float lse_log2_of(const BackwardArguments<T>& args, const Variant& va
   constexpr int kFewKeys = 16;
   const float lse = row < head.q.rows ? load(head.lse + row) : 0;
   const float sink = args.sinks == nullptr ? -kInfinity : load(args.sinks + index % args.heads);
-  const float shift = variant.has_bias() && lse != -kInfinity ? lse : 0;  // what scores_again() subtracts
-  const float lse_log2 = lse_log2_from(lse < 0x1p20F ? lse - shift : lse);
+  const bool is_low = variant.has_bias() && lse < kLowLse && lse != -kInfinity;
+  const float shift = is_low ? lse : 0, lse_log2 = lse_log2_from(lse - shift);
 
   Range keys = head.mask.keys_of(row);
   bool is_summed = keys.end - keys.start <= kFewKeys;
   if (variant.has_bias()) {
-    const bool is_low = lse < -0x1p14F && lse != -kInfinity;
-    // Such rows are usually padding, with a dO of 0, and their P does not matter.
+    // Low rows are usually padding, with a dO of 0, and their P does not matter.
     const bool matters = any_lane(is_low) && (has_nonzero<kLanes>(head.d_o, row) ||
                                               (is_low && head.d_lse != nullptr && load(head.d_lse + row) != 0));
     is_summed = is_summed || (is_low && matters) || lse == sink;

@@ -15,6 +15,9 @@ struct Corner {
   int row, key;
 };
 
+/// A mask such as −1e9 can make all of a row's scores so low that its LSE has few digits left for their sum.
+constexpr float kLowLse = -0x1p14F;
+
 /// The factor that the softmax must still apply to what the variant's scores() leaves.
 inline float scale_left(const Problem& problem) {
   return problem.bias ? 1 : problem.softcap != 0 ? problem.softcap : problem.scale.value_or(1);
@@ -65,6 +68,8 @@ struct Variant {
   /// Turns the gradient of the changed scores into that of the scaled scores. `s` is Q Kᵀ, before any change.
   /// It multiplies each element by a factor that is not negative, so it can be applied to P instead.
   __device__ void score_gradient(auto& /*ds*/, const auto& /*s*/, Corner /*at*/) const {}
+
+  __device__ void add_to_d_bias(const auto& /*ds_transposed*/, Corner /*at*/) const {}
 
   /// Turns the gradient of weights() into dP.
   __device__ void weight_gradient(auto& /*dp*/, Corner /*at*/) const {}

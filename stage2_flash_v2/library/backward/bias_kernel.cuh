@@ -136,7 +136,6 @@ void launch_bias_gradient(const BackwardCall& call, const BackwardArguments<T>& 
                           float* room) {
   using Tiles = DqTiles<kHeadDim, 16>;
   float* const d_bias = call.backward.d_bias;
-  if (d_bias == nullptr) return;
   const BiasPlan plan(call.problem);
   const bool in_parts = plan.all_parts() != 1;
   launch_unless_empty(call, bias_kernel<T, Tiles, Variant>,

@@ -53,11 +53,12 @@ __global__ void __launch_bounds__(Tiles::kThreads)
         clean<Tiles::kThreads>(shared.rows(tile));
       }
 
+      const Corner at{index, first_row, block.first_key + pair_key};
       if (is_dv_warp) {
-        const Corner at{index, first_row, block.first_key + pair_key};
+        const auto fetched = variant.template fetch<Accumulator<Tiles::kPairKeys, Tiles::kRows>, true>(at);
         const auto products = q_times_kt<Tiles::kPairKeys>(shared.k, pair_key, q_tile);  // Sᵀ = K Qᵀ
         auto s = products;
-        variant.template scores_again<true>(s, at);
+        variant.template scores_again<true>(s, fetched);
         exponentiate<Variant>(s, statistics, args.c);  // Pᵀ = 2^(c·Sᵀ − LSE·log2 e)
         if (row_tiles.needs_mask(tile)) mask_transposed(s, head.mask, at.key, first_row);
         variant.mark_transposed(s, at);
@@ -70,7 +71,9 @@ __global__ void __launch_bounds__(Tiles::kThreads)
         accumulate_dq(tile - 1);
         const auto dp = q_times_kt<Tiles::kPairKeys>(shared.v, pair_key, do_tile);  // dPᵀ = V dOᵀ
         const auto p = take_over<Tiles, T>(shared, corner, pair);
-        const auto ds = score_gradients<T, Variant>(p, dp, statistics, in.gain);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+        const auto exact = score_gradients<Variant>(p, dp, statistics, in.gain);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+        variant.add_to_d_bias(exact, at);
+        const auto ds = to_operand<T>(exact);
         share(shared.ds, corner, ds);
         accumulate_pv(gradient, ds, q_tile, in.gradient_col());  // dK += dSᵀ Q
       }

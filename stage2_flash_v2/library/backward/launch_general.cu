@@ -10,7 +10,7 @@ using GeneralSizes = TileTable<PairTiles<64, 2, 32, 32>, PairTiles<128, 4, 32, 3
                                PairTiles<256, 4, 16, 32>, PairTiles<256, 2, 16, 16>, WidestTiles>;
 
 void launch_backward_general(const BackwardCall& call) {
-  launch_backward_with<GeneralVariant, GeneralSizes, SmallestTiles<WidestTiles>>(call);
+  launch_backward_with<WithBiasGradient<GeneralVariant>, GeneralSizes, SmallestTiles<WidestTiles>>(call);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2

@@ -26,9 +26,9 @@ __device__ void exponentiate(Accumulator<kKeys, kRows>& s, Shared<RowStatistics>
 }
 
 /// dSᵀ = Pᵀ ∘ (dPᵀ − D), from kLift · Pᵀ. dP is 0 where the variant has marked P.
-template <class T, class Variant, int kKeys, int kRows>
-__device__ Operand<T, kKeys, kRows> score_gradients(const auto& p, Accumulator<kKeys, kRows> dp,
-                                                    Shared<RowStatistics> statistics, float gain) {
+template <class Variant, int kKeys, int kRows>
+__device__ Accumulator<kKeys, kRows> score_gradients(const auto& p, Accumulator<kKeys, kRows> dp,
+                                                     Shared<RowStatistics> statistics, float gain) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
     const float delta = columns_at<Accumulator<kKeys, kRows>>(statistics, c - c % 2)[c % 2].delta / kLift;
@@ -37,7 +37,7 @@ __device__ Operand<T, kKeys, kRows> score_gradients(const auto& p, Accumulator<k
       dp(r, c) = weight * (Variant::is_marked(weight) ? delta : fmaf(dp(r, c), gain / kLift, -delta));
     }
   }
-  return to_operand<T>(dp);
+  return dp;
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage2
