@@ -13,6 +13,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from flashladder import Error, KernelInfo, _transformers
 from flashladder._kernels import DTYPES
+from flashladder._masks import outline
 
 from . import _harness
 from .command_line import first_line
@@ -28,8 +29,9 @@ class Layer:
     key_start: Tensor | None  # [1, seq], if the layer has a window or chunks
 
     def tensors(self) -> list[Tensor]:
-        """q, k, v and O, as the harness takes them."""
-        return [t.contiguous().cpu() for t in _transformers.with_one_dim(*self.qkvo)]
+        """q, k, v and O, padded to the same multiple of 8. Columns of zeros change no score."""
+        dim = (max(t.shape[-1] for t in self.qkvo) + 7) // 8 * 8
+        return [functional.pad(t, (0, dim - t.shape[-1])).contiguous().cpu() for t in self.qkvo]
 
     def verdict(self) -> _harness.Verdict:
         key_start = [] if self.key_start is None else self.key_start[0].tolist()
@@ -80,7 +82,8 @@ class LanguageModel:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise Error(f"cannot load {name}: {first_line(error)}") from None
-        _transformers.require_interface(self.model)
+        if _transformers.needs_additive_masks(self.model) or not self.model._supports_sdpa:
+            raise Error(f"{name} does not run on PyTorch's attention, with which this command compares")
         transformers.AttentionMaskInterface.register(PROBE, _transformers.make_mask)
 
         self.ids = torch.tensor([tokenizer(text).input_ids[:tokens]], device=device)
@@ -160,6 +163,9 @@ class LanguageModel:
         ) -> object:
             if attention_mask is None and options.get("is_causal", getattr(module, "is_causal", True)) is False:
                 raise Error(f"{self.model.name_or_path} is not a causal language model")
+            is_biased = attention_mask is not None and attention_mask.is_floating_point() and outline(attention_mask)[2]
+            if is_biased or any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
+                raise Error(f"{self.model.name_or_path} changes its scores, which this command cannot check")
             qkv = q.to(self.dtype), k.to(self.dtype), v.to(self.dtype)
             o, _ = forward(module, *qkv, attention_mask, **options)
             scale = options.get("scaling") or q.shape[-1] ** -0.5

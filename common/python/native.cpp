@@ -29,6 +29,7 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 using Array = nb::ndarray<>;
+using MaybeArray = std::optional<Array>;
 
 const Backend* find_backend([[maybe_unused]] bool gpu) {
 #if FLASHLADDER_GPU
@@ -72,10 +73,10 @@ View<Data> view_of(const Array& tensor) {
           Strides{tensor.stride(0), tensor.stride(1), tensor.stride(2)}};
 }
 
-float* floats_of(const std::optional<Array>& tensor) { return tensor ? static_cast<float*>(tensor->data()) : nullptr; }
+float* floats_of(const MaybeArray& tensor) { return tensor ? static_cast<float*>(tensor->data()) : nullptr; }
 
 /// The caller has checked that the indices are int32, and on q's device.
-KeyIndices indices_of(std::string_view name, const std::optional<Array>& indices, const Shape& q) {
+KeyIndices indices_of(std::string_view name, const MaybeArray& indices, const Shape& q) {
   if (!indices) return {};
   const std::size_t axes = indices->ndim();
   const auto stride = [&](std::size_t from_last, std::int64_t extent) -> std::int64_t {
@@ -89,15 +90,28 @@ KeyIndices indices_of(std::string_view name, const std::optional<Array>& indices
   return {static_cast<const std::int32_t*>(indices->data()), stride(2, q.batch), stride(1, q.seq)};
 }
 
-/// What exported() in _operator.py gives: mask, scale, the three descales, window, key_range, dropout_p, seed, fp8 and
-/// seq_lens.
-using Options = std::tuple<int, std::optional<float>, std::optional<Array>, std::optional<Array>, std::optional<Array>,
-                           std::int64_t, std::int64_t, std::optional<Array>, std::optional<Array>, float,
-                           std::optional<Array>, bool, std::optional<Array>>;
+/// The caller has checked that the bias has four axes and a type that we take.
+std::optional<Bias> bias_of(const MaybeArray& tensor, const MaybeArray& only_if) {
+  if (!tensor) return {};
+  const View<const void> view = view_of<const void>(*tensor);
+  const BiasType in_16_bits = view.dtype == DType::bf16 ? BiasType::bf16 : BiasType::fp16;
+  const std::size_t bytes = tensor->itemsize();
+  return Bias{.data = view.data,
+              .type = bytes == 2 ? in_16_bits : (bytes == 1 ? BiasType::boolean : BiasType::fp32),
+              .shape = view.shape,
+              .strides = view.strides,
+              .key_stride = tensor->stride(3),
+              .only_if = only_if ? static_cast<const bool*>(only_if->data()) : nullptr};
+}
+
+/// What exported() in _operator.py gives. problem_of() has the names.
+using Options =
+    std::tuple<int, std::optional<float>, MaybeArray, MaybeArray, MaybeArray, std::int64_t, std::int64_t, MaybeArray,
+               MaybeArray, float, MaybeArray, bool, MaybeArray, MaybeArray, float, MaybeArray, MaybeArray>;
 
 Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& o, float* lse, const Options& options) {
-  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8, seq_lens] =
-      options;
+  const auto& [mask, scale, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8, seq_lens,
+               bias, softcap, sinks, needs_bias] = options;
   const View<const void> queries = view_of<const void>(q);
   const Problem problem{.q = queries,
                         .k = view_of<const void>(k),
@@ -111,7 +125,10 @@ Problem problem_of(const Array& q, const Array& k, const Array& v, const Array& 
                         .key_range = {indices_of("start", start, queries.shape), indices_of("end", end, queries.shape)},
                         .dropout = {dropout_p, seed ? static_cast<const std::uint64_t*>(seed->data()) : nullptr},
                         .fp8 = fp8,
-                        .seq_lens = seq_lens ? static_cast<const std::int32_t*>(seq_lens->data()) : nullptr};
+                        .seq_lens = seq_lens ? static_cast<const std::int32_t*>(seq_lens->data()) : nullptr,
+                        .bias = bias_of(bias, needs_bias),
+                        .softcap = softcap,
+                        .sinks = floats_of(sinks)};
   refuse_ambiguous_mask(problem);
   return problem;
 }
@@ -125,7 +142,7 @@ Launch launch_of(std::string_view kernel, std::uintptr_t stream, const Array& wo
   return {kernel, reinterpret_cast<CUstream_st*>(stream), workspace.data(), workspace.nbytes()};
 }
 
-void forward(const Array& q, const Array& k, const Array& v, const Array& o, const std::optional<Array>& lse,
+void forward(const Array& q, const Array& k, const Array& v, const Array& o, const MaybeArray& lse,
              const Options& options, std::string_view kernel, std::uintptr_t stream, const nb::callable& allocate) {
   const Backend& backend = backend_for(q);
   const ForwardPlan plan = backend.plan(problem_of(q, k, v, o, floats_of(lse), options), kernel);
@@ -134,8 +151,9 @@ void forward(const Array& q, const Array& k, const Array& v, const Array& o, con
   backend.run(plan, launch_of(kernel, stream, workspace));
 }
 
-void backward(const std::array<Array, 10>& tensors, const Options& options, bool deterministic, std::string_view kernel,
-              std::uintptr_t stream, const nb::callable& allocate) {
+void backward(const std::array<Array, 10>& tensors, const MaybeArray& d_bias, const MaybeArray& d_sinks,
+              const Options& options, bool deterministic, std::string_view kernel, std::uintptr_t stream,
+              const nb::callable& allocate) {
   const auto& [q, k, v, o, d_o, dq, dk, dv, lse, d_lse] = tensors;
   const Backend& backend = backend_for(q);
   const BackwardProblem problem{.forward = problem_of(q, k, v, o, static_cast<float*>(lse.data()), options),
@@ -144,7 +162,9 @@ void backward(const std::array<Array, 10>& tensors, const Options& options, bool
                                 .dk = view_of<void>(dk),
                                 .dv = view_of<void>(dv),
                                 .deterministic = deterministic,
-                                .d_lse = static_cast<const float*>(d_lse.data())};
+                                .d_lse = static_cast<const float*>(d_lse.data()),
+                                .d_bias = floats_of(d_bias),
+                                .d_sinks = floats_of(d_sinks)};
   const Array workspace = new_workspace(allocate, backend.backward_workspace_bytes(problem, kernel));
   const nb::gil_scoped_release unlocked;
   backend.attention_backward(problem, launch_of(kernel, stream, workspace));
@@ -183,7 +203,8 @@ NB_MODULE(_native, module) {
 
   module.def("forward", forward, "q"_a, "k"_a, "v"_a, "o"_a, "lse"_a.none(), "options"_a, "kernel"_a, "stream"_a,
              "allocate"_a);
-  module.def("backward", backward);
+  module.def("backward", backward, "tensors"_a, "d_bias"_a.none(), "d_sinks"_a.none(), "options"_a, "deterministic"_a,
+             "kernel"_a, "stream"_a, "allocate"_a);
   module.def("quantize", quantize);
   module.def("list_kernels", list_kernels);
 }

@@ -125,8 +125,8 @@ def test_the_file_is_written_when_the_reader_has_gone(folder, cpu, tmp_path, mon
 def test_a_wrong_kernel_fails(folder: Path, device: str, monkeypatch: pytest.MonkeyPatch) -> None:
     from flashladder import _transformers
 
-    right = _transformers.attention
-    monkeypatch.setattr(_transformers, "attention", lambda *a, **k: right(*a, **k) * 1.01)
+    right = _transformers.attend_padded
+    monkeypatch.setattr(_transformers, "attend_padded", lambda *a: (right(*a)[0] * 1.01, None))
     assert run(folder, device, "--kernel", "stage2") == 1
 
 

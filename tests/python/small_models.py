@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from packaging.version import Version
 from torch import Tensor
 
 transformers = pytest.importorskip("transformers")
@@ -17,6 +18,9 @@ SIZES = {
 LEFT = [[1] * 12, [0] * 5 + [1] * 7]
 RIGHT = [[1] * 12, [1] * 7 + [0] * 5]
 BOTH = ("flashladder", "sdpa")
+
+
+needs_5_27 = pytest.mark.skipif(Version(transformers.__version__) < Version("5.27"), reason="needs Transformers 5.27")
 
 
 def build(device: str, kind: str, implementation: str = "flashladder", **config: object) -> torch.nn.Module:

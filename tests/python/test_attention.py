@@ -80,7 +80,7 @@ def test_unaligned_tensors_are_copied(device: str, view: Callable[[Tensor], Tens
         (lambda q, k, v: attention(q, k.bfloat16(), v), "one type"),
         (lambda q, k, v: attention(q, k.to("meta"), v), "one device"),
         (lambda q, k, v: attention(q[0], k[0], v[0]), "3 axes"),
-        (lambda q, k, v: attention(q, k, v[:, :, 1:]), "one shape"),
+        (lambda q, k, v: attention(q, k, v[:, :, 1:]), "may differ only in head dimension"),
         (lambda *t: attention(*(x[..., :12] for x in t)), "multiple of 8"),
         (lambda q, k, v: attention(q, k, v, causal="top-left"), "True or False"),
         (lambda q, k, v: attention(q, k, v, scale=torch.nan), "finite"),

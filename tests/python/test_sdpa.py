@@ -1,12 +1,10 @@
 """flashladder.scaled_dot_product_attention means what PyTorch's does."""
 
-import subprocess
-import sys
 from functools import partial
 
 import pytest
 import torch
-from support import assert_close, assert_gradients, captured, exact, jit_trace, normal, qkv
+from support import assert_close, assert_gradients, captured, exact, gradients, jit_trace, normal, qkv
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 from flashladder import Error, scaled_dot_product_attention
@@ -81,6 +79,10 @@ def runs(device, *rows, keys=20):
     return ((start <= key) & (key < start + torch.randint(keys, start.shape))).to(device)
 
 
+def additive(mask, hidden=-torch.inf):
+    return torch.where(mask, 0, hidden).half()
+
+
 def with_a_gap(mask):
     mask = mask.clone()
     mask[..., -1, :3] = torch.tensor([True, False, True])
@@ -101,12 +103,81 @@ def with_a_gap(mask):
     ],
     ids=str,
 )
-def test_boolean_masks_broadcast(device, q, kv, rows):
-    tensors, mask = normal(device, (*q, 9, 16), (*kv, 20, 16), (*kv, 20, 16)), runs(device, *rows)
+@pytest.mark.parametrize("kind", [torch.clone, with_a_gap], ids=["runs", "gap"])
+def test_boolean_masks_broadcast(device, q, kv, rows, kind):
+    tensors, mask = normal(device, (*q, 9, 16), (*kv, 20, 16), (*kv, 20, 16)), kind(runs(device, *rows))
     ours = partial(scaled_dot_product_attention, attn_mask=mask, enable_gqa=q != ())
     theirs = partial(exact, attn_mask=mask.cpu(), enable_gqa=q != ())
     assert_close(ours(*tensors), theirs(*tensors))
     assert_gradients(ours, theirs, tensors)
+
+
+@pytest.mark.parametrize(
+    ("kind", "needs_bias"),
+    [
+        (torch.clone, False),
+        (additive, False),
+        (lambda mask: additive(mask | (torch.arange(20) == 0).to(mask) & ~mask.any(-1, True), -65504), False),
+        (lambda mask: additive(mask & (torch.arange(9) > 0).to(mask)[:, None], -65504), True),
+        (with_a_gap, True),
+        (lambda mask: additive(with_a_gap(mask)), True),
+        (lambda mask: additive(mask) + torch.randn(mask.shape).to(mask.device), True),
+    ],
+    ids=["runs", "-inf", "lowest", "a row of lowest", "gap", "gap of -inf", "bias"],
+)
+def test_the_device_chooses_between_ranges_and_a_bias(device, calls, monkeypatch, kind, needs_bias):
+    tensors, mask = qkv(device, 9, 20), kind(runs(device, 2, 1, 9))
+    ours = partial(scaled_dot_product_attention, attn_mask=mask)
+    theirs = partial(exact, attn_mask=mask.cpu() if mask.dtype == torch.bool else mask.cpu().double())
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.Tensor, "__bool__", None)  # with which the host would wait
+        o = ours(*tensors)
+    assert calls[0].needs_bias.item() == needs_bias and calls[0].bias.data_ptr() == mask.data_ptr()
+    assert_close(o, theirs(*tensors))
+    assert_gradients(ours, theirs, tensors)
+
+
+def test_a_mask_of_zeros_learns(device):
+    tensors = [*qkv(device, 9, 20), additive(runs(device, 9) | (torch.arange(20) < 3).to(device))]
+    assert_gradients(scaled_dot_product_attention, lambda q, k, v, mask: exact(q, k, v, attn_mask=mask), tensors)
+
+
+def test_a_kernel_without_a_bias_takes_only_runs(device):
+    tensors, mask = qkv(device, 9, 20), runs(device, 2, 1, 9).repeat(1, 2, 1, 1)
+    o = scaled_dot_product_attention(*tensors, additive(mask), kernel="stage1")
+    assert_close(o, exact(*tensors, attn_mask=mask.cpu()))
+    with pytest.raises(Error, match=r"has a gap.*stage1"):
+        scaled_dot_product_attention(*tensors, with_a_gap(mask), kernel="stage1")
+
+
+@pytest.mark.parametrize("kernel", ["stage1", "stage3"])
+@pytest.mark.parametrize(("dim", "dim_v"), [(1, 1), (20, 20), (44, 12)])
+def test_heads_of_any_width(device, dim, dim_v, kernel):
+    tensors = normal(device, (2, 2, 9, dim), (2, 2, 20, dim), (2, 2, 20, dim_v))
+    assert_close(scaled_dot_product_attention(*tensors, kernel=kernel), exact(*tensors))
+    if kernel == "stage3":
+        assert_gradients(scaled_dot_product_attention, exact, tensors)
+
+
+def test_the_single_head_of_a_vae(device):
+    tensors = normal(device, *[(1, 1, 100, 512)] * 3)
+    assert_close(scaled_dot_product_attention(*tensors), exact(*tensors))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_multihead_attention_with_padding(device, calls, monkeypatch, causal):
+    layer, [x] = torch.nn.MultiheadAttention(48, 4).double(), normal(device, (20, 2, 48))
+    masks = {"key_padding_mask": torch.arange(20) >= torch.tensor([[20], [13]])}
+    masks |= {"attn_mask": torch.ones(20, 20).triu(1).bool()} if causal else {}
+
+    def run(x):
+        return layer.to(x)(x, x, x, need_weights=False, **{name: m.to(x.device) for name, m in masks.items()})[0]
+
+    expected = run(x.cpu().double()), *gradients(run, [x.cpu().double()])
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", scaled_dot_product_attention)
+    for actual, wanted in zip((run(x), *gradients(run, [x])), expected, strict=True):
+        assert_close(actual, wanted, roundoffs=4)  # the weights and the projections are rounded too
+    assert calls
 
 
 def test_masks_that_are_expanded_or_have_one_column_or_none(device):
@@ -127,8 +198,7 @@ def test_a_mask_and_is_causal_intersect(device):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (with_a_gap, "attn_mask has a row with a gap"),
-        (torch.Tensor.half, "attn_mask must be boolean"),
+        (torch.Tensor.int, "attn_mask must be boolean or of floats"),
         (lambda mask: mask[:, 1:], r"\[9, 19\], but must broadcast to \[2, 2, 9, 20\]"),
         (lambda mask: mask[None, None, None], "must broadcast"),
         (lambda mask: mask.to("meta"), "attn_mask on meta"),
@@ -154,39 +224,21 @@ class Masked(torch.nn.Module):
     ],
     ids=["compile", "export", "jit", "vmap"],
 )
-def test_a_trace_reads_and_checks_each_new_mask(device, trace):
+@pytest.mark.parametrize("heads", [1, 2])
+def test_a_trace_reads_each_new_mask(device, trace, heads):
     torch.compiler.reset()
-    tensors, mask = qkv(device, 9, 20), runs(device, 2, 2, 9)
+    tensors, mask = qkv(device, 9, 20), runs(device, 2, heads, 9)
     example = runs(device, 2, 1, 9).expand_as(mask)  # its heads share one mask, and those of the next do not
     traced = trace(*tensors, example)
     traced(*tensors, example)
-    assert_close(traced(*tensors, mask), exact(*tensors, attn_mask=mask.cpu()))
-    with pytest.raises(RuntimeError, match="attn_mask has a row with a gap"):
-        traced(*tensors, with_a_gap(mask))
+    for each in (mask, with_a_gap(mask)):
+        assert_close(traced(*tensors, each), exact(*tensors, attn_mask=each.cpu()))
 
 
 def test_a_cuda_graph_reads_each_new_mask(cuda):
     tensors, mask = qkv(cuda, 9, 20), runs(cuda, 9)
     graph, o = captured(lambda: scaled_dot_product_attention(*tensors, mask))
-    mask.copy_(runs(cuda, 9))
-    graph.replay()
-    assert_close(o, exact(*tensors, attn_mask=mask.cpu()))
-
-
-REPLAY_WITH_A_GAP = """
-import flashladder, torch
-q, mask = torch.ones(8, 8, device="cuda").half(), torch.ones(8, 8, device="cuda").bool()
-flashladder.scaled_dot_product_attention(q, q, q, mask)
-graph = torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    flashladder.scaled_dot_product_attention(q, q, q, mask)
-mask[0, 1] = False
-graph.replay()
-torch.cuda.synchronize()
-"""
-
-
-def test_a_cuda_graph_stops_at_a_mask_with_a_gap(cuda):
-    """In a process of its own, because CUDA cannot be used again after a failed assertion."""
-    result = subprocess.run([sys.executable, "-c", REPLAY_WITH_A_GAP], capture_output=True, text=True)
-    assert result.returncode != 0 and "device-side assert" in result.stderr
+    for each in (with_a_gap(runs(cuda, 9)), runs(cuda, 9)):
+        mask.copy_(each)
+        graph.replay()
+        assert_close(o, exact(*tensors, attn_mask=mask.cpu()))

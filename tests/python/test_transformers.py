@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from small_models import BOTH, LEFT, RIGHT, assert_alike, build, tokens
+from small_models import BOTH, LEFT, RIGHT, assert_alike, build, needs_5_27, tokens
 from support import jit_trace
 from torch import Tensor
 
@@ -53,21 +53,6 @@ def test_has_the_stock_models_gradients(device: str, padding: list[list[int]] | 
         return torch.cat([weight.grad.flatten() for name, weight in model.named_parameters() if "self_attn" in name])
 
     assert_alike(gradients("flashladder"), gradients("eager"))
-
-
-def test_gpt2_fine_tunes_with_its_default_dropout(device, calls):
-    model, ids = build(device, "gpt2").float().requires_grad_().train(), tokens(device)
-    mask = torch.tensor(RIGHT, device=device)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
-    losses = []
-    for _ in range(12):
-        with torch.autocast(device, torch.bfloat16):
-            losses.append(model(ids, attention_mask=mask, labels=ids.where(mask.bool(), -100)).loss)
-        optimizer.zero_grad()
-        losses[-1].backward()
-        optimizer.step()
-    assert {options.dropout_p for options in calls} == {0.1}
-    assert losses[-1] < losses[0] / 4
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -125,12 +110,13 @@ def test_continues_from_a_cache(device: str, cached: int) -> None:
     assert_alike(model(ids[:, cached:], past_key_values=cache).logits, model(ids).logits[:, cached:])
 
 
-@pytest.mark.parametrize("inputs", ["plain", "padded", "packed"])
+@pytest.mark.parametrize("inputs", ["plain", "padded", "gap", "packed"])
 @pytest.mark.parametrize("tool", ["compile", "export"])
 def test_a_model_becomes_one_graph(cpu, tool, inputs):
     example, other = {
         "plain": ({}, {}),
         "padded": ({"attention_mask": torch.ones(2, 12).long()}, {"attention_mask": torch.tensor(LEFT)}),
+        "gap": ({"attention_mask": torch.ones(2, 12).long()}, {"attention_mask": torch.tensor(LEFT).roll(3, 1)}),
         "packed": ({"position_ids": torch.arange(12)[None]}, {"position_ids": torch.arange(12)[None] % 5}),
     }[inputs]
     torch.compiler.reset()
@@ -139,7 +125,7 @@ def test_a_model_becomes_one_graph(cpu, tool, inputs):
         traced = torch.compile(model, fullgraph=True, backend="eager")
     else:
         program = torch.export.export(model, (ids,), example)
-        assert str(program.graph).count("flashladder.checked") == 1  # once for all layers
+        assert str(program.graph).count("aten.flip") == 1  # the mask is searched once for all layers
         traced = program.module()
     traced(ids, **example)
     with torch.compiler.set_stance("fail_on_recompile"):
@@ -172,10 +158,6 @@ def test_what_would_be_wrong_is_refused(device: str) -> None:
     llama, ids = build(device, "llama"), tokens(device)
     bounds = torch.tensor([0, 5, 24], device=device)
     for options, words in (
-        ({"attention_mask": torch.tensor([[1] * 4 + [0] * 4 + [1] * 4] * 2, device=device)}, "gap"),
-        ({"attention_mask": torch.full((2, 1, 12, 12), -1, device=device).half()}, "adds a bias"),
-        ({"attention_mask": torch.zeros(2, 1, 12, 12, device=device).half().requires_grad_()}, "adds a bias"),
-        ({"attention_mask": torch.full((2, 1, 12, 12), -65504, device=device).half()}, "every key of a row"),
         ({"indices": ids}, r"sparse attention \(indices\)"),
         ({"block_indices": ids}, r"sparse attention \(block_indices\)"),
         ({"next_years_option": 0}, r"does not know \(next_years_option\)"),
@@ -184,8 +166,8 @@ def test_what_would_be_wrong_is_refused(device: str) -> None:
     ):
         with pytest.raises(Error, match=words):
             llama(ids, **options)
-    with pytest.raises(Error, match=r"softcap|Gemma2ForCausalLM"):  # newer Transformers deny it "sdpa"
-        build(device, "gemma2", head_dim=16)(ids)
+    with pytest.raises(Error, match=r"needs Transformers 5\.27"):
+        llama.get_correct_attn_implementation("paged|flashladder")
     with pytest.raises(Error, match="Bloom"):
         build(device, "bloom")
 
@@ -202,10 +184,12 @@ def test_only_our_names_stop_being_flash_attention():
             assert module.is_flash_attention_requested(requested_attention_implementation=name) == is_flash
 
 
-SAMPLE = dict.fromkeys(["qwen2_vl", "modernbert", "bart", "clip", "whisper", "gemma3", "deepseek_v3"], "matches")
-SAMPLE |= dict.fromkeys(["deepseek_v32", "t5", "swin", "sam", "beit", "gemma4_text"], "refused")
+SAMPLE = dict.fromkeys(["qwen2_vl", "modernbert", "bart", "clip", "whisper", "gemma3", "deepseek_v32"], "matches")
+SAMPLE |= dict.fromkeys(["pegasus_x", "deepseek_v4"], "matches")
+SAMPLE |= {"inkling2_loop_text": survey.IN_PART, "sam": survey.OWN_CODE}
 
 
+@needs_5_27
 @pytest.mark.parametrize("architecture", SAMPLE)
 def test_a_sample_of_the_survey(cpu, architecture):
     verdict, reason = survey.judge(architecture, cpu)

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import torch
 from small_models import BOTH, LEFT, RIGHT, assert_alike, build, compiled, tokens
+from support import assert_close, exact, normal
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -99,6 +100,14 @@ def test_a_users_own_4d_mask(device, additive):
     mask = torch.where(mask, 0, -torch.inf).half() if additive else mask
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # not every back end gives that row 0
         assert_alike(*(build(device, "llama", name)(tokens(device), attention_mask=mask).logits for name in BOTH))
+
+
+@pytest.mark.parametrize("gap", [False, True])
+def test_a_position_bias_joins_the_mask(device, gap):
+    [q], padding = normal(device, (2, 2, 12, 8)), torch.tensor(RIGHT, device=device).roll(3 * gap, 1).bool()
+    mask, [bias] = padding[:, None, None], normal(device, (1, 2, 12, 12))
+    o, _ = _transformers.forward(torch.nn.Module(), q, q, q, mask, position_bias=bias, kernel="stage3")
+    assert_close(o.transpose(1, 2), exact(q, q, q, attn_mask=bias.where(mask, -torch.inf).cpu().double()))
 
 
 @pytest.fixture(params=[torch.no_grad, torch.inference_mode])

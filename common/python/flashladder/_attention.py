@@ -1,7 +1,7 @@
 """attention() and quantize(), and what they refuse. The library itself judges shapes, the scale and the kernel."""
 
 from numbers import Integral
-from typing import Literal, overload
+from typing import Literal, NamedTuple, overload
 
 import torch
 from torch import Tensor
@@ -19,6 +19,18 @@ KeyIndices = Tensor | int | None
 KeyRange = tuple[KeyIndices, KeyIndices]
 
 
+class Changes(NamedTuple):
+    """What changes the scores, as in Options."""
+
+    bias: Tensor | None = None
+    softcap: float | None = None
+    sinks: Tensor | None = None
+    needs_bias: Tensor | None = None
+
+
+UNCHANGED = Changes()
+
+
 @overload
 def attention(
     q: Tensor,
@@ -31,6 +43,9 @@ def attention(
     seq_lens: Tensor | None = ...,
     dropout_p: float = ...,
     scale: float | None = ...,
+    bias: Tensor | None = ...,
+    softcap: float | None = ...,
+    sinks: Tensor | None = ...,
     fp8: bool = ...,
     descale: Descales | None = ...,
     kernel: str = ...,
@@ -48,6 +63,9 @@ def attention(
     seq_lens: Tensor | None = ...,
     dropout_p: float = ...,
     scale: float | None = ...,
+    bias: Tensor | None = ...,
+    softcap: float | None = ...,
+    sinks: Tensor | None = ...,
     fp8: bool = ...,
     descale: Descales | None = ...,
     kernel: str = ...,
@@ -64,14 +82,18 @@ def attention(
     seq_lens: Tensor | None = None,
     dropout_p: float = 0.0,
     scale: float | None = None,
+    bias: Tensor | None = None,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
     fp8: bool = False,
     descale: Descales | None = None,
     kernel: str = "stage3",
     return_lse: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """O = softmax(scale · Q Kᵀ + mask) V, shaped like q.
+    """O = softmax(scale · Q Kᵀ + bias + mask) V, shaped like q, with the width of v.
 
-    q is [batch, heads, seq_q, dim]; k and v are [batch, kv_heads, seq_k, dim], with kv_heads dividing heads.
+    q is [batch, heads, seq_q, dim]; k and v are [batch, kv_heads, seq_k, dim], with kv_heads dividing heads. v may have
+    another dim.
     With d = i + seq_k − seq_q, query i sees the keys that all of these allow:
       `causal`                  keys up to d: aligned bottom-right, as in FlashAttention
       `window=(left, right)`    keys d − left to d + right, both included; −1 means no limit on that side
@@ -80,11 +102,14 @@ def attention(
     `seq_lens` is an integer tensor, [batch], with the number of filled keys in each cache. It takes the place of seq_k.
     `dropout_p` is the probability that an attention weight is set to 0. The mask follows torch.manual_seed.
     `scale` defaults to 1/√dim.
+    With `softcap`, a scaled score s becomes softcap · tanh(s / softcap). Then `bias` is added, which broadcasts to
+    [batch, heads, seq_q, seq_k]. A bias of −inf or False hides a key.
+    `sinks` is [heads]: one more score in each row's softmax, with no value.
     With `fp8`, the call quantises q, k and v and multiplies in FP8, on Hopper. O keeps q's type.
     For float8_e4m3fn inputs O is bfloat16, and `descale` has the factors that give q, k and v their true values: each a
     tensor that broadcasts to its [batch, heads], a number, or None for 1. quantize() makes both.
     With `return_lse` the result is (O, LSE), where LSE is ln Σ exp(score) in float32, [batch, heads, seq_q].
-    Both are differentiable in float16 and bfloat16.
+    In float16 and bfloat16, both are differentiable in q, k, v, bias and sinks.
     """
     if causal not in (False, True):
         raise Error(f"causal must be True or False, not {causal!r}; scaled_dot_product_attention aligns top-left")
@@ -95,8 +120,9 @@ def attention(
             "add the missing ones, or use scaled_dot_product_attention"
         )
     mask = BOTTOM_RIGHT if causal else NO_MASK
+    changes = None if bias is None and softcap is None and sinks is None else Changes(bias, softcap, sinks)
     o, lse = attend(
-        q, k, v, mask, scale, kernel, dropout_p, fp8, key_range, seq_lens, window, descale, bool(return_lse)
+        q, k, v, mask, scale, kernel, dropout_p, fp8, key_range, seq_lens, window, descale, bool(return_lse), changes
     )
     return (o, lse) if return_lse and lse is not None else o
 
@@ -127,6 +153,19 @@ def require_tensors(q: object, k: object, v: object) -> None:
         raise Error("nested tensors are not supported; make one call for each sequence")
 
 
+def require_bias(name: str, bias: object, q: Tensor, scores: tuple[int, ...]) -> None:
+    if not isinstance(bias, Tensor):
+        raise TypeError(f"{name} must be a PyTorch tensor, not {type(bias).__name__}")
+    if bias.is_nested:
+        raise Error(f"{name} is a nested tensor, which is not supported")
+    if not (bias.dtype == torch.bool or bias.is_floating_point()):
+        raise Error(f"{name} must be boolean or of floats, not {bias.dtype}")
+    if bias.device != q.device:
+        raise Error(f"q is on {q.device}, and {name} on {bias.device}")
+    if bias.ndim > len(scores) or any(m != 1 and m != n for m, n in zip(bias.shape[::-1], scores[::-1], strict=False)):
+        raise Error(f"{name} is {list(bias.shape)}, but must broadcast to {list(scores)}")
+
+
 def attend(
     q: Tensor,
     k: Tensor,
@@ -141,10 +180,11 @@ def attend(
     window: tuple[int, int] | None = None,
     descale: Descales | None = None,
     with_lse: bool = False,
+    changes: Changes | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     if not q.device == k.device == v.device:
         raise Error(f"q, k and v must be on one device, but are on {q.device}, {k.device} and {v.device}")
-    if forward_ad._current_level >= 0 and any(map(_has_tangent, (q, k, v))):
+    if forward_ad._current_level >= 0 and any(map(_has_tangent, (q, k, v, *(changes or ())))):
         raise Error("forward-mode gradients are not supported; use reverse mode, or PyTorch's math back end")
 
     if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device_type := "cuda" if q.is_cuda else "cpu"):
@@ -169,7 +209,13 @@ def attend(
     if seq_lens is not None:
         seq_lens = _seq_lens(q, seq_lens)
     dropout = (0.0, None) if dropout_p == 0 else (_as_number("dropout_p", dropout_p), _new_seed(q))
-    backward = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
+    learns, plain = q.requires_grad or k.requires_grad or v.requires_grad, type(k) is type(v) is Tensor
+    if changes is not None:
+        changes = Changes(_bias(q, k, changes.bias), _softcap(changes.softcap), _sinks(q, changes.sinks), changes[3])
+        for tensor in (changes.bias, changes.sinks):
+            if tensor is not None:
+                learns, plain = learns or tensor.requires_grad, plain and type(tensor) in (Tensor, torch.nn.Parameter)
+    backward = learns and torch.is_grad_enabled()
     if backward:
         _backward.require_support(q, fp8)
     transformed = torch._C._are_functorch_transforms_active()  # which can hide that a tensor requires a gradient
@@ -184,12 +230,14 @@ def attend(
         *dropout,
         fp8,
         seq_lens,
+        *(changes or UNCHANGED),
+        False,
     )
     if transformed:
         from . import _transforms  # which imports the compiler, and that takes seconds
 
         o, lse = _transforms.attend(q, k, v, *options)
-    elif backward or _operator.is_traced(q) or not (type(k) is type(v) is Tensor):
+    elif backward or _operator.is_traced(q) or not plain:
         o, lse = _operator.operator(q, k, v, *options)
     else:
         o, lse = _operator.launch(q, k, v, tuple.__new__(Options, options))  # faster than Options(*options)
@@ -200,6 +248,36 @@ def _as_number(name: str, value: Tensor | float) -> float:
     if isinstance(value, Tensor) and _needs_gradient(value):
         raise Error(f"{name} requires a gradient, and would get none; to learn a scale, multiply q by it")
     return float(value)
+
+
+def _bias(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor | None:
+    """With four axes, and in a type that the kernels read."""
+    if bias is None:
+        return None
+    require_bias("bias", bias, q, (*q.shape[:3], k.shape[2]))
+    if bias.is_floating_point() and torch.is_autocast_enabled(device_type := "cuda" if q.is_cuda else "cpu"):
+        bias = bias.to(torch.get_autocast_dtype(device_type))  # as for the mask of PyTorch's function
+    if bias.dtype not in (torch.bool, torch.float16, torch.bfloat16):
+        bias = bias.float()
+    return bias if bias.ndim == 4 else bias[(None,) * (4 - bias.ndim)]
+
+
+def _softcap(softcap: float | None) -> float | None:
+    return None if softcap is None else _as_number("softcap", softcap)
+
+
+def _sinks(q: Tensor, sinks: Tensor | None) -> Tensor | None:
+    if sinks is None:
+        return None
+    if not isinstance(sinks, Tensor):
+        raise TypeError(f"sinks must be a PyTorch tensor, not {type(sinks).__name__}")
+    if not sinks.is_floating_point() or sinks.ndim != 1 or sinks.shape[0] != q.shape[1]:
+        raise Error(
+            f"sinks is {list(sinks.shape)} of {sinks.dtype}, but must be [heads] of floats, with {q.shape[1]} heads"
+        )
+    if sinks.device != q.device:
+        raise Error(f"q is on {q.device}, and sinks on {sinks.device}")
+    return sinks.float()
 
 
 def _new_seed(q: Tensor) -> Tensor:
@@ -289,8 +367,9 @@ def _for_each_head(name: str, tensor: Tensor, descale: Descale) -> Tensor | None
         raise Error(f"the descale of {name} is {list(descale.shape)}, but must broadcast to {list(heads)}") from None
 
 
-def _has_tangent(tensor: Tensor) -> bool:
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+def _has_tangent(value: object) -> bool:
+    dual = forward_ad._current_level >= 0 and isinstance(value, Tensor) and forward_ad.unpack_dual(value)
+    return bool(dual and dual.tangent is not None)
 
 
 def _needs_gradient(tensor: Tensor) -> bool:

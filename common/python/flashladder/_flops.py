@@ -10,14 +10,13 @@ def register() -> None:
     register_flop_formula(torch.ops.flashladder.attention_backward)(_backward)
 
 
-def _forward(q: Size, k: Size, *rest: object, **result: object) -> int:
-    return 2 * _product(q, k)  # S and O
+def _forward(q: Size, k: Size, v: Size, *rest: object, **result: object) -> int:
+    return 2 * _scores(q, k) * (q[3] + v[3])  # S and O
 
 
-def _backward(d_o: Size, d_lse: Size, q: Size, k: Size, *rest: object, **result: object) -> int:
-    return 5 * _product(q, k)  # S again, dP, dV, dQ and dK
+def _backward(d_o: Size, d_lse: Size, q: Size, k: Size, v: Size, *rest: object, **result: object) -> int:
+    return 2 * _scores(q, k) * (3 * q[3] + 2 * v[3])  # S again, dQ and dK; dP and dV
 
 
-def _product(q: Size, k: Size) -> int:
-    batch, heads, seq_q, dim = q
-    return 2 * batch * heads * seq_q * k[2] * dim
+def _scores(q: Size, k: Size) -> int:
+    return q[0] * q[1] * q[2] * k[2]

@@ -20,6 +20,8 @@ def forward(
 ) -> None: ...
 def backward(
     tensors: Sequence[object],
+    d_bias: object | None,
+    d_sinks: object | None,
     options: tuple[object, ...],
     deterministic: bool,
     kernel: str,

@@ -4,6 +4,7 @@ A trip through torch.library's dispatcher costs the host more than all the rest 
 a launch, and only what is being traced goes through an operator.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -35,13 +36,19 @@ class Options(NamedTuple):
     seed: Tensor | None = None  # one int64
     fp8: bool = False
     seq_lens: Tensor | None = None  # int32 [batch]
+    bias: Tensor | None = None  # has four axes, and broadcasts to [batch, heads, seq_q, seq_k]
+    softcap: float | None = None
+    sinks: Tensor | None = None  # float32 [heads]
+    needs_bias: Tensor | None = None  # one bool. If it is false, the key range alone has the same effect.
+    with_d_bias: bool = False
 
 
 OPTIONS_SCHEMA = (
     "SymInt mask, float? scale, str kernel, bool with_lse=False, "
     "Tensor? q_descale=None, Tensor? k_descale=None, Tensor? v_descale=None, "
     "SymInt left=-1, SymInt right=-1, Tensor? start=None, Tensor? end=None, float dropout_p=0., Tensor? seed=None, "
-    "bool fp8=False, Tensor? seq_lens=None"
+    "bool fp8=False, Tensor? seq_lens=None, Tensor? bias=None, float? softcap=None, Tensor? sinks=None, "
+    "Tensor? needs_bias=None, bool with_d_bias=False"
 )
 
 
@@ -51,29 +58,51 @@ def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, T
             return launch(q, k, v, options)
 
     # PyTorch's allocator reuses memory in the order of the stream, so copies and the workspace may be freed on return.
-    o = new_output(q)
+    o = new_output(q, v)
     lse = _new_lse(q) if options.with_lse else None
     if q.dtype is FP8:
         q, k, v = q.view(torch.uint8), k.view(torch.uint8), v.view(torch.uint8)
-    _native.forward(
-        to_dlpack(addressable(q)),
-        to_dlpack(addressable(k)),
-        to_dlpack(addressable(v)),
-        to_dlpack(o),
-        None if lse is None else to_dlpack(lse),
-        exported(options),
-        options.kernel,
-        stream,
-        lambda size: new_workspace(q, size),
-    )
+
+    def run(options: Options) -> None:
+        _native.forward(
+            to_dlpack(addressable(q)),
+            to_dlpack(addressable(k)),
+            to_dlpack(addressable(v)),
+            to_dlpack(o),
+            None if lse is None else to_dlpack(lse),
+            exported(options),
+            options.kernel,
+            stream,
+            lambda size: new_workspace(q, size),
+        )
+
+    let_the_device_choose(run, options)
     return o, lse
+
+
+def let_the_device_choose(run: Callable[[Options], None], options: Options) -> None:
+    """Between the key range alone and the bias. Both calls are made, and the one that is not needed does no work."""
+    if options.needs_bias is None or options.end is None:
+        return run(options)
+    needs_bias = options.needs_bias.view(())
+    run(options._replace(end=options.end.masked_fill(needs_bias, 0), bias=None, needs_bias=None))
+    try:
+        run(options)
+    except _native.Error as refusal:  # this kernel has no bias, so the host must find out if that matters
+        require(~needs_bias, f"the mask has a gap or adds to the scores, which needs a bias: {refusal}")
+
+
+def require(condition: Tensor, refusal: str) -> None:
+    if condition.is_cuda and torch.cuda.is_current_stream_capturing():
+        torch._assert_async(condition.all(), refusal)  # no Python runs in a replay, so the GPU must stop it
+    elif not condition.all():
+        raise _native.Error(refusal)
 
 
 def exported(options: Options) -> tuple[object, ...]:
     """The options as native.cpp takes them."""
-    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8, seq_lens = (
-        options
-    )
+    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed = options[:13]
+    fp8, seq_lens, bias, softcap, sinks, needs_bias, _ = options[13:]
     return (
         mask,
         scale,
@@ -89,7 +118,18 @@ def exported(options: Options) -> tuple[object, ...]:
         None if seed is None else to_dlpack(seed),
         fp8,
         None if seq_lens is None else to_dlpack((seq_lens.clone() if seq_lens.is_neg() else seq_lens).contiguous()),
+        None if bias is None else to_dlpack(_readable_bias(bias)),
+        softcap or 0.0,
+        None if sinks is None else to_dlpack(sinks.resolve_neg().contiguous()),
+        None if needs_bias is None else to_dlpack(needs_bias),
     )
+
+
+def _readable_bias(bias: Tensor) -> Tensor:
+    """The bias itself, unless it is transposed, as T5's is. The kernels are faster on a copy with aligned rows."""
+    if bias.stride(3) == 1 or 0 in bias.stride() or bias.shape[3] == 1:
+        return bias.resolve_neg()
+    return bias.new_empty(*bias.shape[:3], (bias.shape[3] + 7) // 8 * 8)[..., : bias.shape[3]].copy_(bias)
 
 
 def launch_quantizer(tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -137,8 +177,13 @@ def addressable(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def new_output(q: Tensor) -> Tensor:
+def new_output(q: Tensor, v: Tensor) -> Tensor:
     """Laid out like q, so that a model that transposed q can transpose the result back without a copy."""
+    if q is not v and q.size(3) != (width := v.size(3)):
+        (batch, heads, seq, _), dtype = q.shape, torch.bfloat16 if q.dtype is FP8 else q.dtype
+        if q.stride(1) < q.stride(2):
+            return q.new_empty(batch, seq, heads, width, dtype=dtype).transpose(1, 2)
+        return q.new_empty(batch, heads, seq, width, dtype=dtype)
     o = torch.empty_like(q, dtype=torch.bfloat16) if q.dtype is FP8 else torch.empty_like(q)
     return o if o.stride()[3] == 1 else o.new_empty(q.shape)
 
@@ -168,7 +213,7 @@ def operator(q: Tensor, k: Tensor, v: Tensor, *options: Argument) -> tuple[Tenso
 
 @operator.register_fake
 def _outputs(q: Tensor, k: Tensor, v: Tensor, *options: Argument) -> tuple[Tensor, Tensor]:
-    o = new_output(q)
+    o = new_output(q, v)
     return o, _new_lse(q) if Options(*options).with_lse else o.new_empty(0)
 
 

@@ -4,17 +4,15 @@ from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from ._attention import attend, require_tensors
-from ._masks import key_range_of
+from ._attention import Changes, attend, require_bias, require_tensors
+from ._masks import Visible, visible_through
 from ._native import BOTTOM_RIGHT, NO_MASK, TOP_LEFT, Error
-from ._operator import is_traced
+from ._operator import FP8
 
 if TYPE_CHECKING:
     from torch.nn.attention.bias import CausalBias  # which takes seconds to import
-
-OTHERWISE = "use PyTorch's own function"
-GAP = f'attn_mask has a row with a gap between its keys; {OTHERWISE}, or in Transformers attn_implementation="sdpa"'
 
 
 def scaled_dot_product_attention(
@@ -33,8 +31,8 @@ def scaled_dot_product_attention(
     """torch.nn.functional.scaled_dot_product_attention.
 
     Tensors are [..., seq, dim], and their leading axes broadcast. With `is_causal`, query i sees key j ≤ i.
-    `attn_mask` is causal_lower_right(), causal_upper_left(), or a boolean tensor in which each row is one run of
-    adjacent keys. To check a boolean tensor the host waits for the GPU; attention(key_range=...) does not.
+    `attn_mask` is causal_lower_right(), causal_upper_left(), a boolean tensor that is true for the keys that a query
+    sees, or a tensor of floats that is added to the scores.
     `fp8` and `kernel` are as in attention().
     """
     require_tensors(query, key, value)
@@ -43,22 +41,56 @@ def scaled_dot_product_attention(
         mask, attn_mask = _alignment_of(cast("CausalBias", attn_mask), query, key, is_causal), None
 
     q, k, v = query.shape, key.shape, value.shape
-    if attn_mask is None and len(q) == len(k) == 4 and k == v and q[0] == k[0] and (enable_gqa or q[1] == k[1]):
+    usual = len(q) == len(k) == 4 and k == v and q[0] == k[0] and (enable_gqa or q[1] == k[1]) and q[3] % 16 == 0
+    if usual and attn_mask is None:  # this costs the host least
         return attend(query, key, value, mask, scale, kernel, dropout_p, fp8)[0]
 
-    leading, (query, key, value) = _with_four_axes(query, key, value, enable_gqa)
-    key_range = None
+    leading, (query, key, value) = with_four_axes(query, key, value, enable_gqa)
+    visible = Visible()
     if attn_mask is not None:
-        attn_mask = _valid_mask(attn_mask, (*leading, q[-2], k[-2]), query.device)
-        rows = (1, *leading[:-1], 1, q[-2])
-        if attn_mask.ndim > 2 and attn_mask.shape[-3] != 1:  # heads share a key range, so each becomes a batch entry
-            rows = (*leading, q[-2])
-            if enable_gqa:
-                key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], dim=1) for t in (key, value))
-            query, key, value = (t.flatten(0, 1).unsqueeze(1) for t in (query, key, value))
-        start, end = key_range_of(attn_mask, GAP)
-        key_range = start.expand(rows).flatten(0, -2), end.expand(rows).flatten(0, -2)
-    return attend(query, key, value, mask, scale, kernel, dropout_p, fp8, key_range)[0].reshape(*leading, *q[-2:])
+        require_bias("attn_mask", attn_mask, query, (*leading, q[-2], k[-2]))
+        visible = visible_through(_mask_with_four_axes(attn_mask, leading), k[-2], may_lack_features(kernel, fp8))
+    o, _ = attend_padded(query, key, value, visible, mask, scale, kernel, dropout_p, fp8)
+    return o.reshape(*leading, q[-2], v[-1])
+
+
+def may_lack_features(kernel: str, fp8: bool) -> bool:
+    """Such as a bias, or a V of another width."""
+    return fp8 or kernel != "stage3"
+
+
+def attend_padded(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    visible: Visible,
+    mask: int,
+    scale: float | None,
+    kernel: str,
+    dropout_p: float,
+    fp8: bool,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    with_lse: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """attend() for heads of any width. Columns of zeros change no score."""
+    dim, dim_v = q.shape[3], v.shape[3]
+    if k.shape[3] != dim:
+        raise Error(f"query has heads of {dim} elements, and key of {k.shape[3]}")
+    step = 16 if fp8 or q.dtype == FP8 else 8
+    widths = [max(dim, dim_v)] * 3 if may_lack_features(kernel, fp8) else [dim, dim, dim_v]
+    q, k, v = (_widened(t, (width + step - 1) // step * step) for t, width in zip((q, k, v), widths, strict=True))
+    if scale is None and q.shape[3] != dim:
+        scale = max(dim, 1) ** -0.5
+    start, end, bias, needs_bias = visible
+    key_range = None if start is None else (start, end)
+    changes = Changes(bias, softcap, sinks, needs_bias)
+    o, lse = attend(q, k, v, mask, scale, kernel, dropout_p, fp8, key_range, with_lse=with_lse, changes=changes)
+    return o if o.shape[3] == dim_v else o[..., :dim_v], lse
+
+
+def _widened(tensor: Tensor, width: int) -> Tensor:
+    return tensor if tensor.shape[3] == width else functional.pad(tensor, (0, width - tensor.shape[3]))
 
 
 def _alignment_of(bias: "CausalBias", q: Tensor, k: Tensor, is_causal: bool) -> int:
@@ -72,22 +104,16 @@ def _alignment_of(bias: "CausalBias", q: Tensor, k: Tensor, is_causal: bool) -> 
     return BOTTOM_RIGHT if bias.variant.name == "LOWER_RIGHT" else TOP_LEFT
 
 
-def _valid_mask(mask: Tensor, scores: tuple[int, ...], device: torch.device) -> Tensor:
-    """The mask with a column for each key, and with one head if it was expanded from one."""
-    if not isinstance(mask, Tensor):
-        raise TypeError(f"attn_mask must be a PyTorch tensor, not {type(mask).__name__}")
-    if mask.dtype != torch.bool:
-        raise Error(f"attn_mask must be boolean, not {mask.dtype}; for a bias on the scores, {OTHERWISE}")
-    if mask.device != device:
-        raise Error(f"query is on {device}, and attn_mask on {mask.device}")
-    if mask.ndim > len(scores) or any(m != 1 and m != n for m, n in zip(mask.shape[::-1], scores[::-1], strict=False)):
-        raise Error(f"attn_mask is {list(mask.shape)}, but must broadcast to {list(scores)}")
-    if mask.ndim > 2 and mask.stride(-3) == 0 and not is_traced(mask):  # a trace may later get a mask for each head
-        mask = mask[..., :1, :, :]
-    return mask.expand(*mask.shape[:-1], scores[-1])
+def _mask_with_four_axes(mask: Tensor, leading: tuple[int, ...]) -> Tensor:
+    """All axes before the heads become the batch. Only a mask that has some of them, and not all, is copied."""
+    batch = (1, *leading[:-1])
+    mask = mask[(None,) * (len(batch) + 3 - mask.ndim)]
+    if any(size != 1 for size in mask.shape[:-3]):
+        mask = mask.expand(*batch, -1, -1, -1)
+    return mask.flatten(0, -4)
 
 
-def _with_four_axes(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> tuple[tuple[int, ...], list[Tensor]]:
+def with_four_axes(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> tuple[tuple[int, ...], list[Tensor]]:
     """The leading axes of the result, and the tensors broadcast to them as [batch, heads, seq, dim]."""
     shapes = [t.shape[:-2] for t in (q, k, v)]
     if min(q.ndim, k.ndim, v.ndim) < (3 if enable_gqa else 2):

@@ -1,33 +1,32 @@
 """The mask that Transformers makes at the start of a forward pass, turned into key ranges once for all layers.
 
 Transformers describes padding, windows, caches and packing by one function of (batch, head, query, key). The ranges are
-read from that function's values, so no kind of mask needs code of its own here.
+read from that function's values, so no kind of mask needs code of its own here. A mask with a gap is also a bias.
 """
 
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from transformers import masking_utils
 
-from ._masks import checked, key_range_of, mask_of, outline
+from ._masks import Visible, mask_of, outline
 from ._native import Error
 from ._operator import Argument, is_traced
 
-GAP = 'the attention mask has a gap; pad on the left to generate, or load the model with attn_implementation="sdpa"'
 BAND = 2**26  # elements of a mask that exist at one time
 
 
 def make_mask(**request: Argument) -> Tensor | None:
-    """What "sdpa" would get: None, or a boolean [batch, 1, seq_q, seq_k]. It also has key_start and key_end."""
+    """What "sdpa" would get: None, or a boolean [batch, 1, seq_q, seq_k]. It also has what visible_in() reads."""
     if _needs_no_mask(request):
         return None
     request |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
-    if is_traced(torch.empty(0)):  # a trace takes the whole mask, which a compiler need not store
-        mask: Tensor = _watched(masking_utils.sdpa_mask(**request))
-        mask.key_start, mask.key_end = key_range_of(mask[:, 0], GAP)  # type: ignore[attr-defined]
-        return mask
+    if is_traced(torch.empty(0)) or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
+        mask: Argument = _watched(masking_utils.sdpa_mask(**request))  # only a run will show if it has a gap
+        mask.key_start, mask.key_end, mask.needs_bias = outline(mask)
+        return cast(Tensor, mask)
 
     queries, keys, first = request["q_length"], request["kv_length"], request.get("q_offset", 0)
     rows = max(1, BAND // max(1, request["batch_size"] * keys))
@@ -35,8 +34,12 @@ def make_mask(**request: Argument) -> Tensor | None:
         masking_utils.sdpa_mask(**request | {"q_length": min(rows, queries - row), "q_offset": first + row})
         for row in range(0, max(1, queries), rows)
     )
-    starts, ends, have_no_gap = zip(*(outline(band[:, 0]) for band in bands), strict=True)
-    return RangeMask(checked(torch.cat(starts, 1), torch.stack(have_no_gap), GAP), torch.cat(ends, 1), keys)
+    starts, ends, gaps = zip(*map(outline, bands), strict=True)
+    if not torch.stack(gaps).any():
+        return RangeMask(torch.cat(starts, 1), torch.cat(ends, 1), keys)
+    mask = masking_utils.sdpa_mask(**request)
+    mask.has_gap = True
+    return cast(Tensor, mask)
 
 
 def _needs_no_mask(request: dict[str, Argument]) -> bool:
@@ -56,15 +59,22 @@ def _every_key(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tenso
     return key >= 0
 
 
-def key_range_in(mask: Argument, keys: int) -> tuple[Tensor, Tensor] | None:
-    """The ranges of a mask from make_mask(), and None for a mask that the model or the user made."""
+def visible_in(mask: Argument, keys: int) -> Visible | None:
+    """For a mask from make_mask(). None for a mask that the model or the user made."""
+    if hasattr(mask, "has_gap"):
+        return Visible(bias=mask)
     if not hasattr(mask, "key_start") or mask.shape[-1] != keys:
         return None
-    start, end = _present_range(mask, mask.key_start, mask.key_end)
-    return start, end
+    if not isinstance(mask, RangeMask):
+        start, end, needs_bias = _present_outline(mask, mask.key_start, mask.key_end, mask.needs_bias)
+        return Visible(start, end, mask, needs_bias)
+    if mask.whole is None:
+        return Visible(*_unchanged_range(mask, mask.key_start, mask.key_end))
+    start, end, needs_bias = outline(mask.whole)
+    return Visible(start, end, mask.whole, needs_bias)
 
 
-# Dynamo cannot tell whether a tensor was changed. So it leaves these two functions to the next stage of the compiler.
+# Dynamo cannot tell whether a tensor was changed. So it leaves these three functions to the next stage of the compiler.
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -78,15 +88,16 @@ def _watched(mask: Tensor) -> Tensor:
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _present_range(mask: Tensor, start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
-    """`start` and `end`, unless the mask may have been changed in place since it was made."""
-    if isinstance(mask, RangeMask):
-        if mask.whole is None and mask._version > 0:
-            _refuse_change()
-        unchanged = mask.whole is None
-    else:
-        unchanged = hasattr(mask, "first_version") and mask.first_version == mask._version
-    return (start, end) if unchanged else key_range_of(mask[:, 0], GAP)
+def _present_outline(mask: Tensor, *first_outline: Tensor) -> tuple[Tensor, ...]:
+    """The first one, unless the mask may have been changed in place since it was made."""
+    return first_outline if hasattr(mask, "first_version") and mask.first_version == mask._version else outline(mask)
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _unchanged_range(mask: Tensor, start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
+    if mask._version > 0:
+        _refuse_change()
+    return start, end
 
 
 class RangeMask(Tensor):
@@ -133,7 +144,7 @@ class RangeMask(Tensor):
         if self.whole is not None:
             return self.whole
         with torch.inference_mode(False):  # a view of the values shares our _version
-            return mask_of(self.key_start, self.key_end, self.shape[-1])[:, None]
+            return mask_of(self.key_start, self.key_end, self.shape[-1])
 
     # With these two the mask can be an input of a compiled function, which it is in generate().
     def __tensor_flatten__(self) -> tuple[list[str], bool]:

@@ -32,14 +32,20 @@ def _map(
     count = info.batch_size
     stacks = [_mapped_axis_first(value, axis, count) for value, axis in zip(inputs, axes, strict=True)]
     options = Options(*stacks[tensors:])
-    if options.seed is not None and count > 0:  # the mask depends on the batch index, so each needs a call of its own
-        calls = [operator(*(s[i] if isinstance(s, Tensor) else s for s in stacks)) for i in range(count)]
-        return tuple(map(torch.stack, zip(*calls, strict=True))), 0
+    _, batch, _, seq_q, _ = stacks[0].shape
+    # The mask of dropout depends on the batch index. Sinks, and a bias that the batch shares, have no such axis.
+    if (
+        options.seed is not None
+        or options.sinks is not None
+        or (options.bias is not None and options.bias.shape[1] != batch)
+    ):
+        calls = [operator(*(_element(s, i) for s in stacks)) for i in range(max(1, count))]
+        return tuple(torch.stack(results)[:count] for results in zip(*calls, strict=True)), 0
 
     # Otherwise the mapped axis joins the batch.
-    _, batch, _, seq_q, _ = stacks[0].shape
     start, end = (_for_each_query(indices, batch, seq_q) for indices in (options.start, options.end))
-    stacks[tensors:] = options._replace(start=start, end=end)
+    needs_bias = None if options.needs_bias is None else options.needs_bias.any().view(1, 1)
+    stacks[tensors:] = options._replace(start=start, end=end, needs_bias=needs_bias)
     results = operator(*(s.flatten(0, 1) if isinstance(s, Tensor) else s for s in stacks))
     return tuple(r.unflatten(0, (count, batch if r.ndim > 1 else 0)) for r in results), 0
 
@@ -48,6 +54,13 @@ def _mapped_axis_first(value: Argument, axis: int | None, count: int) -> Argumen
     if not isinstance(value, Tensor):
         return value
     return value.expand(count, *value.shape) if axis is None else value.movedim(axis, 0)
+
+
+def _element(stack: Argument, i: int) -> Argument:
+    """An empty stack gives zeros, from which the results get their shapes."""
+    if not isinstance(stack, Tensor):
+        return stack
+    return stack[i] if stack.shape[0] else stack.new_zeros(stack.shape[1:])
 
 
 def _for_each_query(indices: Tensor | None, batch: int, seq_q: int) -> Tensor | None:
