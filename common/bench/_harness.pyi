@@ -48,11 +48,13 @@ class Referee:
     def __init__(self, problem: object, gpu: bool, /) -> None: ...
     def tensors(self) -> list[tuple[Tensor, float]]:
         """The bits, as int16, and the descale of q, k and v. A backward pass adds dO for timing and dO for checking."""
+    def bias(self) -> list[float]: ...
+    def sinks(self) -> list[float]: ...
     def rung(self, name: str, ours: bool, /) -> Rung: ...
     def use_dropout_seed(self, seed: int | None) -> None:
         """The checks expect no dropout until they are given a seed."""
     def verdict(self, rung: Rung, results: Sequence[Tensor], /) -> Verdict:
-        """The results are O, or O, dQ, dK and dV."""
+        """The results are O, or O, dQ, dK, dV and the gradient of any bias."""
     def record(self, rungs: Sequence[Rung], /) -> str:
         """JSON, as for one cell of a sweep."""
 

@@ -24,6 +24,7 @@ Calls = dict[str, Call]  # the ways to do one problem, by name; the fastest of t
 
 FLASH_SPLITS = [0, 1, 2, 4, 8, 16, 32, 64]  # 0 lets it choose
 PLAIN_BYTES, PLAIN_BACKWARD_BYTES = 10, 18  # for each score, at the peak
+PYTORCH_FEATURES = frozenset({"bias", "d_bias", "dim_v"})
 FLEX_MASK_BYTES = 10  # for each score of one head, while it makes its mask
 
 
@@ -31,6 +32,8 @@ class Setup(NamedTuple):
     problem: Problem
     device: torch.device
     descale: tuple[Tensor, Tensor, Tensor] | None = None  # in FP8
+    bias: Tensor | None = None
+    sinks: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -41,18 +44,21 @@ class Contender:
     context: Callable[[], AbstractContextManager[object]] = nullcontext  # around many calls, so it costs them nothing
     extra_bytes: Callable[[Problem], int] = lambda _: 0  # what it needs for [seq × seq] matrices
     ours: bool = False  # the name is a kernel's
+    features: frozenset[str] = frozenset()  # those of Problem.features that it has
+
+    def races(self, problem: Problem) -> bool:
+        return self.takes(problem) and (self.ours or problem.features <= self.features)
 
 
 def ours(kernel: KernelInfo) -> Contender:
     def prepare(setup: Setup) -> Calls:
-        problem, device, descale = setup
+        problem, device, descale, bias, sinks = setup
         start, end = (torch.tensor(keys, dtype=torch.int32, device=device) for keys in problem.key_range)
         masks = partial(
             attention, causal=problem.causal, window=problem.window, key_range=(start, end) if problem.packed else None
         )
-        return {
-            "": partial(masks, dropout_p=problem.dropout, fp8=problem.quantising, descale=descale, kernel=kernel.name)
-        }
+        scores = partial(masks, bias=bias, softcap=problem.softcap or None, sinks=sinks, dropout_p=problem.dropout)
+        return {"": partial(scores, fp8=problem.quantising, descale=descale, kernel=kernel.name)}
 
     def takes(problem: Problem) -> bool:
         return torch.float8_e4m3fn in kernel.dtypes or (_in_16_bits(problem) and not problem.quantising)
@@ -98,7 +104,9 @@ def _pytorch(setup: Setup) -> Calls:
     """PyTorch's public function, which takes a window or packed sequences only as a whole mask."""
     problem = setup.problem
     sdpa = partial(functional.scaled_dot_product_attention, is_causal=problem.causal, dropout_p=problem.dropout)
-    if problem.window or problem.packed:
+    if problem.bias:
+        sdpa = partial(sdpa, attn_mask=setup.bias)
+    elif problem.window or problem.packed:
         tokens = torch.arange(problem.seq, device=setup.device)
         sdpa = partial(sdpa, is_causal=False, attn_mask=_mask_rule(setup)(tokens[:, None], tokens))
 
@@ -117,7 +125,8 @@ def _plain(name: str) -> Contender:
     def extra_bytes(p: Problem) -> int:
         return (PLAIN_BACKWARD_BYTES if p.backward else PLAIN_BYTES) * p.batch * p.heads * p.seq * (p.seq_k or p.seq)
 
-    return Contender(name, _pytorch, _in_16_bits, partial(sdpa_kernel, SDPBackend.MATH), extra_bytes)
+    math = partial(sdpa_kernel, SDPBackend.MATH)
+    return Contender(name, _pytorch, _in_16_bits, math, extra_bytes, features=PYTORCH_FEATURES)
 
 
 def _back_end(name: str, backend: SDPBackend, is_built: bool, prepare: Callable[[Setup], Calls]) -> Contender:
@@ -155,30 +164,42 @@ def _efficient(name: str) -> Contender:
         by_operator = problem.packed or (problem.window and not problem.backward)  # its gradient forgets the window
         return {"": _with_tokens_first(attend, problem)} if by_operator else _pytorch(setup)
 
-    return _back_end(name, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built(), prepare)
+    contender = _back_end(name, SDPBackend.EFFICIENT_ATTENTION, torch.backends.cuda.is_built(), prepare)
+    return replace(contender, features=PYTORCH_FEATURES)
 
 
 def _cudnn(name: str) -> Contender:
     def prepare(setup: Setup) -> Calls:
-        problem, _, descale = setup
-        if not (descale or problem.window or problem.packed or problem.deterministic):
+        problem, descale = setup.problem, setup.descale
+        if not (descale or problem.window or problem.packed or problem.deterministic or problem.features - {"bias"}):
             return _pytorch(setup)
         if not find_spec("cudnn"):
             raise ImportError("this problem needs the package nvidia-cudnn-frontend")
         from .cudnn_graphs import Attention, fp8_call
 
-        return {"": fp8_call(problem, descale) if descale else partial(Attention.apply, problem)}
+        return {"": fp8_call(problem, descale) if descale else partial(Attention.apply, problem, setup.bias)}
+
+    def takes(problem: Problem) -> bool:
+        return _in_16_bits(problem) or not (problem.window or problem.packed)
 
     contender = _back_end(name, SDPBackend.CUDNN_ATTENTION, torch.backends.cudnn.is_available(), prepare)
-    return replace(contender, takes=lambda problem: _in_16_bits(problem) or not (problem.window or problem.packed))
+    return replace(contender, takes=takes, features=PYTORCH_FEATURES)
 
 
 def _flash_calls(package: Any, setup: Setup) -> Calls:  # noqa: ANN401
     """FlashAttention-3 and -4 have nearly the same two functions."""
-    problem, _, descale = setup
+    problem, descale = setup.problem, setup.descale
     options: dict[str, object] = {"causal": problem.causal, "deterministic": problem.deterministic}
     if problem.window:
         options["window_size"] = problem.window
+    if problem.softcap:
+        options["softcap"] = float(problem.softcap)
+    if problem.sinks:
+        options["learnable_sink"] = setup.sinks
+    if problem.bias:
+        from .flash4_bias import add_bias
+
+        options |= {"score_mod": add_bias, "aux_tensors": [setup.bias]}
     if descale:  # it wants one for each sequence and each head of K
         shape = len(problem.packed) or problem.batch, problem.kv_heads or problem.heads
         options |= {
@@ -199,14 +220,16 @@ def _flash3(name: str) -> Contender:
     """The package fa3-fwd is a build of its forward pass alone, under another name."""
     forward_only = not find_spec("flash_attn_interface") and find_spec("fa3_fwd_interface")
     flash3 = import_module("fa3_fwd_interface" if forward_only else "flash_attn_interface")
-    return Contender(name, partial(_flash_calls, flash3), lambda problem: not problem.dropout)
+    features = frozenset({"softcap", "dim_v"})
+    return Contender(name, partial(_flash_calls, flash3), lambda problem: not problem.dropout, features=features)
 
 
 def _flash4(name: str) -> Contender:
     """Its FP8 is for Blackwell alone, and ours for Hopper."""
     with warnings.catch_warnings(record=True):  # its compiler prints pages of them
         flash4 = import_module("flash_attn.cute")
-    return Contender(name, partial(_flash_calls, flash4), lambda problem: _in_16_bits(problem) and not problem.dropout)
+    features = frozenset({"bias", "softcap", "sinks", "dim_v"})
+    return Contender(name, partial(_flash_calls, flash4), lambda p: _in_16_bits(p) and not p.dropout, features=features)
 
 
 def _flex(name: str) -> Contender:

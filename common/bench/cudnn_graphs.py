@@ -1,4 +1,4 @@
-"""What cuDNN has and PyTorch does not expose: FP8, windows, packed sequences and the deterministic backward pass.
+"""What cuDNN has and PyTorch does not expose: FP8, windows, packing, a bias's gradient and the deterministic mode.
 
 It needs the package nvidia-cudnn-frontend. All tensors are contiguous, and packed ones as [tokens, heads, dim].
 """
@@ -37,6 +37,9 @@ class _Graph:
             self.options |= {"use_padding_mask": True, **lengths}
         self.q: Shape = (*_rows(problem), problem.dim)
         self.k: Shape = (self.q[0], problem.kv_heads or problem.heads, problem.seq_k or self.q[2], problem.dim)
+        self.v: Shape = (*self.k[:3], problem.dim_v or problem.dim)
+        self.o: Shape = (*self.q[:3], self.v[3])
+        self.bias: Shape = (1, problem.heads, self.q[2], self.k[2])
         self.lse: Shape = (*_rows(problem), 1)
 
     def _constant(self, values: Sequence[int]) -> Node:
@@ -94,8 +97,11 @@ def fp8_call(problem: Problem, descale: Sequence[Tensor]) -> Callable[[Tensor, T
 @cache
 def _forward(problem: Problem) -> Callable[..., object]:
     graph = _Graph(problem)
-    o, lse = graph.cudnn.sdpa(*graph.inputs([graph.q, graph.k, graph.k]), generate_stats=True, **graph.options)
-    graph.outputs([o], [graph.q])
+    inputs = graph.inputs([graph.q, graph.k, graph.v])
+    if problem.bias:
+        [graph.options["bias"]] = graph.inputs([graph.bias])
+    o, lse = graph.cudnn.sdpa(*inputs, generate_stats=True, **graph.options)
+    graph.outputs([o], [graph.o])
     graph.outputs([lse], [graph.lse], FP32)
     return graph.build()
 
@@ -103,9 +109,11 @@ def _forward(problem: Problem) -> Callable[..., object]:
 @cache
 def _backward(problem: Problem) -> Callable[..., object]:
     graph = _Graph(problem)
-    inputs = graph.inputs([graph.q, graph.k, graph.k, graph.q, graph.q]) + graph.inputs([graph.lse], FP32)
+    inputs = graph.inputs([graph.q, graph.k, graph.v, graph.o, graph.o]) + graph.inputs([graph.lse], FP32)
+    if problem.bias:  # it takes the tensor for the gradient as an argument
+        graph.options["bias"], graph.options["dBias"] = graph.inputs([graph.bias] * 2)
     gradients = graph.cudnn.sdpa_backward(*inputs, use_deterministic_algorithm=problem.deterministic, **graph.options)
-    graph.outputs(gradients, [graph.q, graph.k, graph.k])
+    graph.outputs(gradients, [graph.q, graph.k, graph.v])
     return graph.build()
 
 
@@ -113,16 +121,17 @@ class Attention(torch.autograd.Function):
     """In 16 bits."""
 
     @staticmethod
-    def forward(context: Any, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> Tensor:  # noqa: ANN401
-        o, lse = torch.empty_like(q), q.new_empty(_rows(problem), dtype=torch.float32)
-        _forward(problem)(q, k, v, o, lse)
+    def forward(context: Any, problem: Problem, bias: Tensor | None, q: Tensor, k: Tensor, v: Tensor) -> Tensor:  # noqa: ANN401
+        o = q.new_empty(*q.shape[:3], problem.dim_v) if problem.dim_v else torch.empty_like(q)
+        lse, biases = q.new_empty(_rows(problem), dtype=torch.float32), [] if bias is None else [bias]
+        _forward(problem)(q, k, v, *biases, o, lse)
         context.problem = problem
-        context.save_for_backward(q, k, v, o, lse)
+        context.save_for_backward(q, k, v, o, lse, *biases)
         return o
 
     @staticmethod
     def backward(context: Any, d_o: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
-        q, k, v, o, lse = context.saved_tensors
-        gradients = [torch.empty_like(t) for t in (q, k, v)]
-        _backward(context.problem)(q, k, v, o, d_o, lse, *gradients)
-        return None, *gradients
+        q, k, v, o, lse, *biases = context.saved_tensors
+        gradients, d_biases = ([torch.empty_like(t) for t in tensors] for tensors in ((q, k, v), biases))
+        _backward(context.problem)(q, k, v, o, d_o, lse, *biases, *d_biases, *gradients)
+        return None, d_biases[0] if biases else None, *gradients

@@ -44,6 +44,11 @@ class Inputs:
         self.turns = cycle(range(len(self.copies)))  # for all contenders, or one would find in L2 what another left
         a, b, c = (torch.full(t.shape[:2], x, device=gpu.device) for t, x in zip((q, k, v), factors, strict=False))
         self.setup = Setup(problem, gpu.device, (a, b, c) if problem.dtype == "fp8" else None)
+        if problem.bias:
+            bias = torch.tensor(referee.bias()).to(gpu.device, dtype).view(1, problem.heads, problem.seq, -1)
+            self.setup = self.setup._replace(bias=bias.requires_grad_(problem.backward))
+        if problem.sinks:
+            self.setup = self.setup._replace(sinks=torch.tensor(referee.sinks(), device=gpu.device))
 
 
 class DroppedOutError(Exception):
@@ -179,9 +184,9 @@ class BackwardEntry(Entry):
         return super().drop(status, reason)
 
     def forward(self, qkv: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        leaves = [t.detach().requires_grad_() for t in qkv]
+        leaves, bias = [t.detach().requires_grad_() for t in qkv], self.inputs.setup.bias
         with torch.enable_grad():
-            return self.call(*leaves), leaves
+            return self.call(*leaves), leaves if bias is None else [*leaves, bias]
 
     def results(self) -> list[Tensor]:
         o, leaves = self.forward(self.inputs.copies[0])

@@ -56,9 +56,9 @@ Tensor tensor_from(const HostArray& array) {
   return {shape, bf16 ? DType::bf16 : DType::fp16, bits(static_cast<const std::uint16_t*>(array.data()))};
 }
 
-/// Whether a contender returned a result of the right shape and type, given the input that it has the shape of.
-bool fits(const Tensor& result, const Tensor& input) {
-  return result.shape == input.shape && result.dtype == output_of(input.dtype);
+/// Whether a contender returned a result of the right shape, and of the right type for inputs of `dtype`.
+bool fits(const Tensor& result, const Shape& shape, DType dtype) {
+  return result.shape == shape && result.dtype == output_of(dtype);
 }
 
 Verdict misfit() { return {Outcome::failed, "its result has the wrong shape or type", NAN, NAN, NAN, NAN, NAN}; }
@@ -84,6 +84,13 @@ Workload workload_from(nb::handle problem) {
       field<std::tuple<std::vector<std::int32_t>, std::vector<std::int32_t>>>(problem, "key_range");
   if (field<bool>(problem, "deterministic")) workload.pass = Pass::deterministic_backward;
   workload.dropout_p = field<float>(problem, "dropout");
+  workload.dim_v = size("dim_v");
+  workload.softcap = field<float>(problem, "softcap");
+  workload.sinks = field<bool>(problem, "sinks");
+  if (field<bool>(problem, "bias")) {
+    workload.bias = Shape{1, workload.heads, workload.seq_q, workload.seq_k};
+    workload.bias_type = workload.dtype == DType::bf16 ? BiasType::bf16 : BiasType::fp16;
+  }
   return workload;
 }
 
@@ -154,6 +161,9 @@ class Referee {
     return all;
   }
 
+  [[nodiscard]] std::vector<float> bias() const { return inputs_.bias ? inputs_.bias->values : std::vector<float>(); }
+  [[nodiscard]] const std::vector<float>& sinks() const { return inputs_.sinks; }
+
   [[nodiscard]] Rung rung(const std::string& name, bool ours) const {
     Workload in_kernel = workload_;
     if (quantising_) in_kernel.dtype = DType::fp8;
@@ -169,12 +179,22 @@ class Referee {
                           ? Rule::quantized
                           : rule_for(open_device(gpu_).machine->backend().find(rung.runs), inputs_, standard_normal_);
     BackwardOutput output{.forward = {tensor_from(results.at(0))}};
-    Verdict of_o = fits(output.forward.o, inputs_.q) ? check(output.forward, answer_, rule) : misfit();
+    const DType dtype = workload_.dtype;
+    Verdict of_o = fits(output.forward.o, workload_.o_shape(), dtype) ? check(output.forward, answer_, rule) : misfit();
     if (results.size() == 1 || !of_o.reason.empty()) return of_o;
     output.dq = tensor_from(results.at(1));
     output.dk = tensor_from(results.at(2));
     output.dv = tensor_from(results.at(3));
-    if (!fits(output.dq, inputs_.q) || !fits(output.dk, inputs_.k) || !fits(output.dv, inputs_.v)) return misfit();
+    if (!fits(output.dq, inputs_.q.shape, dtype) || !fits(output.dk, inputs_.k.shape, dtype) ||
+        !fits(output.dv, inputs_.v.shape, dtype)) {
+      return misfit();
+    }
+    if (inputs_.bias) {
+      const Tensor d_bias = tensor_from(results.at(4));
+      if (!fits(d_bias, inputs_.bias->shape, dtype)) return misfit();
+      auto& values = output.d_bias.emplace();
+      for (const std::uint16_t bits : d_bias.bits) values.push_back(reference::decode(bits, dtype));
+    }
     return check_gradients(output, inputs_, sampled_d_o_);
   }
 
@@ -195,7 +215,8 @@ Verdict check_causal(const std::array<HostArray, 4>& qkvo, std::optional<float> 
   Inputs inputs{tensor_from(qkvo[0]), tensor_from(qkvo[1]), tensor_from(qkvo[2]), scale, Mask::causal, {}, key_start};
   std::tie(inputs.q.descales, inputs.k.descales, inputs.v.descales) = std::tie(descales[0], descales[1], descales[2]);
   const Output output{tensor_from(qkvo[3])};
-  return fits(output.o, inputs.q) ? check(output, reference::attend(inputs), Rule::exact) : misfit();
+  return fits(output.o, inputs.q.shape, inputs.q.dtype) ? check(output, reference::attend(inputs), Rule::exact)
+                                                        : misfit();
 }
 
 nb::tuple count_paths([[maybe_unused]] const nb::callable& work) {
@@ -228,6 +249,8 @@ void bind_checking(nb::module_& module) {
   nb::class_<Referee>(module, "Referee")
       .def(nb::init<nb::handle, bool>())
       .def("tensors", &Referee::tensors)
+      .def("bias", &Referee::bias)
+      .def("sinks", &Referee::sinks)
       .def("rung", &Referee::rung)
       .def("use_dropout_seed", &Referee::use_dropout_seed, "seed"_a.none())
       .def("verdict", &Referee::verdict)

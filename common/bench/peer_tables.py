@@ -69,6 +69,13 @@ TABLES = {
     ),
     "short": Table("Models with short sequences", problems.short, "pass model dim causal seq", kernels="stage3"),
     "models": Table("Models with long sequences", problems.models, "model dim causal seq", has_backward=False),
+    "features": Table(
+        "A bias, soft-capping, sinks and a narrower V",
+        problems.features,
+        "pass model",
+        [MICROSECONDS],
+        kernels="stage3",
+    ),
     "inputs": Table("Other inputs", problems.inputs, _SOURCE, [TFLOPS, ERROR]),
     "window": Table("Causal windows", problems.window, "dim seq window", kernels="stage3"),
     "packed": Table("Packed sequences", problems.packed, "dim causal seq sequences", kernels="stage3"),

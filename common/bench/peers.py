@@ -82,7 +82,7 @@ def compare(gpu: Gpu, options: Namespace) -> bool:
     missing: dict[str, str] = {}
     fields = {table: _contenders(gpu, table, options, missing) for table, _ in plan}
     for (table, dtype), problems in plan.items():
-        if not any(contender.takes(problem) for contender in fields[table] for problem in problems):
+        if not any(contender.races(problem) for contender in fields[table] for problem in problems):
             raise Error(f"no contender takes {dtype} in the table {table}; try stage3, flash3 or cudnn")
 
     gc.freeze()  # or each problem would search all that the peers have imported for garbage
@@ -128,7 +128,7 @@ def _plan(options: Namespace) -> dict[tuple[str, str], list[Problem]]:
         for note in notes:
             progress(f"Note: {note}")
     if not any(plan.values()):
-        raise Error("fp8 needs a table other than host, quantising, dropout and deterministic")
+        raise Error("fp8 needs a table other than host, quantising, features, dropout and deterministic")
     return {
         key: list(dict.fromkeys(replace(each, backward=each.backward or options.backward) for each in problems))
         for key, problems in plan.items()
@@ -174,7 +174,7 @@ def _race_all(
         progress(f"{table} {i + 1} of {len(problems)}: {_harness.problem_text(problem)}")
         if replace(problem, batch=0, seq=0) != replace(problems[i - 1], batch=0, seq=0):
             too_slow = {}
-        field = [contender for contender in contenders if contender.takes(problem)]
+        field = [contender for contender in contenders if contender.races(problem)]
         row = race(gpu, problem, field, timing, limit, table == "host", too_slow)
         too_slow = {name: result.reason for name, result in row.results.items() if result.status == "too_slow"}
         yield row

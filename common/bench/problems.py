@@ -32,6 +32,16 @@ class Problem:
     cuda_graph: bool = False
     deterministic: bool = False  # of the backward pass
     quantising: bool = False  # our kernels are called with fp8=True
+    bias: bool = False  # [1, heads, seq, seq], and a backward pass makes its gradient
+    softcap: float = 0
+    sinks: bool = False
+    dim_v: int | None = None  # if not `dim`
+
+    @property
+    def features(self) -> set[str]:
+        """What only some peers have."""
+        used = {name for name in ("bias", "softcap", "sinks", "dim_v") if getattr(self, name)}
+        return used | {"d_bias"} if self.bias and self.backward else used
 
     @property
     def boundaries(self) -> list[int]:
@@ -72,6 +82,20 @@ LONG_MODELS = [
     Problem(4, 32, 2048, 96, True, model="Phi-3 mini"),
     Problem(4, 32, 2048, 128, True, kv_heads=8, model="Llama 3 8B"),
 ]
+FORWARD_FEATURES = [
+    Problem(2, 16, 4096, 256, True, kv_heads=8, softcap=50, model="Gemma 2 9B"),
+    Problem(2, 32, 4096, 128, True, kv_heads=16, softcap=50, model="Gemma 2 27B"),
+    Problem(2, 64, 4096, 64, True, kv_heads=8, sinks=True, model="gpt-oss"),
+    Problem(2, 64, 4096, 64, True, kv_heads=8, sinks=True, window=(127, 0), model="gpt-oss, window of 128"),
+]
+TRAINED_FEATURES = [
+    Problem(1, 128, 4096, 192, True, dim_v=128, model="DeepSeek-V3"),
+    Problem(64, 12, 512, 64, False, bias=True, model="T5 base"),
+    Problem(512, 8, 144, 32, False, bias=True, model="Swin-B at 384 pixels"),
+    Problem(2048, 6, 49, 32, False, bias=True, model="Swin-T"),
+    Problem(128, 12, 197, 64, False, bias=True, model="BEiT base"),
+]
+THREE_LENGTHS = [1024, 4096, 16384]
 WINDOWS = [1024, 4096]  # keys, with the query's own
 SHORTEST_PACKED, LONGEST_PACKED = 64, 4096
 DECODE_LENGTHS = {1: [1024, 4096, 16384, 131072], 8: [1024, 4096, 32768], 64: [1024, 4096]}  # for each batch
@@ -94,7 +118,7 @@ def headline(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
 
 
 def quantising(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
-    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or [1024, 4096, 16384])
+    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or THREE_LENGTHS)
     return [replace(problem, quantising=True) for problem in cells]
 
 
@@ -109,6 +133,11 @@ def models(dtype: str, _: Sizes, __: Sizes) -> list[Problem]:
 def short(dtype: str, _: Sizes, __: Sizes) -> list[Problem]:
     shapes = _in_type(SHORT_MODELS, dtype)
     return shapes + [replace(problem, backward=True) for problem in shapes if dtype != "fp8"]
+
+
+def features(dtype: str, _: Sizes, __: Sizes) -> list[Problem]:
+    shapes = [*FORWARD_FEATURES, *TRAINED_FEATURES, *(replace(each, backward=True) for each in TRAINED_FEATURES)]
+    return [] if dtype == "fp8" else _in_type(shapes, dtype)
 
 
 def inputs(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
@@ -143,12 +172,12 @@ def _packed_lengths(tokens: int) -> tuple[int, ...]:
 
 
 def dropout(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
-    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or [4096])
+    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or THREE_LENGTHS)
     return [replace(problem, dropout=0.1, backward=backward) for backward in (False, True) for problem in cells]
 
 
 def deterministic(dtype: str, dims: Sizes, lengths: Sizes) -> list[Problem]:
-    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or [4096])
+    cells = [] if dtype == "fp8" else grid(dtype, dims, lengths or THREE_LENGTHS)
     return [replace(problem, backward=True, deterministic=True) for problem in cells]
 
 

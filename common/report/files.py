@@ -13,7 +13,7 @@ from .schema import Cell, Cells, Header, Model, Paper, PeerCell, Peers
 
 MOST_LISTED = 20
 # Any other table of ./run peers counts as "others".
-PEER_TABLES = ["grid", "long", "host", "short", "window", "packed", "dropout", "deterministic", "decode"]
+PEER_TABLES = ["grid", "long", "host", "short", "window", "packed", "dropout", "deterministic", "decode", "features"]
 
 
 @dataclass

@@ -26,6 +26,10 @@ class Problem:
     window: tuple[int, int] | None = None
     key_ranges: bool = False
     dropout: Amount = 0
+    dim_v: Size | None = None
+    bias: tuple[int, int, int, int] | None = None
+    softcap: Amount = 0
+    sinks: bool = False
 
     @property
     def kind(self) -> str:
@@ -41,7 +45,9 @@ class Problem:
         scale = "" if self.scale is None else f"scale {self.scale:g}"
         masks = [mask, self.window and f"window {self.window}", "key ranges" * self.key_ranges]
         dropout = f"dropout {self.dropout:g}" if self.dropout else ""
-        return ", ".join(filter(None, [self.kind, *shape, f"dim {self.dim}", *masks, dropout, scale, self.input]))
+        dim = f"dim {self.dim}" + (f" ({self.dim_v} in V)" if self.dim_v else "")
+        changes = ["bias" * bool(self.bias), f"softcap {self.softcap:g}" * bool(self.softcap), "sinks" * self.sinks]
+        return ", ".join(filter(None, [self.kind, *shape, dim, *masks, *changes, dropout, scale, self.input]))
 
 
 @dataclass(frozen=True)

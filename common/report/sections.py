@@ -180,6 +180,7 @@ PEER_TABLES = {
     "dropout": "dropout",
     "deterministic": "the deterministic mode",
     "decode": "decoding",
+    "features": "a bias, soft-capping, sinks and a narrower V",
     "others": "other inputs and shapes",
 }
 

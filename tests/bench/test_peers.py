@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from argparse import ArgumentParser
+from functools import partial
 from importlib.machinery import ModuleSpec
 from itertools import pairwise
 from types import SimpleNamespace
@@ -174,6 +175,26 @@ def test_the_short_table_has_both_passes(compare, monkeypatch):
     passed, results = compare("--table short --peer plain")
     assert passed and statuses(results) == [{"stage3": "passed", "plain": "passed"}] * 2
     assert [row["problem"]["backward"] for row in results["cells"]] == [False, True]
+
+
+def test_the_features_table_races_those_that_have_each(compare, monkeypatch, tmp_path):
+    shape = partial(Problem, 2, 2, 17, 32, True)
+    monkeypatch.setattr(problems, "FORWARD_FEATURES", [shape(softcap=2, model="a"), shape(sinks=True, model="b")])
+    trained = [shape(dim_v=16, model="c"), Problem(2, 2, 17, 32, False, bias=True, model="d")]
+    monkeypatch.setattr(problems, "TRAINED_FEATURES", trained)
+    passed, results = compare("--table features --dtype bf16 --peer plain flex")
+    alone, both = {"stage3": "passed"}, {"stage3": "passed", "plain": "passed"}
+    assert passed and statuses(results) == [alone] * 2 + [both] * 4
+    assert [table for table, _ in read(tmp_path / "r.json").cells] == ["features"] * 6
+
+    right = contenders.attention
+
+    def halve_d_bias(*qkv, bias, **options):
+        return right(*qkv, bias=bias if bias is None else (bias + bias.detach()) / 2, **options)
+
+    monkeypatch.setattr(contenders, "attention", halve_d_bias)
+    checks = [row["stage3"] for row in statuses(compare("--table features --dtype bf16 --peer")[1])]
+    assert checks == ["passed"] * 5 + ["failed"]
 
 
 def test_the_deterministic_table_asks_the_peers_for_that_mode(compare, flash3):

@@ -69,4 +69,4 @@ def _matches(problem: Problem, key: str, wanted: str) -> bool:
     if key not in (facts := facts_of(problem)):
         raise RefusedError(f"there is no filter {key}")
     fact = str(facts[key])
-    return wanted in fact if key == "input" else wanted == fact  # a part of a file's name is enough
+    return any(part in fact for part in wanted.split(",")) if key == "input" else wanted == fact
