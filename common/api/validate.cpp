@@ -252,6 +252,11 @@ BackwardProblem validated_backward(BackwardProblem problem) {
   if (problem.d_bias != nullptr && (!forward.bias || forward.bias->type == BiasType::boolean)) {
     refuse("d_bias is set, but there is no bias of a floating-point type");
   }
+  if (const Shape s = forward.bias.value_or(Bias{}).shape; problem.d_bias != nullptr) {
+    if (static_cast<double>(s.batch * s.heads) * static_cast<double>(s.seq * s.dim) > 0x1p40) {
+      refuse("d_bias would be ", text_of(s), "; give the bias an extent of 1 on each axis along which it repeats");
+    }
+  }
   if (problem.d_sinks != nullptr && forward.sinks == nullptr) refuse("d_sinks is set, but there are no sinks");
   return problem;
 }

@@ -45,13 +45,13 @@ struct BiasView {
   /// Calls visit(r, c, bias) for each element that this lane holds.
   template <class Tile, bool kTransposed>
   __device__ void for_each(Corner at, auto visit) const {
-    with_type([&]<class Element>(const Element* first) {
-      if constexpr (sizeof(Element) == 2 && !kTransposed && Tile::kLaneCols % 8 == 0) {
+    with_type([&](const auto* first) {
+      if constexpr (sizeof(*first) == 2 && !kTransposed && Tile::kLaneCols % 8 == 0) {
         if (has_chunks && at.key % kChunkElements == 0 && at.key + kQuad * Tile::kLaneCols <= keys) {
           return for_each_in_chunks<Tile>(first, at, visit);
         }
       }
-      for_each_address<Tile, kTransposed>(first, strides, key_stride, at, [&](int r, int c, const Element* from) {
+      for_each_address<Tile, kTransposed>(first, strides, key_stride, at, [&](int r, int c, const auto* from) {
         visit(r, c, as_float(first, bits_at(from)));
       });
     });

@@ -116,7 +116,7 @@ struct WithBias : Base {
   }
 
   template <class Tile, bool kTransposed = false>
-  [[nodiscard]] __device__ auto fetch(Corner at) const {
+  __device__ auto fetch(Corner at) const {
     return bias.template fetch<Tile, kTransposed>(at);
   }
 
