@@ -79,7 +79,8 @@ TEST_F(Quantizer, ServesAttentionFromAPoisonedWorkspace) {
   for (const std::int64_t dim : {40, 128, 200}) {
     Workload workload{.batch = 2, .heads = 2, .kv_heads = 1, .seq_q = 37, .seq_k = 291, .dim = dim};
     if (dim == 128) workload.key_end.assign(workload.batch * workload.seq_q, 270);
-    Trial trial(machine(), normal_inputs(workload));
+    workload.sinks = dim == 40;  // whose pass then keeps the LSE in the workspace too
+    Trial trial(machine(), normal_inputs(workload), {.lse = !workload.sinks});
     const Output output = trial.observe([&](Problem problem) {
       problem.fp8 = true;
       const GuardedBuffer workspace(machine(), backend.workspace_bytes(problem, "stage3/tlp"));
