@@ -28,6 +28,8 @@ class Backward : public testing::TestWithParam<std::string> {
 
   /// The largest head dimension of the pass on this card.
   static std::int64_t widest() {
+    const bool widest_of_all = GetParam() == "stage2" || GetParam() == "stage3";
+    if (widest_of_all && machine().backend().device().shared_bytes >= 160 * kKiB) return 512;
     const bool narrow = GetParam() == "stage1" || GetParam() == "stage3/short";
     return narrow || (GetParam() != "stage0" && machine().backend().device().sm == 75) ? 128 : 256;
   }
