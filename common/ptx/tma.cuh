@@ -58,8 +58,16 @@ __device__ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head
       : "memory");
 }
 
-/// Starts adding `bytes` of floats in shared memory to as many in global memory, atomically for each float. Both
-/// addresses and the size are multiples of 16. The stores that wrote the floats need fence_proxy_async().
+/// Starts copying `bytes` of floats from shared to global memory. Both addresses and the size are multiples of 16. The
+/// stores that wrote the floats need fence_proxy_async().
+__device__ inline void tma_store(float* to, Shared<float> from, int bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2; cp.async.bulk.commit_group;"
+               :
+               : "l"(to), "r"(from.address), "r"(bytes)
+               : "memory");
+}
+
+/// The same, but it adds to what is there, atomically for each float.
 __device__ inline void tma_reduce_add(float* to, Shared<float> from, int bytes) {
   asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2; cp.async.bulk.commit_group;"
                :
@@ -67,7 +75,7 @@ __device__ inline void tma_reduce_add(float* to, Shared<float> from, int bytes) 
                : "memory");
 }
 
-/// Waits until this thread's reductions have read shared memory. It must come before the thread ends.
+/// Waits until this thread's stores and reductions have read shared memory. It must come before the thread ends.
 __device__ inline void tma_wait_for_reads() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
 /// Waits until they have also changed global memory.

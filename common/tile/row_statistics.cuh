@@ -82,20 +82,30 @@ __device__ float lse_log2_of(const BackwardArguments<T>& args, const Variant& va
   return sees_a_key ? lse_log2 + fast_log2(sum + fast_exp2((sink - lse) * std::numbers::log2e_v<float>)) : -kInfinity;
 }
 
-constexpr int kStatisticsRows = 16;  // per block
-constexpr int kStatisticsLanes = 8;  // per row
-constexpr int kStatisticsThreads = kStatisticsRows * kStatisticsLanes;
+constexpr int kStatisticsRows = 64;  // per block
+constexpr int kStatisticsThreads = 128;
+
+/// The first rows of all heads go first, because under a causal mask they need the correction, which is slow.
+template <class T>
+__device__ RowTile rows_for_statistics(const Arguments<T>& args) {
+  const int later = static_cast<int>(blockIdx.x) - args.all_heads, per_head = (args.q.rows - 1) / kStatisticsRows;
+  return later < 0 ? RowTile{later + args.all_heads, 0}
+                   : RowTile{later / per_head, (later % per_head + 1) * kStatisticsRows};
+}
 
 /// The rows that pad a head get zeros. With their Q and dO taken as 0 too, they add nothing to any gradient.
-template <class T, class Variant = Variant>
+template <class T, int kLanes = 8, class Variant = Variant>
 __device__ void write_statistics(const BackwardArguments<T>& args, const Variant& variant = {}) {
-  const RowTile block = args.row_tile_of_block(kStatisticsRows);
+  const RowTile block = rows_for_statistics(args);
   const BackwardHead<T> head = args.backward_head(block.head);
-  const int row = block.first_row + thread_index() / kStatisticsLanes;
-  const float delta = row_delta<kStatisticsLanes>(head, row);
-  RowStatistics statistics{lse_log2_of<kStatisticsLanes>(args, variant, head, block.head, row), delta};
-  if (statistics.sees_no_key()) statistics.delta = 0;
-  if (thread_index() % kStatisticsLanes == 0) store(head.statistics + row, statistics);
+  const int end = min(block.first_row + kStatisticsRows, padded_rows(head.q.rows));
+#pragma unroll 1
+  for (int row = block.first_row + thread_index() / kLanes; row < end; row += kStatisticsThreads / kLanes) {
+    const float delta = row_delta<kLanes>(head, row);
+    RowStatistics statistics{lse_log2_of<kLanes>(args, variant, head, block.head, row), delta};
+    if (statistics.sees_no_key()) statistics.delta = 0;
+    if (thread_index() % kLanes == 0) store(head.statistics + row, statistics);
+  }
 }
 
 template <class T, class Variant>

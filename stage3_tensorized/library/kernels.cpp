@@ -31,7 +31,7 @@ WorkspaceSize workspace_bytes;
 BackwardLauncher launch_backward, launch_backward_with_dropout;
 BackwardWorkspaceSize backward_workspace_bytes;
 
-// Only dropout gets as far as stage2.
+// Only dropout gets as far as stage2, and only before Hopper.
 constexpr std::string_view kBestKernel[] = {"stage3/decode", "stage3/short", "stage3/tlp-cast",
                                             "stage3/tlp",    "stage3/ilp",   "stage2"};
 constexpr std::string_view kBestBackward[] = {"stage3/short", "stage3", "stage2"};
@@ -47,10 +47,9 @@ static bool splitting_pays(const Problem& problem, const Device& device) {
          (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
 }
 
-// The Hopper kernels' dropout and deterministic mode have run only on the emulator, so stage3 does not choose them.
-static bool keeps_all_weights(const Problem& problem, const Device& /*device*/) { return problem.dropout.p == 0; }
-static bool is_plain(const BackwardProblem& problem, const Device& device) {
-  return keeps_all_weights(problem.forward, device) && !problem.deterministic;
+/// Above dim 128 the Hopper pass has no dropout, and adds to dQ in no fixed order.
+static bool hopper_pass_takes(const BackwardProblem& problem, const Device& /*device*/) {
+  return problem.forward.q.shape.dim <= 128 || (problem.forward.dropout.p == 0 && !problem.deterministic);
 }
 
 /// An ablation of stage3/ilp is compiled only for the sizes in the paper.
@@ -96,7 +95,6 @@ constexpr auto kKernels = linked_kernels({
     for_hopper({.name = "stage3/tlp",
                 .dtypes = kEveryType,
                 .takes_dropout = true,
-                .pays = keeps_all_weights,
                 .launch = tlp::launch_tensorized,
                 .launch_with_dropout = tlp::launch_with_dropout}),
     for_hopper({.name = "stage3/tlp-cast", .dtypes = kOnlyFp8, .launch = tlp::launch_cast}),
@@ -123,10 +121,9 @@ constexpr auto kKernels = linked_kernels({
 
 constexpr auto kBackwardPasses = linked_passes({
     {.name = "stage3",
-     .max_dim = 128,
      .hopper_only = true,
      .takes_dropout = true,
-     .pays = is_plain,
+     .can_run = hopper_pass_takes,
      .launch = launch_backward,
      .workspace = backward_workspace_bytes,
      .launch_with_dropout = launch_backward_with_dropout},

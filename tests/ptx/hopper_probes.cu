@@ -85,6 +85,13 @@ __global__ void bulk_reductions(const Buffers io) {
   tma_wait_for_writes();
   st_release(done, thread() + 1);
   ld_acquire_until(done, thread() + 1);
+  store(done, 2 * ld_acquire(done));
+
+  float* const copy = sums + 2 * kWarpgroup + 4 * thread();
+  if (thread() % kWarpSize == 0) tma_store(copy, mine, kWarpSize * sizeof(float));
+  tma_wait_for_writes();
+  sync_warp();
+  if (thread() % kWarpSize < 8) red_add(copy, FragmentC{1, 2, 3, 4});
 }
 
 __device__ inline void fill_operands(const Buffers& io) {

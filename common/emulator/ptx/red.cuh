@@ -17,6 +17,12 @@ inline void red_add(float* to, float x, Where where = Where::current()) {
   while (!__atomic_compare_exchange(to, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) sum = old + x;
 }
 
+inline void red_add(float* to, const FragmentC& x, Where where = Where::current()) {
+  require_sm(90, {"red_add", where});
+  check_global(to, sizeof(x), where);
+  for (int i = 0; i < 4; ++i) red_add(to + i, x[i], where);
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it
 inline int atomic_increment(int* counter, Where where = Where::current()) {
   check_global(counter, sizeof(int), where);
@@ -26,6 +32,11 @@ inline int atomic_increment(int* counter, Where where = Where::current()) {
 inline void st_release(int* flag, int value, Where where = Where::current()) {
   check_global(flag, sizeof(int), where);
   this_block().residents->set(*flag, value);
+}
+
+inline int ld_acquire(const int* flag, Where where = Where::current()) {
+  check_global(flag, sizeof(int), where);
+  return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
 }
 
 /// The whole block stands still meanwhile, so another block must set the flag.
@@ -38,5 +49,6 @@ inline void ld_acquire_until(const int* flag, int value, Where where = Where::cu
 }  // namespace flashladder::emulation
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
-using emulation::atomic_increment, emulation::ld_acquire_until, emulation::red_add, emulation::st_release;
+using emulation::atomic_increment, emulation::ld_acquire, emulation::ld_acquire_until, emulation::red_add,
+    emulation::st_release;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -97,22 +97,30 @@ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head, int row, 
 }
 
 /// It reads shared memory as late as it may: at its thread's wait. It writes at the same time.
-inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
-  require_sm(90, {"tma_reduce_add", where});
+inline void send_floats(float* to, Shared<float> from, int bytes, bool adds, Where where) {
+  require_sm(90, {adds ? "tma_reduce_add" : "tma_store", where});
   check_global(to, kChunkBytes, where);
-  if (bytes % kChunkBytes != 0) fail(where, "misaligned/tma", "a TMA reduction of ", bytes, " bytes");
+  if (bytes % kChunkBytes != 0) fail(where, "misaligned/tma", "TMA is to write ", bytes, " bytes");
   const Accessor needs_fence{this_warp().clock, kFirstTensorCores + this_warp().index / kWarpsPerGroup, 0, where};
   for (int done = 0; done < bytes; done += kChunkBytes)
     this_block().shared.read(needs_fence, from.address + done, kChunkBytes);
 
   this_thread().reductions.emplace_back([=] {
     for (int i = 0; i < bytes / 4; i += 4) {
-      Vector<float, 4> x;
+      FragmentC x;
       std::memcpy(&x, this_block().shared.read(this_thread().accessor(where), (from + i).address, kChunkBytes),
                   kChunkBytes);
-      for (int j = 0; j < 4; ++j) red_add(to + i + j, x[j], where);
+      adds ? red_add(to + i, x, where) : store(to + i, x, where);
     }
   });
+}
+
+inline void tma_store(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
+  send_floats(to, from, bytes, false, where);
+}
+
+inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where = Where::current()) {
+  send_floats(to, from, bytes, true, where);
 }
 
 inline void tma_wait_for_reads() {
@@ -126,5 +134,5 @@ inline void tma_wait_for_writes() { tma_wait_for_reads(); }
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::TensorMap, emulation::make_tensor_map, emulation::tma_load;
-using emulation::tma_reduce_add, emulation::tma_wait_for_reads, emulation::tma_wait_for_writes;
+using emulation::tma_store, emulation::tma_reduce_add, emulation::tma_wait_for_reads, emulation::tma_wait_for_writes;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -6,7 +6,6 @@
 // A first reading can skip `variant`, which does nothing in plain attention.
 #pragma once
 
-#include "../pipeline/ping_pong.cuh"
 #include "dq.cuh"
 #include "keys.cuh"
 #include "softmax.cuh"
@@ -18,7 +17,8 @@ template <class T, class Tiles, class Variant>
 class Consumer {
   static constexpr int kHeadDim = Tiles::kHeadDim;
   using Gradient = typename Tiles::Gradient;
-  using Keys = std::conditional_t<kHeadDim == 64, KeysInRegisters<T>, KeysInSharedMemory<T>>;
+  using Keys =
+      std::conditional_t<kHeadDim == 64, KeysInRegisters<T, Tiles::kKeys>, KeysInSharedMemory<T, Tiles::kKeys>>;
 
  public:
   /// `warp` counts the warps of both consumers.
@@ -28,18 +28,23 @@ class Consumer {
   __device__ void run() {
     variant_.start();
     ping_pong().start();
-    for (uint32_t jobs = 0;; ++jobs) {
-      rings_.jobs.wait(jobs);
-      const Job job = rings_.jobs.read(jobs);
+    for (;; ++jobs_) {
+      rings_.jobs.wait(jobs_);
+      const Job job = rings_.jobs.read(jobs_);
       if (job.is_end()) break;
 
       Gradient dk{}, dv{};
-      if (job.steps > 0) walk(dk, dv, job);
-      store_gradients(in_, rings_.jobs.peek(jobs), at_.warp, dq_.free_outbox(at_, at_.n), dk, dv,
-                      variant_.gain() / kLiftOf<T>);
-      rings_.jobs.release(jobs);
+      const auto store_dv = [&] { store_keys(dv, in_.args.dv, in_.dv, variant_.gain() / kLiftOf<T>); };
+      if (job.steps > 0) {
+        walk(dk, dv, job);
+        dq_.finish(at_, store_dv);
+        ++at_.keys;
+      } else {
+        store_dv();
+      }
+      store_keys(dk, in_.args.dk, in_.dk, in_.args.factor);
+      rings_.jobs.release(jobs_);
     }
-    Outbox::wait_until_empty();
     ping_pong().finish();
   }
 
@@ -47,16 +52,13 @@ class Consumer {
   __device__ void walk(Gradient& dk, Gradient& dv, const Job& job) {
     rings_.v.wait(at_.keys);
     rings_.k.wait(at_.keys);
-    const Range seen{job.keys.start - job.first_key, job.keys.end - job.first_key};
-    if (seen.start > 0 || (seen.end < kKeys && job.keys.end < in_.args.dk.rows)) clear_outside(seen);
+    clear_unseen(rings_.k[at_.keys], job, in_.args.dk.rows, at_.warp);
+    clear_unseen(rings_.v[at_.keys], job, in_.args.dk.rows, at_.warp);
     const Keys k(rings_.k[at_.keys], at_.warp), v(rings_.v[at_.keys], at_.warp);
     step<false>(dk, dv, k, v, job.first_key);
 #pragma unroll 1
     for (int i = 1; i < job.steps; ++i) step<true>(dk, dv, k, v, job.first_key);
     rings_.v.release(at_.keys);
-
-    dq_.finish(at_, previous_strip_);
-    ++at_.keys;
   }
 
   /// The five products, 64 query rows at a time. Each piece of vector work runs beside a product of this consumer.
@@ -72,7 +74,6 @@ class Consumer {
     at_.warp = redux_max(at_.warp);
     rings_.rows.wait(at_.n);
     const Step now = load(notes.step);
-    int strip = kNoStrip;
 #pragma unroll
     for (int row = 0; row < Tiles::kRows; row += kRowsAtOnce) {
       const auto q = rings_.rows[at_.n].q(row), d_o = rings_.rows[at_.n].d_o(row);
@@ -82,9 +83,7 @@ class Consumer {
       ping_pong().wait_for_turn();
       k.start_times_transposed(s, q, at_.warp);     // Sᵀ = K Qᵀ
       v.start_times_transposed(dp, d_o, at_.warp);  // dPᵀ = V dOᵀ
-      if (kAfterAnother && row == 0) dq_.send_off(at_);
       ping_pong().pass_turn();
-      if (row == 0) strip = dq_.strip_of(at_, now);
 
       wait_for<1>(s);
       if (any_lane(now.needs_mask != 0)) mask(s, notes.seen + row, at_.warp * kWarpRows, in_.args.c);
@@ -104,25 +103,24 @@ class Consumer {
 
       if (with_dq) {
         wait_for<1>(dq);
-        dq_.keep(at_, dq, previous_strip_);
+        dq_.keep(at_, dq);
+      } else if (row + kRowsAtOnce == Tiles::kRows) {
+        dq_.hand_over(at_, [] {});
       }
       wait_for<0>(dk);
       pin_all(dv);
     }
-    previous_strip_ = strip;
     rings_.rows.release(at_.n);
     at_.n = Tiles::after(at_.n);
   }
 
-  /// Keys that no row sees may hold NaN, so they are set to zero.
-  __device__ void clear_outside(Range seen) const {
-    for (int key = at_.warp * kWarpRows, col = lane_index() * kChunkElements; key < (at_.warp + 1) * kWarpRows; ++key) {
-      if (seen.contains(key) || col >= kHeadDim) continue;
-      store(rings_.k[at_.keys](key, col), Chunk<T>{});
-      store(rings_.v[at_.keys](key, col), Chunk<T>{});
-    }
-    fence_proxy_async();           // wgmma reads these stores,
-    ping_pong().sync_warpgroup();  // and those of the other warps
+  /// Writes this warp's 16 keys of dK or dV. They pass through the place of its next dSᵀ.
+  __device__ void store_keys(const Gradient& x, const Tensor<T>& to, Sums<kHeadDim> parts, float factor) const {
+    const Job job = rings_.jobs.peek(jobs_);
+    const int first_key = job.first_key + at_.warp * kWarpRows, head = job.kv_head - job.batch * in_.args.kv_heads;
+    if (in_.parts > 1) return store_part(parts, in_.args, job, first_key, x);
+    rings_.ds.wait_for_room(at_.n);
+    store_through<T>({rings_.ds[at_.n](at_.warp * kWarpRows, 0).address}, to(job.batch, head), first_key, x, factor);
   }
 
   [[nodiscard]] __device__ int first_row(const Step& now) const {
@@ -135,8 +133,8 @@ class Consumer {
   const typename Tiles::Rings rings_{};
   Variant variant_;
   Cursor at_;
-  DqProduct<T, Tiles> dq_{in_.dq};
-  int previous_strip_ = kNoStrip;
+  DqProduct<T, Tiles> dq_;
+  uint32_t jobs_ = 0;  // the current job
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

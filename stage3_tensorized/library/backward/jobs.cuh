@@ -5,62 +5,58 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-/// Finds the query rows that see one tile of keys, and takes this job's part of them.
+/// Finds the query rows that see one tile of keys. With n parts, a job takes every nth step.
 template <class Tiles, class T>
-__device__ Job plan(const Parameters<T, Tiles::kHeadDim>& in, Position position) {
+__device__ Job plan(const Parameters<T, Tiles::kHeadDim>& in, int head_and_part, int first_key) {
   const BackwardArguments<T>& args = in.args;
-  const int kv_head = position.head / in.parts, part = position.head % in.parts, batch = kv_head / args.kv_heads;
-  const int first_key = (ceil_div(args.dk.rows, kKeys) - 1 - position.in_head) * kKeys;  // the first keys take longest
+  const int kv_head = head_and_part / in.parts, part = head_and_part % in.parts, batch = kv_head / args.kv_heads;
   const SeeingRows seeing = args.search(batch, first_key);
   const TileRange row_tiles = seeing.rows.tiles(Tiles::kRows);
   if (row_tiles.empty()) return {kv_head, batch, first_key, part};
-
-  const int per_head = row_tiles.end - row_tiles.start, steps = args.group * per_head;
-  const int per_part = ceil_div(steps, in.parts), first = Tiles::kInOrder ? 0 : part * per_part;
-  return {.kv_head = kv_head,
-          .batch = batch,
-          .first_key = first_key,
-          .part = part,
-          .keys = seeing.keys,
-          .steps = Tiles::kInOrder ? ceil_div(steps - part, in.parts) : min(per_part, steps - first),
-          .first_head = kv_head % args.kv_heads * args.group + first / per_head,
-          .first_tile = row_tiles.start + first % per_head,
-          .row_tiles = row_tiles};
+  const int steps = ceil_div(args.group * (row_tiles.end - row_tiles.start) - part, in.parts);
+  return {kv_head, batch, first_key, part, seeing.keys, steps, row_tiles};
 }
 
-/// The planner.
-template <class Tiles, class T>
-__device__ void post_jobs(const Parameters<T, Tiles::kHeadDim>& in) {
-  const auto jobs = typename Tiles::Rings{}.jobs;
-  uint32_t n = 0;
-  for (int i = in.schedule.first(); in.schedule.has(i); i = in.schedule.next(i)) {
-    jobs.post(n++, plan<Tiles>(in, in.schedule[i]));
-    if (!in.schedule.is_fixed()) jobs.wait_until_due(n);
-  }
-  jobs.post(n, {kNoMoreJobs});
-}
-
-/// Calls visit(head, tile of rows) for each step of a job: usually head by head, and from the first rows to the last.
+/// A head's tiles of keys are started one after another. This turns a tile's place in that row into its number, or
+/// back.
 ///
-/// If kInOrder, each step must wait until the previous tile of keys has done the same rows. The waits are short if all
-/// jobs take the rows in the same order. So they start from the last rows, which see every key under a causal mask.
-/// They do one tile of rows for all heads before the next tile. With n parts, each part takes every nth step.
+/// Under a causal mask the first keys take longest, so they go first. In a fixed order they go last. Each tile then
+/// starts with rows that the tiles before it have left behind, and seldom waits.
 template <class Tiles, class T>
-__device__ void for_each_step(const Parameters<T, Tiles::kHeadDim>& in, const Job& job, auto visit) {
-  if constexpr (Tiles::kInOrder) {
+__device__ int in_order(const Parameters<T, Tiles::kHeadDim>& in, int tile) {
+  return in.order == Order::fixed ? ceil_div(in.args.dk.rows, Tiles::kKeys) - 1 - tile : tile;
+}
+
+/// Posts the block's job n, whose number it takes from a counter. That is done late, so that jobs start in nearly the
+/// order of their numbers.
+///
+/// As many heads as fill the card go together, tile by tile. Only the first such group may be smaller.
+template <class Tiles, class T>
+__device__ void take_job(const Parameters<T, Tiles::kHeadDim>& in, uint32_t n) {
+  const int tiles = ceil_div(in.args.dk.rows, Tiles::kKeys), heads = in.args.all_kv_heads * in.parts;
+  const int i = uniform(lane_index() == 0 ? atomic_increment(in.tickets) : 0);
+  Job job{kNoMoreJobs};
+  if (i < heads * tiles) {
+    const int end_head = heads - (heads - 1 - i / tiles) / in.together * in.together;
+    const int first_head = max(end_head - in.together, 0), across = end_head - first_head,
+              place = i - first_head * tiles;
+    job = plan<Tiles>(in, first_head + place % across, in_order<Tiles>(in, place / across) * Tiles::kKeys);
+  }
+  typename Tiles::Rings{}.jobs.post(n, job);
+}
+
+/// Calls visit(head, tile of rows) for each step of a job. The head is counted within the batch entry.
+///
+/// All jobs take the rows in the same order: one tile of rows for all heads, and then the next. Usually they start
+/// from the last rows, which see every key under a causal mask, so that they all find the same rows in L2.
+template <class T, int kHeadDim>
+__device__ void for_each_step(const Parameters<T, kHeadDim>& in, const Job& job, auto visit) {
+  const int group = in.args.group, first_head = (job.kv_head - job.batch * in.args.kv_heads) * group;
+  const int direction = in.order == Order::fixed ? 1 : -1;
+  const int first_tile = in.order == Order::fixed ? job.row_tiles.start : job.row_tiles.end - 1;
 #pragma unroll 1
-    for (int left = job.steps, i = job.part; left > 0; --left, i += in.parts) {
-      visit(job.first_head + i % in.args.group, job.row_tiles.end - 1 - i / in.args.group);
-    }
-  } else {
-#pragma unroll 1
-    for (int left = job.steps, head = job.first_head, tile = job.first_tile; left > 0; --left) {
-      visit(head, tile);
-      if (++tile == job.row_tiles.end) {
-        tile = job.row_tiles.start;
-        ++head;
-      }
-    }
+  for (int left = job.steps, i = job.part; left > 0; --left, i += in.parts) {
+    visit(first_head + i % group, first_tile + direction * (i / group));
   }
 }
 

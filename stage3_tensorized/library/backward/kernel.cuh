@@ -1,14 +1,13 @@
-// The pipeline of the backward pass. Four warps feed the two consumers:
+// The pipeline of the backward pass. Four warps serve the two consumers:
 //
-//     the planner ─ jobs ─┬─▶ the producer ─ K, V, Q and dO, by TMA ──────────┬─▶ the consumers
-//                         └─▶ two note writers ─ LSE, D and each row's keys ──┘
-//
-// In the deterministic mode the producer plans too, and the planner's warp is the adder of in_order.cuh.
+//     the producer ─┬─ jobs, and by TMA K, V, Q and dO ────────────────────────┬─▶ the consumers ─ dQ ─▶ two adders
+//                   └─ jobs ─▶ the note writer ─ LSE, D and each row's keys ───┘
 #pragma once
 
 #include "../pipeline/loading.cuh"
+#include "adder.cuh"
 #include "consumer.cuh"
-#include "in_order.cuh"
+#include "wide_consumer.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
@@ -31,10 +30,10 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
   const typename Tiles::Rings rings{};
   uint32_t jobs = 0, keys = 0, n = 0;
   int cleaned = 0;
-  if constexpr (Tiles::kInOrder) take_job<Tiles>(in, jobs++);
+  take_job<Tiles>(in, jobs++);
   rings.jobs.for_each([&](const Job& job) {
     bool first = true;
-    for_each_step<Tiles>(in, job, [&](int head, int tile) {
+    for_each_step(in, job, [&](int head, int tile) {
       const bool may_be_empty = in.args.may_have_empty_rows && job.row_tiles.needs_mask(tile);
       const uint32_t empty = may_be_empty ? empty_rows<Tiles>(in.args, job.batch * in.args.heads + head, tile) : 0;
       const bool must_clean = any_lane(empty != 0);
@@ -64,27 +63,27 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
       load_tile<kHeadDim>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
       first = false;
     });
-    if constexpr (Tiles::kInOrder) take_job<Tiles>(in, jobs++);
+    take_job<Tiles>(in, jobs++);
   });
 }
 
-/// The note writers fill in each step's RowNotes. They read global memory before they wait for the slot, so the two
+/// The note writer fills in each step's RowNotes. It reads global memory before it waits for the slot, so the two
 /// waits overlap.
 template <class Tiles, class T>
 __device__ void write_notes(const Parameters<T, Tiles::kHeadDim>& in) {
   const BackwardArguments<T>& args = in.args;
-  constexpr int kRows = Tiles::kRows, kWriters = kNoteWriters * kWarpSize, kLaneRows = kRows / kWriters;
-  const int me = thread_index();
+  constexpr int kRows = Tiles::kRows, kLaneRows = kRows / kWarpSize;
+  const int me = lane_index();
   const typename Tiles::Rings rings{};
   uint32_t n = 0;
   rings.jobs.for_each([&](const Job& job) {
-    for_each_step<Tiles>(in, job, [&](int head, int tile) {
+    for_each_step(in, job, [&](int head, int tile) {
       const int first_row = tile * kRows, rows_left = args.q.rows - first_row;
       const Step step = step_of<Tiles>(args, job, head, tile);
       const RowStatistics* const statistics = args.statistics + int64_t{step.first_strip} * kWarpRows + me;
       RowStatistics mine[kLaneRows];
       for (int i = 0; i < kLaneRows; ++i) {
-        mine[i] = me + i * kWriters < rows_left ? load(statistics + i * kWriters) : RowStatistics{};
+        mine[i] = me + i * kWarpSize < rows_left ? load(statistics + i * kWarpSize) : RowStatistics{};
       }
 
       const RowNotes<kRows> notes = rings.notes(n);
@@ -93,14 +92,16 @@ __device__ void write_notes(const Parameters<T, Tiles::kHeadDim>& in) {
       for (int i = 0; i < kLaneRows; ++i) {
         // A row that sees no key has −inf, and its masked scores would then give −inf + inf.
         const float lse_log2 = mine[i].sees_no_key() ? 0 : mine[i].lse_log2;
-        const int row = me + i * kWriters;
-        store(notes.lse_log2 + row, lse_log2 - kLiftLog2Of<T>);
-        store(notes.delta + row, mine[i].delta / kLiftOf<T>);
+        const int place = ColumnNumbers::place_of(me) + i * kWarpSize;
+        store(notes.lse_log2 + place, lse_log2 - kLiftLog2Of<T>);
+        store(notes.delta + place, mine[i].delta / kLiftOf<T>);
       }
 #pragma unroll 1
-      for (int i = 0; step.needs_mask != 0 && i < kRows; i += kWriters) {
+      for (int i = 0; step.needs_mask != 0 && i < kRows; i += kWarpSize) {
         const Range seen = args.mask.of_batch(job.batch).keys_of(first_row + i + me);
-        const auto in_tile = [&](int key) { return static_cast<uint8_t>(max(0, min(key - job.first_key, kKeys))); };
+        const auto in_tile = [&](int key) {
+          return static_cast<uint8_t>(max(0, min(key - job.first_key, Tiles::kKeys)));
+        };
         store(notes.seen + (i + me), SeenKeys{in_tile(seen.start), in_tile(seen.end)});
       }
       rings.rows.publish(n);
@@ -115,13 +116,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = kConsumers * kWarpgroupWarps;
-    rings.jobs.init(1, (Tiles::kInOrder ? 2 : 1) + kNoteWriters + kConsumerWarps);
+    rings.jobs.init(1, (Tiles::kWide ? 2 : 4) + kConsumerWarps);
     rings.k.init(1, kConsumerWarps);
     rings.v.init(1, kConsumerWarps);
-    rings.rows.init(kNoteWriters, kConsumerWarps, 1);
+    rings.rows.init(1, kConsumerWarps, 1);
     mbarrier_init(rings.to_clean, 1);
-    rings.ds.init(kConsumerWarps, kConsumerWarps);
-    if constexpr (Tiles::kInOrder) rings.outboxes.init(kWarpgroupWarps, 1);
+    rings.ds.init(Tiles::kWide ? kWarpgroupWarps : kConsumers, kConsumerWarps);
+    rings.outboxes.init(kWarpgroupWarps, Tiles::kWide ? kWarpgroupWarps : 1);
   }
   fence_proxy_async();  // TMA will signal these barriers
   sync_block();
@@ -130,18 +131,17 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
     setmaxnreg_dec<Tiles::kProducerRegisters>();
-    if (warp < kNoteWriters) {
+    if (warp == 0) {
       write_notes<Tiles>(in);
-    } else if (warp == kNoteWriters) {
+    } else if (warp == 1) {
       produce<Tiles>(in);
-    } else if constexpr (Tiles::kInOrder) {
-      add_in_order<Tiles>(in);
-    } else {
-      post_jobs<Tiles>(in);
+    } else if constexpr (!Tiles::kWide) {
+      Adder<T, Tiles>(in, warp - 2).run();
     }
   } else {
     setmaxnreg_inc<Tiles::kConsumerRegisters>();
-    Consumer<T, Tiles, Variant>(in, warp - kWarpgroupWarps).run();
+    using Kind = std::conditional_t<Tiles::kWide, WideConsumer<T, Tiles>, Consumer<T, Tiles, Variant>>;
+    Kind(in, warp - kWarpgroupWarps).run();
   }
 }
 

@@ -1,14 +1,28 @@
 // A consumer's 64 rows of K or V, as the left operand of Sᵀ = K Qᵀ and dPᵀ = V dOᵀ.
 #pragma once
 
+#include "../pipeline/ping_pong.cuh"
 #include "../pipeline/products.cuh"
 #include "tile/warp_products.cuh"
 #include "tiles.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
+/// Keys that no row sees may hold NaN. So if a job has any, each warp sets those of its own 16 to zero.
+template <class T, int kKeys, int kHeadDim>
+__device__ void clear_unseen(SwizzledTile<T, kKeys, kHeadDim> tile, const Job& job, int seq_k, int warp) {
+  if (job.keys.start == job.first_key && job.keys.end >= min(job.first_key + kKeys, seq_k)) return;
+  const int first = warp * kWarpRows % kKeys, col = lane_index() * kChunkElements;
+#pragma unroll 1
+  for (int key = first; key < first + kWarpRows && col < kHeadDim; ++key) {
+    if (!job.keys.contains(job.first_key + key)) store(tile(key, col), Chunk<T>{});
+  }
+  fence_proxy_async();  // wgmma reads these stores, and those of the other warps
+  PingPong<kConsumers>(warp / kWarpgroupWarps).sync_warpgroup();
+}
+
 /// At dim 128 there are no registers to spare.
-template <class T>
+template <class T, int kKeys>
 class KeysInSharedMemory {
  public:
   __device__ KeysInSharedMemory(SwizzledTile<T, kKeys, 128> tile, int /*warp*/) : tile_(tile) {}
@@ -22,7 +36,7 @@ class KeysInSharedMemory {
 };
 
 /// At dim 64 they take 16 registers, and halve what these products read from shared memory.
-template <class T>
+template <class T, int kKeys>
 class KeysInRegisters {
  public:
   __device__ KeysInRegisters(SwizzledTile<T, kKeys, 64> tile, int warp) {

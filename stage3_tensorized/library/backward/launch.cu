@@ -7,8 +7,11 @@ const Device& current_device();
 namespace stage3 {
 
 std::size_t backward_workspace_bytes(const BackwardProblem& problem) {
-  const backward::Plan plan(problem, current_device());
-  return shared_workspace_bytes(problem.forward) + kCounterBytes + plan.dq_bytes + 2 * plan.dk_bytes + plan.turns_bytes;
+  return backward::at_head_dim(problem.forward, [&]<int kHeadDim>() {
+    const backward::Plan<backward::BackwardTiles<Half, kHeadDim>> plan(problem.forward, current_device());
+    return shared_workspace_bytes(problem.forward) + kCounterBytes + plan.dq_bytes + 2 * plan.dk_bytes +
+           plan.turns_bytes;
+  });
 }
 
 void launch_backward(const BackwardCall& call) { backward::launch_pass<Variant>(call); }

@@ -2,37 +2,53 @@
 
 #include <algorithm>
 
+#include "../pipeline/schedule.cuh"
 #include "kernel.cuh"
 #include "tile/select.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-/// How a problem is cut up, and the parts of its workspace.
-struct Plan {
-  int parts = 1;
-  std::size_t dq_bytes, dk_bytes = 0, turns_bytes = 0;
+/// Calls visit.operator()<kHeadDim>() with the narrowest tiles that hold the problem.
+decltype(auto) at_head_dim(const Problem& problem, auto visit) {
+  const int64_t dim = problem.q.shape.dim;
+  return dim <= 64    ? visit.template operator()<64>()
+         : dim <= 128 ? visit.template operator()<128>()
+                      : visit.template operator()<256>();
+}
 
-  Plan(const BackwardProblem& backward, const Device& device) {
-    const Problem& problem = backward.forward;
+constexpr int kFewKeys = 2048;  // see Order::first_stores
+
+/// How a problem is cut up, and the parts of its workspace.
+template <class Tiles>
+struct Plan {
+  int parts = 1, together = 1, blocks = 0;  // see Parameters
+  std::size_t dq_bytes, dk_bytes = 0, turns_bytes;
+
+  Plan(const Problem& problem, const Device& device) {
     const Shape &q = problem.q.shape, &k = problem.k.shape;
-    const std::size_t row_bytes = (q.dim <= 64 ? 64 : 128) * sizeof(float);
-    dq_bytes = bytes_for_padded_rows(q, row_bytes);
-    if (dq_bytes / row_bytes / kWarpRows > kMaxLength)
+    constexpr std::size_t kRowBytes = Tiles::kHeadDim * sizeof(float);
+    dq_bytes = bytes_for_padded_rows(q, kRowBytes);
+    const std::size_t strips = dq_bytes / kRowBytes / kWarpRows;
+    const int per_head = ceil_div(static_cast<int>(k.seq), Tiles::kKeys);
+    const int64_t tiles = k.batch * k.heads * per_head;
+    if (strips > kMaxLength || tiles > kMaxLength)
       refuse("the problem has too many rows for one launch; split the batch");
-    if (backward.deterministic) turns_bytes = dq_bytes / row_bytes / kWarpRows * sizeof(int);
+    turns_bytes = strips * kConsumers * sizeof(int);
     if (is_empty(k)) return;
 
     // With few tiles of keys, multiprocessors would stand idle. Then several blocks share each tile's query rows.
     // The time is counted in rows, and starting and ending a job costs about as much as kOverhead rows.
     constexpr int64_t kOverhead = 256;
-    const int64_t tiles = k.batch * k.heads * ceil_div(static_cast<int>(k.seq), kKeys),
-                  rows = q.heads / k.heads * q.seq;
-    const int64_t at_once = device.multiprocessors * (problem.mask == Mask::none ? 1 : 2);  // see Schedule
+    const int64_t rows = q.heads / k.heads * q.seq;
+    const int64_t at_once =
+        device.multiprocessors * (problem.mask == Mask::none ? 1 : 2);  // causal jobs are half as long
     const auto time = [&](int64_t n) { return ((tiles * n - 1) / at_once + 1) * (rows / n + kOverhead); };
     for (int n = 2; n * tiles <= 4 * int64_t{device.multiprocessors} && n * kOverhead <= rows; ++n) {
       if (time(n) < time(parts)) parts = n;
     }
-    if (parts > 1) dk_bytes = parts * bytes_for_padded_rows(k, row_bytes);
+    if (parts > 1) dk_bytes = parts * bytes_for_padded_rows(k, kRowBytes);
+    blocks = static_cast<int>(std::min<int64_t>(tiles * parts, device.multiprocessors));
+    together = ceil_div(blocks, per_head * parts) * parts;
   }
 };
 
@@ -40,34 +56,32 @@ template <class T, class Tiles, class Variant>
 void launch_with(const BackwardCall& call) {
   constexpr int kHeadDim = Tiles::kHeadDim;
   const Problem& problem = call.problem;
-  const BackwardArguments<T> args(call, kKeys);
-  const Plan plan(call.backward, call.device);
+  const BackwardArguments<T> args(call, Tiles::kKeys);
+  const Plan<Tiles> plan(problem, call.device);
   const Variant variant(problem);
   float* const counter = static_cast<float*>(call.workspace) + shared_workspace_bytes(problem) / sizeof(float);
   const Sums<kHeadDim> dq{counter + kCounterBytes / sizeof(float)};
   const Sums<kHeadDim> dk{dq.data + plan.dq_bytes / sizeof(float)}, dv{dk.data + plan.dk_bytes / sizeof(float)};
   int* const tickets = reinterpret_cast<int*>(counter);
-  int* const turns = Tiles::kInOrder ? reinterpret_cast<int*>(dv.data + plan.dk_bytes / sizeof(float)) : nullptr;
+  int* const turns = reinterpret_cast<int*>(dv.data + plan.dk_bytes / sizeof(float));
 
-  if (Tiles::kInOrder) launch(call, clear_kernel<int>, {1, 1}, tickets);
+  const bool few_keys = !Tiles::kWide && args.dk.rows <= kFewKeys;
+  const Order order = call.backward.deterministic ? Order::fixed : few_keys ? Order::first_stores : Order::any;
+
   const int64_t row_strips = args.row_tiles(kWarpRows);
-  launch_unless_empty(call, prepare_kernel<T, kHeadDim>, {row_strips, kStatisticsThreads}, {args, dq, turns});
+  if (row_strips == 0) launch(call, clear_kernel<int>, {1, 1}, tickets);
+  launch_unless_empty(call, prepare_kernel<T, kHeadDim>, {args.row_tiles(kStatisticsRows), kStatisticsThreads},
+                      {args, dq, tickets, turns, order == Order::any});
   launch_row_search(call, args.search);
 
-  // In order, the schedule only counts the jobs and the blocks.
-  const bool uneven = args.mask.has_row_ranges() || problem.window != Window{};
-  const Schedule schedule(args.all_kv_heads * plan.parts, ceil_div(args.dk.rows, kKeys),
-                          !Tiles::kInOrder && problem.mask != Mask::none, call.device.multiprocessors,
-                          !Tiles::kInOrder && uneven ? counter : nullptr);
-  schedule.reset(call);
   const auto map = [&](const View<const void>& tensor, int rows) {
     return is_empty(tensor.shape) ? TensorMap{} : make_tensor_map(tensor, rows);
   };
-  launch_unless_empty(call, backward_kernel<T, Tiles, Variant>,
-                      {schedule.blocks(), kThreads, Tiles::kSharedBytes, Start::early},
-                      {{map(problem.q, Tiles::kRows), map(call.backward.d_o, Tiles::kRows), map(problem.k, kKeys),
-                        map(problem.v, kKeys), args, schedule, plan.parts, dq, dk, dv, tickets, turns},
-                       variant});
+  launch_unless_empty(
+      call, backward_kernel<T, Tiles, Variant>, {plan.blocks, kThreads, Tiles::kSharedBytes, Start::early},
+      {{map(problem.q, Tiles::kRows), map(call.backward.d_o, Tiles::kRows), map(problem.k, Tiles::kKeys),
+        map(problem.v, Tiles::kKeys), args, plan.parts, plan.together, dq, dk, dv, tickets, turns, order},
+       variant});
 
   launch_rounding<T, kHeadDim>(call, {dq, args.dq, args.factor, args.heads, 1, row_strips});
   if (plan.parts == 1) return;
@@ -79,11 +93,12 @@ void launch_with(const BackwardCall& call) {
 template <class Variant>
 void launch_pass(const BackwardCall& call) {
   BothTypes::select(call, [&]<class T>() {
-    const auto at_dim = [&]<int kHeadDim>() {
-      call.backward.deterministic ? launch_with<T, BackwardTiles<T, kHeadDim, true>, Variant>(call)
-                                  : launch_with<T, BackwardTiles<T, kHeadDim, false>, Variant>(call);
-    };
-    call.problem.q.shape.dim <= 64 ? at_dim.template operator()<64>() : at_dim.template operator()<128>();
+    at_head_dim(call.problem, [&]<int kHeadDim>() {
+      using Tiles = BackwardTiles<T, kHeadDim>;
+      // Wide heads have no variants: see kernels.cpp.
+      if constexpr (!Tiles::kWide || std::is_same_v<Variant, FLASHLADDER_BACKEND::Variant>)
+        launch_with<T, Tiles, Variant>(call);
+    });
   });
 }
 

@@ -1,23 +1,24 @@
 // What the launcher hands to the backward kernel.
 #pragma once
 
-#include "../pipeline/schedule.cuh"
 #include "ptx/tma.cuh"
 #include "sums.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
+/// How the tiles of keys add to the sums of dQ: see adder.cuh.
+enum class Order : uint8_t { any, first_stores, fixed };
+
 template <class T, int kHeadDim>
 struct Parameters {
   TensorMap q_map, do_map, k_map, v_map;
   BackwardArguments<T> args;
-  Schedule schedule;
-  int parts;  // the blocks that share the steps of each tile of keys
+  int parts;     // the blocks that share the steps of each tile of keys
+  int together;  // the heads, times their parts, whose jobs are taken side by side: see jobs.cuh
   Sums<kHeadDim> dq, dk, dv;
-
-  // For the deterministic mode: see in_order.cuh.
   int* tickets;  // how many jobs have been taken
-  int* turns;    // at a step's first strip: the number of the last tile of keys that has added to its dQ, from 1
+  int* turns;    // one for each consumer, at each step's first strip
+  Order order;
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

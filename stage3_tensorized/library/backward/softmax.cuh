@@ -5,23 +5,21 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-/// The numbers that belong to a lane's columns c and c + 1, for an even c.
-template <class Number>
-__device__ Vector<Number, 2> read_pair(Shared<Number> numbers, int c) {
-  return load_as<Vector<Number, 2>>(numbers + Scores::first_col() + Scores::col_step(c));
-}
-
 /// A number for each query row that is one of this lane's columns.
 struct ColumnNumbers {
-  Vector<float, 2> pair[Scores::kLaneCols / 2];
+  Vector<float, 4> four[Scores::kLaneCols / 4];
 
-  __device__ float operator[](int c) const { return pair[c / 2][c % 2]; }
+  __device__ float operator[](int c) const { return four[c / 4][c % 4]; }
+
+  /// Where a row's number is kept. A lane has rows 2t, 2t + 1, 2t + 8 and 2t + 9 of every 16, and reads them at once.
+  __device__ static int place_of(int row) { return row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2; }
 };
 
 __device__ inline ColumnNumbers read_columns(Shared<float> from) {
   ColumnNumbers numbers;
 #pragma unroll
-  for (int c = 0; c < Scores::kLaneCols; c += 2) numbers.pair[c / 2] = read_pair(from, c);
+  for (int i = 0; i < Scores::kLaneCols / 4; ++i)
+    numbers.four[i] = load_as<Vector<float, 4>>(from + (16 * i + 4 * lane_in_quad()));
   return numbers;
 }
 
@@ -30,7 +28,7 @@ __device__ inline void mask(Scores& s, Shared<SeenKeys> seen, int first_key, flo
   const float hidden = bits_of(scale) < 0 ? kInfinity : -kInfinity;
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
-    const SeenKeys keys = read_pair(seen, c - c % 2)[c % 2];
+    const SeenKeys keys = load_as<Vector<SeenKeys, 2>>(seen + s.col(c - c % 2))[c % 2];
     for (int r = 0; r < s.kLaneRows; ++r) {
       if (!Range{keys.start, keys.end}.contains(first_key + s.row(r))) s(r, c) = hidden;
     }

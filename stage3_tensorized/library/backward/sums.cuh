@@ -22,22 +22,29 @@ struct Sums {
   __device__ float* operator()(int64_t strip, int col) const { return start(strip, col) + 4 * lane_index(); }
 };
 
-/// Before the main kernel: the statistics of each row, and zeros in its sums of dQ. A block takes one strip.
 template <class T, int kHeadDim>
 struct Preparation {
   BackwardArguments<T> args;
   Sums<kHeadDim> dq;
-  int* turns;  // one for each strip, or null
+  int *tickets, *turns;
+  bool needs_zeros;  // in the sums of dQ
 };
 
+/// Before the main kernel: the statistics of each row, and zeros in the counters. Rows that see no key may get no
+/// part of dQ, so their sums always need zeros.
 template <class T, int kHeadDim>
 __global__ void prepare_kernel(const Preparation<T, kHeadDim> in) {
-  static_assert(kStatisticsRows == kWarpRows);
-  const int warp = warp_index();
-  for (int col = 8 * warp; col < kHeadDim; col += 8 * kStatisticsThreads / kWarpSize)
-    store(in.dq(blockIdx.x, col), FragmentC{});
-  if (in.turns != nullptr && thread_index() == 0) store(in.turns + blockIdx.x, 0);
-  write_statistics(in.args);
+  write_statistics<T, kHeadDim == 64 ? 4 : 8>(in.args);
+  if (thread_index() == 0 && blockIdx.x == 0) store(in.tickets, 0);
+
+  static_assert(kStatisticsRows == kStatisticsThreads / kWarpSize * kWarpRows);  // a strip for each warp
+  const RowTile block = rows_for_statistics(in.args);
+  const int row = block.first_row + warp_index() * kWarpRows;
+  if (row >= in.args.q.rows) return;
+  const int64_t strip = int64_t{block.head} * ceil_div(in.args.q.rows, kWarpRows) + row / kWarpRows;
+  if (lane_index() < kConsumers) store(in.turns + kConsumers * strip + lane_index(), 0);
+  if (!in.needs_zeros && !in.args.head(block.head).mask.keys_of(row).empty()) return;
+  for (int col = 0; col < kHeadDim; col += 8) store(in.dq(strip, col), FragmentC{});
 }
 
 /// After the main kernel: gradient = factor · the sum of `parts` matrices, in their order, rounded to T.
@@ -58,9 +65,9 @@ __global__ void round_kernel(const Rounding<T, kHeadDim> in) {
   const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(),
                 strip = in.strips - 1 - patch / (kHeadDim / 64);
   griddepcontrol_wait();
-  if (strip < 0) return;
   const int first_col = static_cast<int>(patch % (kHeadDim / 64)) * 64,
             per_head = ceil_div(in.gradient.rows, kWarpRows);
+  if (strip < 0 || first_col >= in.gradient.cols) return;
 
   Accumulator<kWarpRows, 64> total{};
   for (int part = 0; part < in.parts; ++part) {

@@ -10,10 +10,8 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 constexpr int kConsumers = 2;
-constexpr int kKeys = kConsumers * kWarpgroupRows;  // of a block
 constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 
-constexpr int kNoteWriters = 2;                               // warps
 constexpr int kOutboxBytes = kWarpRows * 64 * sizeof(float);  // of each consumer warp: see outbox.cuh
 
 // In fp16, P is kept kLift times too large (see backward_arguments.cuh). bf16 has the range of a float, and needs no
@@ -35,8 +33,7 @@ struct alignas(16) Job {
   int part;    // which of the blocks that share the tile's steps; usually there is only one
   Range keys;  // those of the tile that some row sees
   int steps;
-  int first_head, first_tile;  // of the first step; the head is counted within the batch entry
-  TileRange row_tiles;         // of each head
+  TileRange row_tiles;  // of each head
 
   [[nodiscard]] __device__ bool is_end() const { return kv_head == kNoMoreJobs; }
 };
@@ -66,14 +63,17 @@ struct RowNotes {
   Shared<SeenKeys> seen{(delta + kRows).address};
 };
 
-/// A step has as many rows as give each consumer 64 × 64 elements of dQ.
-template <class T, int kDim, bool kDeterministic>
+/// Up to dim 128, each consumer has 64 keys, and a step has as many rows as give it 64 × 64 elements of dQ. At dim 256
+/// the consumers share 64 keys: see wide_consumer.cuh.
+template <class T, int kDim>
 struct BackwardTiles {
   static constexpr int kHeadDim = kDim;
-  static constexpr bool kInOrder = kDeterministic;  // see in_order.cuh
-  static constexpr int kRows = 8192 / kHeadDim;     // of a step
+  static constexpr bool kWide = kHeadDim == 256;
+  static constexpr int kKeys = (kWide ? 1 : kConsumers) * kWarpgroupRows;  // of a block
+  static constexpr int kRows = kHeadDim == 64 ? 128 : 64;                  // of a step
+  static constexpr int kOutboxes = kKeys / kWarpRows;
 
-  // At dim 128 the consumers need every register that they can get.
+  // From dim 128 on the consumers need every register that they can get.
   static constexpr int kConsumerRegisters = kHeadDim == 64 ? 232 : 240;
   static constexpr int kProducerRegisters = kHeadDim == 64 ? 40 : 24;
 
@@ -97,13 +97,13 @@ struct BackwardTiles {
 
   using KRing = Ring<KeysTile, kHeadDim == 64 ? 2 : 1>;
   using VRing = Ring<KeysTile, 1>;
-  using RowRing = Ring<Rows, kHeadDim == 64 ? 2 : 3, true>;
+  using RowRing = Ring<Rows, kHeadDim == 128 ? 3 : 2, true>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
-  using FullOutboxes = Ring<SwizzledTile<T, 0, 64>, kConsumers>;  // only barriers
+  using FullOutboxes = Ring<SwizzledTile<T, 0, 64>, kOutboxes / kWarpgroupWarps, kWide>;  // only barriers
   using Jobs = JobRing<Job, 1, kHeadDim == 64 ? 4 : 2>;
 
   static constexpr int kTileBytes = KRing::kTileBytes + VRing::kTileBytes + RowRing::kTileBytes + DsRing::kTileBytes +
-                                    kConsumers * kWarpgroupWarps * kOutboxBytes + Jobs::kTileBytes;
+                                    kOutboxes * kOutboxBytes + Jobs::kTileBytes;
   static constexpr int kNoteBytes = RowRing::kSlots * RowNotes<kRows>::kBytes;
   static constexpr int kSharedBytes = kTileBytes + kNoteBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
                                       RowRing::kBarrierBytes + DsRing::kBarrierBytes + Jobs::kBarrierBytes +
@@ -124,12 +124,12 @@ struct BackwardTiles {
     VRing v{k.tiles + k.kTileBytes, k.barriers + k.kBarrierBytes};
     RowRing rows{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
     DsRing ds{rows.tiles + rows.kTileBytes, rows.barriers + rows.kBarrierBytes};
-    Jobs jobs{{outbox(kConsumers * kWarpgroupWarps), ds.barriers + ds.kBarrierBytes}};
+    Jobs jobs{{outbox(kOutboxes), ds.barriers + ds.kBarrierBytes}};
 
     /// TMA reports here, and not to `rows`, if the producer must first clean what lands.
     MBarrier to_clean{ds.barriers + ds.kBarrierBytes + Jobs::kBarrierBytes};
 
-    /// If kInOrder: entry kConsumers · n + c stands for the outboxes of consumer c, with the dQ of step n.
+    /// Entry kConsumers · i + c is consumer c's ith hand_over(). If kWide, entry n stands for the P of step n.
     FullOutboxes outboxes{0, (to_clean + 1).address};
 
     [[nodiscard]] __device__ uint32_t outbox(int warp) const { return ds.tiles + ds.kTileBytes + warp * kOutboxBytes; }
