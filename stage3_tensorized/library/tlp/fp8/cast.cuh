@@ -18,6 +18,7 @@ class Cast {
   static constexpr float kOctave = 8;         // a factor of 2 in P
   static constexpr float kOne = 56 - 0.375F;  // The line's P is 0 to 6% above 2^x. Lowered, it is right on average.
   static constexpr float kLargest = 126.25F;  // rounds to 448. The next byte is NaN.
+  static constexpr float kMiddle = 91;        // between those two
   static constexpr float kHigh = kOne + kOctave * Format<T>::kPeak;  // y for the maximum of a steep tile,
   static constexpr float kLow = kOne + kOctave * 5;  // and of any other, which leaves room for higher scores
   static constexpr float kHighestLift = kHigh + kOctave * kFurthestDown;
@@ -32,8 +33,8 @@ class Cast {
   __device__ explicit Cast(float c) : c_(c), slope_(fminf(kOctave * c, Scale::kLargest)) {}
 
   /// s ← y
-  __device__ void start(Scores& s) { look(s, true); }
-  __device__ void exponentiate(Scores& s) { look(s, has_sink_); }
+  __device__ void start(Scores& s) { look(s); }
+  __device__ void exponentiate(Scores& s) { look(s); }
 
   [[nodiscard]] __device__ bool must_move() const {
     tally_rescale(moved_);
@@ -57,28 +58,30 @@ class Cast {
   }
 
  private:
-  __device__ void look(Scores& s, bool must_follow) {
+  /// One warp does all of this in a row, so every instruction counts. Hence one comparison for all reasons to move.
+  __device__ void look(Scores& s) {
     float mine[kLaneRows] = {s.lane_max_if_positive(0), s.lane_max_if_positive(1)};
     float intercept[kLaneRows] = {intercept_of(0), intercept_of(1)};
     float slope = slope_;
+    const uint32_t negative = (bits_of(mine[0]) | bits_of(mine[1])) & 0x8000'0000;
+    const float distance = max_or_nan(fabsf(off_middle(0, mine[0])), fabsf(off_middle(1, mine[1])));
+    const bool any_negative = any_lane(negative != 0);
+    moved_ = any_lane((bits_of(distance) | negative) >= leeway_);
     has_sink_ = false;
-    const bool negative = (bits_of(mine[0]) | bits_of(mine[1])) < 0;
-    const bool huge = fmaxf(fabsf(intercept[0]), fabsf(intercept[1])) > kHuge,
-               fit[] = {fits(0, mine[0]), fits(1, mine[1])};
-    const bool misses = any_lane(negative | huge | !fit[0] | !fit[1]);  // || would split the warp
-    moved_ = must_follow | misses;
     if (moved_) {
-      if (any_lane(negative)) {
+      if (__builtin_expect(any_negative, 0)) {
         for (int r = 0; r < kLaneRows; ++r) mine[r] = max_or_nan(mine[r], s.tree_max(r));
       }
       follow(s, mine);
       for (int r = 0; r < kLaneRows; ++r) intercept[r] = intercept_of(r);
 
-      if (any_lane(slope_ * fmaxf(fabsf(highest_[0]), fabsf(highest_[1])) > kHuge)) {
+      leeway_ = has_sink_ ? 0 : bits_of(kLargest - kMiddle);
+      if (__builtin_expect(any_lane(slope_ * fmaxf(fabsf(highest_[0]), fabsf(highest_[1])) > kHuge), 0)) {
         for (int r = 0; r < kLaneRows; ++r) {
           for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= highest_[r];
           intercept[r] = lift_[r];
         }
+        leeway_ = 0;
       }
 
       // As an fp16, P has the bits 128 (y + 64). The smallest fp16 are the multiples of 2^−24, so rounding
@@ -96,10 +99,11 @@ class Cast {
 
   [[nodiscard]] __device__ float intercept_of(int r) const { return fmaf(-slope_, highest_[r], lift_[r]); }
 
-  /// Whether a lane's largest P is between 1 and 448. It may be smaller if the line can go no higher.
-  [[nodiscard]] __device__ bool fits(int r, float maximum) const {
-    const float y = fmaf(slope_, maximum, intercept_of(r));
-    return (y <= kLargest) & ((y >= kOne) | (lift_[r] == kHighestLift));
+  /// A lane's largest P should be between 1 and 448. This says how far its y is from the middle of that range. It may
+  /// be lower if the line can go no higher.
+  [[nodiscard]] __device__ float off_middle(int r, float maximum) const {
+    const float floor = fmaf(lift_[r], 0x1p40F, -kHighestLift * 0x1p40F);  // 0, or far below
+    return max_or_nan(fmaf(slope_, maximum, intercept_of(r) - kMiddle), floor);
   }
 
   /// With two consumers a register is free, and saves the multiplication.
@@ -132,8 +136,7 @@ class Cast {
       sink |= near_top[r] & (fabsf(fmaf(slope_, maximum[r] - others, -14.125F * kOctave)) < 4.125F * kOctave);
     }
     has_sink_ = any_lane(sink);
-    float peak = any_lane(steep[0] | steep[1]) ? kHigh : kLow;
-    if (has_sink_) peak = kHigh;
+    const float peak = any_lane(steep[0] || steep[1] || sink) ? kHigh : kLow;
     for (int r = 0; r < kLaneRows; ++r) {
       lift_[r] = fminf(lift_[r] + peak, kHighestLift);
       factor_[r] = fast_exp2((factor_[r] + lift_[r]) / kOctave);
@@ -146,6 +149,7 @@ class Cast {
   float highest_[kLaneRows] = {kNoMaximum, kNoMaximum};  // of the maxima that the line has followed
   float lift_[kLaneRows] = {kHighestLift, kHighestLift};
   float factor_[kLaneRows] = {};
+  uint32_t leeway_ = 0;  // the bits of the off_middle() from which on the line moves. With 0 it always does.
   bool moved_ = false, has_sink_ = false;
 };
 
