@@ -113,11 +113,18 @@ def test_the_second_turn_of_a_batched_chat(device, cache):
     assert_alike(logits("flashladder"), logits("eager"))
 
 
+BATCHED = {
+    "llama": {},
+    "gemma2": {"sliding_window": 4, "head_dim": 16},
+    "qwen2_moe": {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1, "num_experts": 0},
+}
+
+
 @needs_5_27
-@pytest.mark.parametrize(("kind", "settings"), [("llama", {}), ("gemma2", {"sliding_window": 4, "head_dim": 16})])
-def test_generate_batch(device, calls, kind, settings):
+@pytest.mark.parametrize("kind", BATCHED)
+def test_generate_batch(device, calls, kind):
     """Eight tokens a step, so that prompts are cut and share their steps with other sequences."""
-    model, stock = (build(device, kind, name, **settings) for name in ("flashladder", "eager"))
+    model, stock = (build(device, kind, name, **BATCHED[kind]) for name in ("flashladder", "eager"))
     prompts = [ids.tolist() for ids in tokens(device).flatten().split([13, 2, 9])]
     batching = transformers.ContinuousBatchingConfig(max_batch_tokens=8, num_blocks=16, return_logprobs=True)
     generation = transformers.GenerationConfig(max_new_tokens=4, do_sample=False, eos_token_id=-1)

@@ -161,7 +161,8 @@ def forward(
     # Only without a mask does is_causal count. A single query is then the newest token; several start at key 0.
     causal = bool(is_causal and attention_mask is None and tokens > 1)
     if write_index is not None and cu_seq_lens_q is not None and cu_seq_lens_k is not None:
-        visible, causal = visible.within(*_cached_ranges(cu_seq_lens_q, cu_seq_lens_k, tokens, sliding_window)), False
+        window = sliding_window or _window_in_settings(module)
+        visible, causal = visible.within(*_cached_ranges(cu_seq_lens_q, cu_seq_lens_k, tokens, window)), False
     elif attention_mask is None and sliding_window is not None and keys > sliding_window:
         raise Error(f"the model names a sliding window of {sliding_window} keys, but made no mask for it; {OTHERWISE}")
     elif cu_seq_lens_q is not None or cu_seq_lens_k is not None:
@@ -231,6 +232,13 @@ def _packed_within(visible: Visible, positions: Tensor) -> Visible:
     unpadded = ((start <= own_key) & (own_key < end)).all()
     unpadded = unpadded if has_gap is None else unpadded & ~has_gap
     return visible.within((cached + first) * (unpadded & (first > 0)), (cached + last).where(unpadded, end))
+
+
+def _window_in_settings(layer: Any) -> int | None:  # noqa: ANN401
+    """Some models, such as Qwen2-MoE, put their window only into masks, and generate_batch makes none."""
+    kinds = getattr(layer.config, "layer_types", None)
+    slides = kinds is None or kinds[layer.layer_idx] == "sliding_attention"
+    return getattr(layer.config, "sliding_window", None) if slides else None
 
 
 def _cached_ranges(q_bounds: Tensor, k_bounds: Tensor, tokens: int, window: int | None) -> tuple[Tensor, Tensor]:
