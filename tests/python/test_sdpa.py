@@ -117,8 +117,8 @@ def test_boolean_masks_broadcast(device, q, kv, rows, kind):
     [
         (torch.clone, False),
         (additive, False),
-        (lambda mask: additive(mask | (torch.arange(20) == 0).to(mask) & ~mask.any(-1, True), -65504), False),
-        (lambda mask: additive(mask & (torch.arange(9) > 0).to(mask)[:, None], -65504), True),
+        (lambda mask: additive(mask.cumsum(3) == mask.sum(3, keepdim=True), -65504), False),
+        (lambda mask: additive(mask.tril(-1), -65504), True),
         (with_a_gap, True),
         (lambda mask: additive(with_a_gap(mask)), True),
         (lambda mask: additive(mask) + torch.randn(mask.shape).to(mask.device), True),
@@ -134,6 +134,17 @@ def test_the_device_chooses_between_ranges_and_a_bias(device, calls, monkeypatch
         o = ours(*tensors)
     assert calls[0].needs_bias.item() == needs_bias and calls[0].bias.data_ptr() == mask.data_ptr()
     assert_close(o, theirs(*tensors))
+    assert_gradients(ours, theirs, tensors)
+
+
+@pytest.mark.parametrize("seq_q", [1, 150])
+@pytest.mark.parametrize("kind", [torch.clone, additive], ids=["boolean", "floats"])
+@pytest.mark.parametrize("change", [torch.clone, with_a_gap], ids=["runs", "gap"])
+def test_the_kernels_for_long_sequences_choose_too(device, seq_q, kind, change):
+    tensors = normal(device, (1, 2, seq_q, 64), *[(1, 2, 400, 64)] * 2)
+    mask = change(torch.ones(seq_q, 400, device=device).tril(390 - seq_q).bool())
+    ours, theirs = partial(scaled_dot_product_attention, attn_mask=kind(mask)), partial(exact, attn_mask=mask.cpu())
+    assert_close(ours(*tensors), theirs(*tensors))
     assert_gradients(ours, theirs, tensors)
 
 

@@ -5,6 +5,7 @@ a launch, and only what is being traced goes through an operator.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -62,22 +63,25 @@ def launch(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, T
     lse = _new_lse(q) if options.with_lse else None
     if q.dtype is FP8:
         q, k, v = q.view(torch.uint8), k.view(torch.uint8), v.view(torch.uint8)
-
-    def run(options: Options) -> None:
-        _native.forward(
-            to_dlpack(addressable(q)),
-            to_dlpack(addressable(k)),
-            to_dlpack(addressable(v)),
-            to_dlpack(o),
-            None if lse is None else to_dlpack(lse),
-            exported(options),
-            options.kernel,
-            stream,
-            lambda size: new_workspace(q, size),
-        )
-
-    let_the_device_choose(run, options)
+    if options.needs_bias is None:
+        _run(q, k, v, o, lse, stream, options)
+    else:
+        let_the_device_choose(partial(_run, q, k, v, o, lse, stream), options)
     return o, lse
+
+
+def _run(q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor | None, stream: int, options: Options) -> None:
+    _native.forward(
+        to_dlpack(addressable(q)),
+        to_dlpack(addressable(k)),
+        to_dlpack(addressable(v)),
+        to_dlpack(o),
+        None if lse is None else to_dlpack(lse),
+        exported(options),
+        options.kernel,
+        stream,
+        lambda size: new_workspace(q, size),
+    )
 
 
 def let_the_device_choose(run: Callable[[Options], None], options: Options) -> None:
@@ -101,8 +105,8 @@ def require(condition: Tensor, refusal: str) -> None:
 
 def exported(options: Options) -> tuple[object, ...]:
     """The options as native.cpp takes them."""
-    mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed = options[:13]
-    fp8, seq_lens, bias, softcap, sinks, needs_bias, _ = options[13:]
+    (mask, scale, _, _, q_descale, k_descale, v_descale, left, right, start, end, dropout_p, seed, fp8, seq_lens,
+     bias, softcap, sinks, needs_bias, _) = options  # fmt: skip
     return (
         mask,
         scale,
@@ -179,7 +183,7 @@ def addressable(tensor: Tensor) -> Tensor:
 
 def new_output(q: Tensor, v: Tensor) -> Tensor:
     """Laid out like q, so that a model that transposed q can transpose the result back without a copy."""
-    if q is not v and q.size(3) != (width := v.size(3)):
+    if q is not v and q.shape[3] != (width := v.shape[3]):
         (batch, heads, seq, _), dtype = q.shape, torch.bfloat16 if q.dtype is FP8 else q.dtype
         if q.stride(1) < q.stride(2):
             return q.new_empty(batch, seq, heads, width, dtype=dtype).transpose(1, 2)
