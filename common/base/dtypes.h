@@ -52,4 +52,11 @@ constexpr bool is_general(const Problem& p) {
   return p.bias.has_value() || p.softcap != 0 || p.v.shape.dim != p.q.shape.dim || p.q.shape.dim > kMaxDim;
 }
 
+/// Whether a main kernel can add its dS to d_bias as it goes: see tile/bias_gradient.cuh. Soft-capping would put its
+/// slope into that dS, and the sums there cannot repeat along the rows or the keys.
+constexpr bool adds_to_d_bias(const BackwardProblem& p) {
+  const Shape shape = p.forward.bias.value_or(Bias{}).shape;
+  return p.d_bias != nullptr && !p.deterministic && p.forward.softcap == 0 && shape.seq != 1 && shape.dim != 1;
+}
+
 }  // namespace flashladder

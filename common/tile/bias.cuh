@@ -37,7 +37,7 @@ struct BiasView {
   [[nodiscard]] __device__ float operator()(Corner at) const {
     float element = 0;
     with_type([&](const auto* first) {
-      element = as_float(first, bits_at(of_head(first, strides, at.head) + at.row * strides.seq + at.key * key_stride));
+      element = as_float(first, bits_at(of_head(first, at.head) + at.row * strides.seq + at.key * key_stride));
     });
     return element;
   }
@@ -51,9 +51,8 @@ struct BiasView {
           return for_each_in_chunks<Tile>(first, at, visit);
         }
       }
-      for_each_address<Tile, kTransposed>(first, strides, key_stride, at, [&](int r, int c, const auto* from) {
-        visit(r, c, as_float(first, bits_at(from)));
-      });
+      for_each_address<Tile, kTransposed>(
+          first, at, [&](int r, int c, const auto* from) { visit(r, c, as_float(first, bits_at(from))); });
     });
   }
 
@@ -62,7 +61,7 @@ struct BiasView {
   [[nodiscard]] __device__ FetchedBias<Tile> fetch(Corner at) const {
     FetchedBias<Tile> fetched{at};
     const auto read = [&](const auto* first) {
-      for_each_address<Tile, kTransposed>(first, strides, key_stride, at,
+      for_each_address<Tile, kTransposed>(first, at,
                                           [&](int r, int c, const auto* from) { fetched.bits[r][c] = bits_at(from); });
     };
     if (data == nullptr) return fetched;
@@ -83,9 +82,9 @@ struct BiasView {
     });
   }
 
-  /// Calls visit(r, c, address) for each element that this lane holds, in the bias or in its gradient.
+  /// Calls visit(r, c, address) for each element that this lane holds.
   template <class Tile, bool kTransposed>
-  __device__ void for_each_address(auto* first, const Strides& apart, int64_t keys_apart, Corner at, auto visit) const {
+  __device__ void for_each_address(const auto* first, Corner at, auto visit) const {
     constexpr int kRows = kTransposed ? kQuad * Tile::kLaneCols : 8 * Tile::kLaneRows;
     constexpr int kKeys = kTransposed ? 8 * Tile::kLaneRows : kQuad * Tile::kLaneCols;
     const int first_row = at.row + (kTransposed ? Tile::first_col() : Tile::row(0));
@@ -95,13 +94,13 @@ struct BiasView {
         visit(r, c, kTransposed ? address_of(Tile::col_step(c), 8 * r) : address_of(8 * r, Tile::col_step(c)));
       });
     };
-    first = of_head(first, apart, at.head);
-    if (keys_apart == 1 && at.row + kRows <= rows && at.key + kKeys <= keys) {
-      first += first_row * apart.seq + first_key;
-      walk([&](int row, int key) { return first + row * apart.seq + key; });
+    first = of_head(first, at.head);
+    if (key_stride == 1 && at.row + kRows <= rows && at.key + kKeys <= keys) {
+      first += first_row * strides.seq + first_key;
+      walk([&](int row, int key) { return first + row * strides.seq + key; });
     } else {
       walk([&](int row, int key) {
-        return first + min(first_row + row, rows - 1) * apart.seq + min(first_key + key, keys - 1) * keys_apart;
+        return first + min(first_row + row, rows - 1) * strides.seq + min(first_key + key, keys - 1) * key_stride;
       });
     }
   }
@@ -122,7 +121,7 @@ struct BiasView {
   /// quad deals them out.
   template <class Tile, class T>
   __device__ void for_each_in_chunks(const T* first, Corner at, auto visit) const {
-    first = of_head(first, strides, at.head) + at.key + lane_in_quad() * kChunkElements;
+    first = of_head(first, at.head) + at.key + lane_in_quad() * kChunkElements;
 #pragma unroll
     for (int r = 0; r < Tile::kLaneRows; ++r) {
 #pragma unroll
@@ -135,8 +134,8 @@ struct BiasView {
   }
 
   template <class Element>
-  __device__ Element* of_head(Element* first, const Strides& apart, int head) const {
-    return first + head / heads * apart.batch + head % heads * apart.heads;
+  __device__ const Element* of_head(const Element* first, int head) const {
+    return first + head / heads * strides.batch + head % heads * strides.heads;
   }
 
   /// Calls run() with `data` as a pointer to its type.

@@ -4,7 +4,6 @@
 // scores() leaves numbers that still need a factor, which the softmax applies as it would the scale: see scale_left().
 #pragma once
 
-#include "ptx/red.cuh"
 #include "tile/bias.cuh"
 #include "tile/dropout.cuh"
 #include "tile/epilogue.cuh"
@@ -144,28 +143,6 @@ struct WithBias : Base {
   template <bool kTransposed, class Tile>
   __device__ void add_bias(Tile& s, const auto& at) const {
     bias.template for_each<Tile, kTransposed>(at, [&](int r, int c, float b) { s(r, c) = biased(s(r, c), b); });
-  }
-};
-
-/// For a backward kernel that adds dS to the bias's gradient as it goes, in whatever order its blocks run.
-template <class Base>
-struct WithBiasGradient : Base {
-  float* d_bias = nullptr;  // which must start as zeros
-  Strides apart;            // 0 where the bias repeats, which may not be along the keys
-
-  explicit WithBiasGradient(const Problem& problem) : Base(problem) {
-    const Shape shape = problem.bias.value_or(Bias{}).shape;
-    apart = {shape.batch == 1 ? 0 : shape.heads * shape.seq * shape.dim, shape.heads == 1 ? 0 : shape.seq * shape.dim,
-             shape.seq == 1 ? 0 : shape.dim};
-  }
-
-  /// In the layout of dSᵀ, eight lanes add to neighbouring floats. Beyond the problem, dSᵀ must be 0.
-  template <class Tile>
-  __device__ void add_to_d_bias(const Tile& ds, Corner at) const {
-    if (d_bias == nullptr) return;
-    this->bias.template for_each_address<Tile, true>(d_bias, apart, 1, at, [&](int r, int c, float* sum) {
-      if (ds(r, c) != 0) red_add(sum, ds(r, c));
-    });
   }
 };
 

@@ -3,8 +3,7 @@
 // it.
 #pragma once
 
-#include <flashladder/attention.h>
-
+#include "base/call.h"
 #include "ptx/language.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
@@ -69,7 +68,10 @@ struct Variant {
   /// It multiplies each element by a factor that is not negative, so it can be applied to P instead.
   __device__ void score_gradient(auto& /*ds*/, const auto& /*s*/, Corner /*at*/) const {}
 
+  // The gradient of a bias. The launcher calls the first and the last, around its main kernel.
+  void launch_before(const BackwardCall& /*call*/, float* /*room*/) {}
   __device__ void add_to_d_bias(const auto& /*ds_transposed*/, Corner /*at*/) const {}
+  void launch_after(const BackwardCall& /*call*/) const {}
 
   /// Turns the gradient of weights() into dP.
   __device__ void weight_gradient(auto& /*dp*/, Corner /*at*/) const {}

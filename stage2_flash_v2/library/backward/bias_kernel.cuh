@@ -7,9 +7,14 @@
 #include <climits>
 
 #include "dq_kernel.cuh"
-#include "tile/sum_parts.cuh"
+#include "tile/bias_gradient.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
+
+/// Otherwise the main kernel adds to the gradient as it goes. With the widest heads it runs twice, so it cannot.
+inline bool needs_bias_kernel(const BackwardProblem& problem) {
+  return problem.d_bias != nullptr && (!adds_to_d_bias(problem) || widest_dim(problem.forward) > kMaxDim);
+}
 
 /// The scores as a grid of tiles with four axes: batch, heads, rows and keys.
 struct BiasPlan {

@@ -3,7 +3,8 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage2 {
 
 std::size_t backward_workspace_bytes(const BackwardProblem& problem) {
-  return bytes_before_bias(problem) + (needs_bias_kernel(problem) ? BiasPlan(problem.forward).workspace_bytes() : 0);
+  if (needs_bias_kernel(problem)) return bytes_before_bias(problem) + BiasPlan(problem.forward).workspace_bytes();
+  return bytes_before_bias(problem) + (problem.d_bias == nullptr ? 0 : BiasSums(problem.forward).workspace_bytes());
 }
 
 void launch_backward(const BackwardCall& call) { launch_backward_with<Variant>(call); }

@@ -24,15 +24,8 @@ template <class... Wider>
 using SmallestTiles =
     TileTable<PairTiles<64, 2, 32, 32>, PairTiles<128, 2, 32, 16>, PairTiles<256, 2, 16, 16>, Wider...>;
 
-/// Otherwise the main kernel adds its dS to the bias's gradient. But that dS includes the slope of soft-capping, and
-/// the additions would queue if a whole tile went to one row or one key.
-inline bool needs_bias_kernel(const BackwardProblem& problem) {
-  const Shape shape = problem.forward.bias.value_or(Bias{}).shape;
-  return problem.d_bias != nullptr && (problem.deterministic || widest_dim(problem.forward) > kMaxDim ||
-                                       problem.forward.softcap != 0 || shape.seq == 1 || shape.dim == 1);
-}
-
-/// The workspace has the statistics of each row, then any sums of dQ, and then any parts of the bias's gradient.
+/// The workspace has the statistics of each row, then any sums of dQ, and then any sums or parts of the bias's
+/// gradient.
 inline std::size_t bytes_before_bias(const BackwardProblem& problem) {
   const int64_t dim = widest_dim(problem.forward);
   const std::size_t sums = problem.deterministic || dim > kMaxDim ? 0 : dim <= 64 ? 64 : dim <= 128 ? 128 : 256;
@@ -48,12 +41,8 @@ void launch_backward_with(const BackwardCall& call) {
     constexpr int kHeadDim = Tiles::kHeadDim;
     const BackwardArguments<T> args(call, Tiles::kKeys);
     Variant variant(call.problem);
-    if constexpr (Variant::kChangesScores) {
-      if (call.backward.d_bias != nullptr && !needs_bias_kernel(call.backward)) {
-        variant.d_bias = call.backward.d_bias;
-        launch_sum_of_parts(call, nullptr, 0, variant.d_bias, elements_of(call.problem.bias.value_or(Bias{}).shape));
-      }
-    }
+    float* const for_bias = floats_after(bytes_before_bias(call.backward));
+    if (kHeadDim <= kMaxDim) variant.launch_before(call, for_bias);
     const Grid key_grid{args.all_key_tiles(), Tiles::kThreads, Tiles::kSharedBytes};
     launch_statistics(call, args, variant);
 
@@ -76,9 +65,9 @@ void launch_backward_with(const BackwardCall& call) {
       launch_unless_empty(call, backward_kernel<T, Tiles, Variant>, key_grid, in);
       launch_unless_empty(call, round_sums_kernel<T, kHeadDim, Variant>, sum_grid, in);
     }
+    variant.launch_after(call);
     if constexpr (Variant::kChangesScores) {
-      if (!needs_bias_kernel(call.backward)) return;
-      launch_bias_gradient<kHeadDim>(call, args, variant, floats_after(bytes_before_bias(call.backward)));
+      if (needs_bias_kernel(call.backward)) launch_bias_gradient<kHeadDim>(call, args, variant, for_bias);
     }
   };
   const bool tiny = std::min(call.problem.q.shape.seq, call.problem.k.shape.seq) <= 32;
