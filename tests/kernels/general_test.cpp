@@ -138,6 +138,28 @@ TEST_P(General, ReadsABiasInPlace) {
   }
 }
 
+// These have too many keys for stage3/short, so on Hopper they reach stage 3's own backward pass.
+TEST_P(General, ABiasOnLongSequences) {
+  if (kernel().name != "stage3") GTEST_SKIP() << "the random problems cover this kernel";
+  for (int seed = 0; seed < (on_gpu() ? 8 : 1) * kKindsOfMask; ++seed) {
+    const std::int64_t rows = 40 + 67 * (seed % 5), keys = 280 + seed;
+    Inputs inputs = normal_inputs({.batch = 1 + seed % 2,
+                                   .heads = 2,
+                                   .kv_heads = 1 + seed / 2 % 2,
+                                   .seq_q = rows,
+                                   .seq_k = keys,
+                                   .dim = seed % 3 == 0 ? 40 : 64,
+                                   .dtype = usable(seed % 2 == 0 ? DType::bf16 : DType::fp16),
+                                   .mask = seed % 5 == 4 ? Mask::causal : Mask::none,
+                                   .bias = Shape{1, 1 + seed % 3 % 2, rows, keys},
+                                   .bias_type = static_cast<BiasType>(seed % 4),
+                                   .sinks = seed % 5 == 1},
+                                  seed);
+    if (seed % 7 != 0) set_random_mask(inputs, seed);
+    expect_both_passes(inputs);
+  }
+}
+
 TEST_P(General, WideHeads) {
   for (const auto [dim, dim_v] : {std::array<std::int64_t, 2>{192, 128}, {512, 512}, {264, 40}, {24, 328}}) {
     const Workload workload{.heads = 2,
@@ -163,7 +185,7 @@ TEST_P(General, RowsThatTheBiasHidesChangeNothing) {
                                    .dtype = usable(DType::bf16),
                                    .bias = Shape{1, 1, 70, 72},
                                    .bias_type = usable(DType::bf16) == DType::bf16 ? BiasType::bf16 : BiasType::fp16,
-                                   .softcap = 5,
+                                   .softcap = sinks ? 5.0F : 0,
                                    .sinks = sinks});
     ASSERT_TRUE(inputs.bias);
     const auto is_hidden = [](const Index& at) { return at.row % 3 == 0; };
