@@ -4,6 +4,7 @@
 
 #include "api/table.h"
 #include "short/choice.h"
+#include "tlp/choice.h"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 namespace stage3 {
@@ -16,15 +17,16 @@ Candidates candidates;
 
 namespace tlp {
 Launcher launch_vector, launch_paper, launch_deferred, launch_tensorized, launch_cast, launch_with_dropout;
+Launcher launch_general;
 }  // namespace tlp
 
 namespace short_heads {
-Launcher launch_attention, launch_attention_with_dropout;
-BackwardLauncher launch_backward, launch_backward_with_dropout;
+Launcher launch_attention, launch_attention_with_dropout, launch_general;
+BackwardLauncher launch_backward, launch_backward_with_dropout, launch_backward_general;
 }  // namespace short_heads
 
 namespace decode {
-Launcher launch_attention;
+Launcher launch_attention, launch_general;
 WorkspaceSize workspace_bytes;
 }  // namespace decode
 
@@ -43,6 +45,8 @@ constexpr std::string_view kStage2Backward[] = {"stage2"};
 static bool splitting_pays(const Problem& problem, const Device& device) {
   const Shape& q = problem.q.shape;
   const std::int64_t keys = problem.k.shape.seq, row_tiles = q.batch * q.heads * ((q.seq + 127) / 128);
+  // With a variant, each 16 rows read K and V again.
+  if ((is_general(problem) || problem.sinks != nullptr) && q.heads * q.seq > 128 * problem.k.shape.heads) return false;
   return (q.seq <= 16 && keys > 256) ||
          (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
 }
@@ -95,26 +99,36 @@ constexpr auto kKernels = linked_kernels({
     for_hopper({.name = "stage3/tlp",
                 .dtypes = kEveryType,
                 .takes_dropout = true,
+                .takes_general = true,
+                .refuses = tlp::refuses,
                 .launch = tlp::launch_tensorized,
-                .launch_with_dropout = tlp::launch_with_dropout}),
+                .launch_with_dropout = tlp::launch_with_dropout,
+                .launch_general = tlp::launch_general,
+                .launch_with_sinks = tlp::launch_general}),
     for_hopper({.name = "stage3/tlp-cast", .dtypes = kOnlyFp8, .launch = tlp::launch_cast}),
 
     {.name = "stage3/decode",
      .rung = false,
+     .takes_general = true,
      .pays = splitting_pays,
      .backward = kStage2Backward,
      .launch = decode::launch_attention,
-     .workspace = decode::workspace_bytes},
+     .workspace = decode::workspace_bytes,
+     .launch_general = decode::launch_general,
+     .launch_with_sinks = decode::launch_general},
 
     {.name = "stage3/short",
      .rung = false,
      .max_dim = short_heads::kWidest,
      .takes_dropout = true,
+     .takes_general = true,
      .refuses = short_heads::refuses,
      .pays = short_heads::forward_pays,
      .backward = kShortBackward,
      .launch = short_heads::launch_attention,
-     .launch_with_dropout = short_heads::launch_attention_with_dropout},
+     .workspace = short_heads::packed_bytes,
+     .launch_with_dropout = short_heads::launch_attention_with_dropout,
+     .launch_general = short_heads::launch_general},
 
     {.name = "stage3", .rung = false, .dtypes = kEveryType, .first_of = kBestKernel, .backward = kBestBackward},
 });
@@ -130,10 +144,13 @@ constexpr auto kBackwardPasses = linked_passes({
     {.name = "stage3/short",
      .max_dim = short_heads::kWidest,
      .takes_dropout = true,
+     .takes_general = true,
      .can_run = short_heads::backward_fits,
      .pays = short_heads::backward_pays,
      .launch = short_heads::launch_backward,
-     .launch_with_dropout = short_heads::launch_backward_with_dropout},
+     .workspace = short_heads::backward_packed_bytes,
+     .launch_with_dropout = short_heads::launch_backward_with_dropout,
+     .launch_general = short_heads::launch_backward_general},
 });
 
 }  // namespace stage3

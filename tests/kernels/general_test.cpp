@@ -219,6 +219,7 @@ TEST_P(General, RowsMaskedByAHugeNumberGetEqualWeights) {
     const auto fill_bias = [&](float whole_rows) {
       for (std::int64_t row = 0; row < 40; ++row)
         std::fill_n(&inputs.bias->values[row * 72], row < 9 ? 72 : 20, row < 9 ? whole_rows : low);
+      std::fill_n(&inputs.bias->values[72], 66, kHidden);  // this row's first tile has no score at all
     };
     fill_bias(low);
     const Tensor d_o = normal_d_o(inputs);
@@ -231,6 +232,39 @@ TEST_P(General, RowsMaskedByAHugeNumberGetEqualWeights) {
     EXPECT_TRUE(forward.outcome == Outcome::passed) << low << ": " << forward.reason;
     const Verdict backward = check_gradients(output, inputs, d_o);
     EXPECT_TRUE(backward.outcome == Outcome::passed) << low << ": " << backward.reason;
+  }
+}
+
+// Each row has a padding of another length. So a maximum from the first tile is far too low, or there is none.
+TEST_P(General, PaddingOnTheLeft) {
+  const DType dtype = usable(DType::bf16);
+  const bool is_bf16 = dtype == DType::bf16;
+  for (const float low : {kHidden, is_bf16 ? kLowestBf16 : -65'504, is_bf16 ? -0x1p30F : -0x1p13F, -64.0F}) {
+    Inputs inputs = normal_inputs({.seq_q = 40,
+                                   .seq_k = 200,
+                                   .dim = low == kHidden ? 96 : 64,
+                                   .dtype = dtype,
+                                   .bias = Shape{1, 1, 40, 200},
+                                   .bias_type = is_bf16 ? BiasType::bf16 : BiasType::fp16});
+    ASSERT_TRUE(inputs.bias);
+    for (std::int64_t row = 0; row < 40; ++row) std::fill_n(&inputs.bias->values[row * 200], 5 * row, low);
+    if (!refuses(workload_of(inputs))) expect_both_passes(inputs);
+  }
+}
+
+// The bias has several tiles of rows and of keys. The window starts them at odd keys, and its rows end inside 16 bytes.
+TEST_P(General, ABiasUnderAWindow) {
+  for (const std::int64_t rows : {270, 1}) {
+    const Inputs inputs = normal_inputs({.heads = 2,
+                                         .kv_heads = 1,
+                                         .seq_q = 270,
+                                         .seq_k = 301,
+                                         .dim = 32,
+                                         .window = {70, 3},
+                                         .bias = Shape{1, 2, rows, 301},
+                                         .bias_type = BiasType::fp16});
+    const Placement padded{.bias = {Strides{.heads = rows * 304, .seq = 304}}};
+    if (!refuses(Trial(machine(), inputs, padded).problem())) expect_both_passes(inputs, padded);
   }
 }
 

@@ -64,6 +64,20 @@ TEST(ShortSmoke, EverySize) {
   }
 }
 
+// Each compiled size, with a bias for each head as in Swin and BEiT, and with one for each sequence's padding.
+TEST(ShortSmoke, EverySizeWithABias) {
+  for (const auto [tokens, dim] : {std::array<std::int64_t, 2>{49, 32}, {77, 64}, {144, 32}, {197, 64}}) {
+    for (const Shape& bias : {Shape{1, 2, tokens, tokens}, Shape{2, 1, 1, tokens}}) {
+      const Workload workload{2, 2, 2, tokens, tokens, dim};
+      if (!fits_short(workload)) continue;
+      Workload biased = workload;
+      biased.bias = bias;
+      biased.bias_type = BiasType::fp16;
+      expect_both_passes(normal_inputs(biased));
+    }
+  }
+}
+
 // The forward pass splits these rows between blocks, and the backward pass takes them in several parts and turns.
 TEST(ShortSmoke, MoreRowsThanFitAtOnce) {
   for (const Workload& workload : {Workload{1, 2, 1, 300, 77, 40}, Workload{1, 1, 1, 530, 210, 64}}) {
@@ -77,6 +91,34 @@ TEST(ShortSmoke, MoreRowsThanFitAtOnce) {
 TEST(Short, RefusesMoreKeysThanItHolds) {
   const Problem problem = Workload{.seq_q = 16, .seq_k = 273}.problem();
   expect_error([&] { machine().backend().attention(problem, {kShort}); }, "at most 272 keys, not 273");
+}
+
+TEST(Short, Stage3ChoosesByTheBias) {
+  const Backend& backend = machine().backend();
+  const std::string_view on_wgmma = backend.device().sm == 90 ? "stage3/tlp" : "stage2";
+  const auto biased = [](std::int64_t queries, std::int64_t keys, std::int64_t batch_of_bias, BiasType type) {
+    return Workload{.batch = 256,
+                    .seq_q = queries,
+                    .seq_k = keys,
+                    .bias = Shape{batch_of_bias, 1, queries, keys},
+                    .bias_type = type};
+  };
+  const auto chosen = [&](const Workload& workload) { return backend.choose(workload.problem(), "stage3").name; };
+  EXPECT_EQ(chosen(biased(49, 49, 1, BiasType::fp16)), kShort);
+  EXPECT_EQ(chosen(biased(49, 49, 1, BiasType::boolean)), kShort);
+  EXPECT_EQ(chosen(biased(49, 49, 1, BiasType::fp32)), "stage2");
+  EXPECT_EQ(chosen(biased(49, 49, 256, BiasType::fp16)), "stage2");  // no head shares it
+  EXPECT_EQ(chosen(biased(49, 56, 256, BiasType::fp16)), on_wgmma);
+  EXPECT_EQ(chosen(biased(512, 512, 1, BiasType::fp16)), on_wgmma);
+  EXPECT_EQ(chosen(biased(512, 513, 1, BiasType::fp16)), "stage2");
+  EXPECT_EQ(chosen(biased(1, 513, 1, BiasType::fp32)), "stage3/decode");
+
+  float d_bias = 0;
+  BackwardProblem backward = biased(49, 49, 1, BiasType::fp16).backward_problem();
+  backward.d_bias = &d_bias;
+  EXPECT_EQ(backend.choose_backward(backward, "stage3").name, kShort);
+  backward.deterministic = true;
+  EXPECT_EQ(backend.choose_backward(backward, "stage3").name, "stage2");
 }
 
 // Each pair is a problem for which stage3 takes this kernel, and its neighbour for which it does not.

@@ -44,10 +44,16 @@ struct Box {
 
   [[nodiscard]] int bytes() const { return map.box_rows * kBoxRowBytes; }
 
+  [[nodiscard]] int64_t col_at(int offset) const { return first_col + offset % kBoxRowBytes / map.element_bytes; }
+
+  /// A row of the tensor may end inside a chunk.
+  [[nodiscard]] int bytes_in_chunk(int offset) const {
+    return static_cast<int>(std::min<int64_t>((map.shape.dim - col_at(offset)) * map.element_bytes, kChunkBytes));
+  }
+
   /// The chunk `offset` bytes into the box, or null if it lies outside the tensor.
   [[nodiscard]] const std::byte* chunk(int offset) const {
-    const int64_t row = first_row + offset / kBoxRowBytes;
-    const int64_t col = first_col + offset % kBoxRowBytes / map.element_bytes;
+    const int64_t row = first_row + offset / kBoxRowBytes, col = col_at(offset);
     const auto within = [](int64_t index, int64_t extent) { return index >= 0 && index < extent; };
     const Shape& shape = map.shape;
     const Strides& strides = map.strides;
@@ -61,8 +67,8 @@ inline void load_box(uint32_t to, const Box& box, uint32_t barrier_address, Wher
   if (box.map.data == nullptr) fail(where, "bad operand/tensor-map", "the tensor map describes no data");
   if (to % 1024 != 0)
     fail(where, "misaligned/tma", "a TMA box at shared byte ", to - kSharedBase, ", no multiple of 1,024");
-  if ((box.first_col | box.map.shape.dim) * box.map.element_bytes % kChunkBytes != 0) {
-    fail(where, "misaligned/tma", "a TMA box at column ", box.first_col, " of ", box.map.shape.dim);
+  if (box.first_col * box.map.element_bytes % kChunkBytes != 0) {
+    fail(where, "misaligned/tma", "a TMA box at column ", box.first_col);
   }
   Block& block = this_block();
   MBarrierState& barrier = find_mbarrier(barrier_address, where);
@@ -80,7 +86,8 @@ inline void load_box(uint32_t to, const Box& box, uint32_t barrier_address, Wher
   const auto land = [to, box, &block, before, time = barrier.phase + 1]() mutable {
     const bool overlapped = this_warp().multiplied > before.seen(this_thread().index);
     for (int offset = 0; offset < box.bytes(); offset += kChunkBytes) {
-      block.shared.land_copy(swizzle_128(to + offset), box.chunk(offset), time);
+      block.shared.land_copy(swizzle_128(to + offset), box.chunk(offset), time, kChunkBytes,
+                             box.bytes_in_chunk(offset));
       if (overlapped && box.chunk(offset) != nullptr) block.counts.overlapped_copy_bytes += kChunkBytes;
     }
   };

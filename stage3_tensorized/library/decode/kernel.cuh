@@ -78,8 +78,24 @@ __device__ void prefetch_queries(SwizzledTile<T, kRows, kHeadDim> tile, const Pa
   }
 }
 
-template <class T, class Tiles>
-__global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constant__ Parameters<T> in) {
+/// A variant takes a tile's rows for neighbours in one head, and these are not. So it gets each of the lane's two rows
+/// as the upper row of a tile of its own. `kv_head` is counted across the batch.
+template <class T, class Variant, int kKeys>
+__device__ void change_scores(const WithVariant<Parameters<T>, Variant>& in, Accumulator<kWarpRows, kKeys>& s,
+                              int kv_head, int first_row, int first_key) {
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const int row = min(first_row + s.row(r), in.rows - 1), queries = in.args.q.rows;
+    Accumulator<kWarpRows, kKeys> alone{};
+    for (int c = 0; c < s.kLaneCols; ++c) alone(0, c) = s(r, c);
+    in.variant.scores(alone, Corner{kv_head * in.args.group + row / queries, row % queries - s.row(0), first_key});
+    for (int c = 0; c < s.kLaneCols; ++c) s(r, c) = alone(0, c);
+  }
+}
+
+template <class T, class Tiles, class Variant>
+__global__ void __launch_bounds__(kThreads, 2)
+    split_kernel(const __grid_constant__ WithVariant<Parameters<T>, Variant> in) {
   constexpr int kKeys = Tiles::kKeys;
   const Arguments<T>& args = in.args;
   const typename Tiles::template InSharedMemory<T> shared{};
@@ -106,6 +122,7 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
     };
     griddepcontrol_wait();
     griddepcontrol_launch_dependents();
+    if (in.variant.is_cancelled()) return;
     prefetch_queries(shared.q, in, piece.batch, piece.kv_head, block_row);
     for (int stage = 0; stage < in.stages; ++stage) prefetch_tile(piece.tiles.start + stage, stage);
 
@@ -126,6 +143,7 @@ __global__ void __launch_bounds__(kThreads, 2) split_kernel(const __grid_constan
 
       auto s = q_times_kt<kWarpRows>(shared.q, warp_row, shared.k(stage));  // S = Q Kᵀ
       args.scale.give_sign_to(s);
+      if constexpr (Variant::kChangesScores) change_scores(in, s, head, block_row + warp_row, origin + tile * kKeys);
       for (int r = 0; r < 2; ++r) {
         if (key_tiles.needs_mask(tile)) keep_columns(s, r, seen[r], origin + tile * kKeys, -kInfinity);
       }

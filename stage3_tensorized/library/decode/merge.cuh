@@ -3,6 +3,7 @@
 
 #include "parameters.cuh"
 #include "ptx/launch.cuh"
+#include "tile/epilogue.cuh"
 #include "tile/floats.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode {
@@ -30,8 +31,8 @@ struct Partial {
 constexpr int kMergeThreads = 128;
 
 /// `in.lanes` neighbouring lanes make 8 columns of one row of O. Each merges some of the pieces, and then they meet.
-template <class T, int kKeys>
-__global__ void merge_kernel(const Parameters<T> in) {
+template <class T, int kKeys, class Variant>
+__global__ void merge_kernel(const WithVariant<Parameters<T>, Variant> in) {
   const Arguments<T>& args = in.args;
   const int dim = args.o.cols, chunks = dim / kChunkElements, lane = thread_index() % in.lanes;
   const int64_t chunk = int64_t{blockIdx.x} * (kMergeThreads / in.lanes) + thread_index() / in.lanes;
@@ -44,6 +45,7 @@ __global__ void merge_kernel(const Parameters<T> in) {
   Range slots = exists && !args.mask.has_key_ranges() ? slots_of<kKeys>(kv_head, in.line) : Range{};
   griddepcontrol_launch_dependents();
   griddepcontrol_wait();
+  if (in.variant.is_cancelled()) return;
 
   Partial total;
   if (exists && args.mask.has_key_ranges()) slots = load(in.workspace.slots + kv_head);
@@ -58,10 +60,12 @@ __global__ void merge_kernel(const Parameters<T> in) {
   for (int distance = 1; distance < in.lanes; distance *= 2) total.merge(total.of_lane_at(distance), args.scale.c);
   if (!exists || lane != 0) return;
 
-  const float sum = head.mask.checked_sum(query, total.row.sum);
+  auto totals = totals_of(args.scale.c, {total.row.maximum}, {total.row.sum});
+  in.variant.totals(totals, kv_head * args.group + row / args.q.rows);
+  const float sum = head.mask.checked_sum(query, totals.sum[0]);
   for (float& x : total.o.value) x = nan_if_infinite(x) * normaliser(sum);
   store_floats(head.o(query, col), total.o);
-  if (head.lse != nullptr && col == 0) store(head.lse + query, args.scale.c * kLn2 * total.row.maximum + logf(sum));
+  if (head.lse != nullptr && col == 0) store(head.lse + query, totals.offset[0] + logf(sum));
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::decode

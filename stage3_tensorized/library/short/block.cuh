@@ -21,13 +21,18 @@ struct StripMask {
   }
 };
 
+/// A corner with its head taken apart, which saves the variant a division.
+struct StripCorner : Corner {
+  HeadIndex of_head;
+};
+
 /// Where a strip of query rows lies.
 struct RowStrip {
   int index;  // of its head, counted across the batch
   HeadIndex at;
   int first_row;
 
-  [[nodiscard]] __device__ Corner corner(int key) const { return {index, first_row, key}; }
+  [[nodiscard]] __device__ StripCorner corner(int key) const { return {{index, first_row, key}, at}; }
 };
 
 template <class T>

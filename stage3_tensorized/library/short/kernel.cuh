@@ -25,14 +25,17 @@ struct Parameters {
 __device__ inline int wide_pieces(int keys) { return (keys + kWideKeys - 17) / kWideKeys; }
 
 /// Some keys of a warp's 16 rows. P takes the registers of S.
-template <class T, int kKeys>
-union Piece {
-  Accumulator<16, kKeys> s;
-  Operand<T, 16, kKeys> p;
+template <class T, int kKeys, class Variant>
+struct Piece {
+  union {
+    Accumulator<16, kKeys> s;
+    Operand<T, 16, kKeys> p;
+  };
+  decltype(std::declval<Variant>().template fetch<Accumulator<16, kKeys>>({})) fetched{};
 };
 
 /// Whole rows of S, in up to kWide pieces of 64 keys and one of 16. Real lengths such as 77, 197 and 257 fit them well.
-template <class T, int kWide>
+template <class T, int kWide, class Variant>
 class WholeRows {
  public:
   /// Only the pieces that hold one of the first `keys` keys are used.
@@ -58,8 +61,8 @@ class WholeRows {
  private:
   int wide_count_;
   bool has_narrow_;
-  Piece<T, kWideKeys> wide_[kWide];
-  Piece<T, 16> narrow_;
+  Piece<T, kWideKeys, Variant> wide_[kWide];
+  Piece<T, 16, Variant> narrow_;
 };
 
 /// Computes 16 rows of O and writes their LSE.
@@ -67,11 +70,15 @@ template <int kWide, class T, int kWidth, class Variant>
 __device__ Accumulator<16, kWidth> attend(const Arguments<T>& args, const Variant& variant, RowStrip rows,
                                           const StripMask& mask, const Operand<T, 16, kWidth>& q, Strip<T, kWidth> k,
                                           Strip<T, kWidth> v) {
-  WholeRows<T, kWide> held(mask.keys.some.end);
+  WholeRows<T, kWide, Variant> held(mask.keys.some.end);
+  if constexpr (Variant::kChangesScores) {  // one wait for all of the bias
+    held.for_each(
+        [&](auto& piece, int key) { piece.fetched = variant.template fetch<decltype(piece.s)>(rows.corner(key)); });
+  }
   float maximum[2] = {kNoMaximum, kNoMaximum};
-  held.template for_each<true>([&]<int kKeys>(Piece<T, kKeys>& piece, int key) {
+  held.template for_each<true>([&]<int kKeys>(Piece<T, kKeys, Variant>& piece, int key) {
     piece.s = times_transposed<kKeys>(q, k[key / 16]);  // S = Q Kᵀ
-    variant.scores(piece.s, rows.corner(key));
+    variant.scores(piece.s, piece.fetched);
     mask.apply(piece.s, key, -kInfinity);
     for (int r = 0; r < 2; ++r) maximum[r] = fmaxf(maximum[r], piece.s.tree_max(r));
   });
@@ -112,6 +119,7 @@ __device__ Accumulator<16, kWidth> attend(const Arguments<T>& args, const Varian
 /// The warps take the block's strips of Q in turn. After the first barrier, no warp waits for another.
 template <class T, int kWidth, int kWide, int kWarps, class Variant>
 __global__ void __launch_bounds__(32 * kWarps, 1) attention_kernel(const __grid_constant__ Parameters<T, Variant> in) {
+  if (in.variant.is_cancelled()) return;
   const Arguments<T>& args = in.args;
   const int index = static_cast<int>(blockIdx.x);
   const Block<T> block(args, index / in.blocks_of_head, in.kv_heads, index % in.blocks_of_head * in.rows, in.rows);
@@ -143,17 +151,20 @@ __global__ void __launch_bounds__(32 * kWarps, 1) attention_kernel(const __grid_
   }
 }
 
+template <class T, const auto& kTable, class Variant>
+void launch_as(const Call& call, const Variant& variant) {
+  const ForwardPlan plan(call.problem, call.device);
+  with_row<kTable>(plan.sizes, [&]<int kWidth, int kWide, int kWarps>() {
+    launch(call, attention_kernel<T, kWidth, kWide, kWarps, Variant>,
+           {plan.blocks, plan.warps * kWarpSize, plan.shared_bytes},
+           {Arguments<T>(call.problem), variant, static_cast<int>(call.problem.k.shape.heads), plan.key_strips,
+            plan.rows, plan.blocks_of_head});
+  });
+}
+
 template <const auto& kTable, class Variant>
 void launch_with(const Call& call) {
-  const ForwardPlan plan(call.problem, call.device);
-  BothTypes::select(call, [&]<class T>() {
-    with_row<kTable>(plan.sizes, [&]<int kWidth, int kWide, int kWarps>() {
-      launch(call, attention_kernel<T, kWidth, kWide, kWarps, Variant>,
-             {plan.blocks, plan.warps * kWarpSize, plan.shared_bytes},
-             {Arguments<T>(call.problem), Variant(call.problem), static_cast<int>(call.problem.k.shape.heads),
-              plan.key_strips, plan.rows, plan.blocks_of_head});
-    });
-  });
+  BothTypes::select(call, [&]<class T>() { launch_as<T, kTable>(call, Variant(call.problem)); });
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::short_heads

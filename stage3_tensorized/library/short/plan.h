@@ -7,13 +7,14 @@
 #include <utility>
 
 #include "base/call.h"
+#include "base/dtypes.h"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::short_heads {
 
 constexpr int kWideKeys = 64;  // of a piece of S
-constexpr int kMostKeys = 4 * kWideKeys + 16;
 constexpr int kWidest = 128;
 constexpr int kNoteBytes = 272;  // for each strip of rows in the backward pass
+constexpr int kShiftBytes = 64;  // more of those, with the general variant
 
 /// What a kernel is compiled for. The fewer registers it needs, the more warps a multiprocessor holds.
 struct Sizes {
@@ -31,6 +32,8 @@ inline constexpr Sizes kForward[] = {{32, 1, 24}, {48, 1, 24}, {64, 1, 24}, {80,
                                                                {64, 4, 12}, {80, 4, 12}, {128, 4,  8}};
 inline constexpr Sizes kBackward[] = {{32, 4, 20}, {48, 4, 16}, {64, 4, 12}, {80, 2, 12}, {80, 4, 8}, {128, 4, 8}};
 inline constexpr Sizes kWithDropout[] = {{64, 4, 12}, {128, 4, 8}};
+inline constexpr Sizes kGeneralForward[] = {{32, 1, 24}, {64, 1, 16}, {32, 2, 16}, {64, 3, 12}};
+inline constexpr Sizes kGeneralBackward[] = {{32, 3, 20}, {64, 3, 12}};
 // clang-format on
 
 /// Calls run<width, wide, warps>() for that row of the table.
@@ -44,7 +47,46 @@ void with_row(Sizes sizes, auto run) {
 
 constexpr int strips_of(std::int64_t rows) { return static_cast<int>((rows + 15) / 16); }
 
-/// For a problem of at most kMostKeys keys, with a head dimension up to kWidest.
+constexpr int strips_in_whole_pieces(std::int64_t keys) {
+  const int strips = strips_of(keys);
+  return strips % 4 > 1 ? strips + 4 - strips % 4 : strips;
+}
+
+/// The tiles of 16 rows by 16 keys in which a bias is packed: [batch, heads, down, across], with the bias's own
+/// extents.
+struct BiasTiles {
+  Shape shape;  // all 0 if there is no bias
+  int down, across;
+  int row_stride, head_stride, batch_stride;  // 0 where the bias repeats. No launch has more tiles than an int holds.
+
+  explicit BiasTiles(const Problem& problem)
+      : shape(problem.bias.value_or(Bias{}).shape),
+        down(strips_of(shape.seq)),
+        across(strips_in_whole_pieces(problem.k.shape.seq)),
+        row_stride(shape.seq == 1 ? 0 : across),
+        head_stride(shape.heads == 1 ? 0 : static_cast<int>(std::int64_t{down} * across)),
+        batch_stride(shape.batch == 1 ? 0 : static_cast<int>(shape.heads * down * across)) {}
+
+  [[nodiscard]] std::int64_t count() const { return shape.batch * shape.heads * down * across; }
+};
+
+inline std::size_t packed_bytes(const Problem& problem) { return BiasTiles(problem).count() * 16 * 16 * 2; }
+
+/// The bias for S and for Sᵀ, and the sums of its gradient in fp32.
+inline std::size_t backward_packed_bytes(const BackwardProblem& problem) {
+  return packed_bytes(problem.forward) * (problem.d_bias == nullptr ? 2 : 4);
+}
+
+inline std::span<const Sizes> table_for(const Problem& problem, bool backward) {
+  using Table = std::span<const Sizes>;
+  if (is_general(problem)) return backward ? Table(kGeneralBackward) : Table(kGeneralForward);
+  if (problem.dropout.p != 0) return kWithDropout;
+  return backward ? Table(kBackward) : Table(kForward);
+}
+
+constexpr int most_keys(Sizes row) { return row.wide * kWideKeys + 16; }
+
+/// For a problem that the last row of its table can hold.
 struct Plan {
   Sizes sizes;
   int strip_bytes = 16 * sizes.width * 2;
@@ -55,11 +97,9 @@ struct Plan {
 
  protected:
   Plan(const Problem& problem, std::span<const Sizes> table)
-      : sizes(*std::ranges::find_if(problem.dropout.p == 0 ? table : kWithDropout,
-                                    [&](Sizes row) {
-                                      return problem.q.shape.dim <= row.width &&
-                                             problem.k.shape.seq <= row.wide * kWideKeys + 16;
-                                    })),
+      : sizes(*std::ranges::find_if(
+            table,
+            [&](Sizes row) { return widest_dim(problem) <= row.width && problem.k.shape.seq <= most_keys(row); })),
         blocks(problem.k.shape.batch * problem.k.shape.heads),
         group(static_cast<int>(problem.q.shape.heads / std::max<std::int64_t>(problem.k.shape.heads, 1))) {}
 
@@ -84,9 +124,8 @@ struct ForwardPlan : Plan {
   int key_strips;            // whole pieces of S
   int rows, blocks_of_head;  // each block has this many rows of every head in its group
 
-  ForwardPlan(const Problem& problem, const Device& device) : Plan(problem, kForward) {
-    key_strips = strips_of(problem.k.shape.seq);
-    if (key_strips % 4 > 1) key_strips += 4 - key_strips % 4;
+  ForwardPlan(const Problem& problem, const Device& device) : Plan(problem, table_for(problem, false)) {
+    key_strips = strips_in_whole_pieces(problem.k.shape.seq);
 
     // A block has at most 32 strips, and as few as 4 if the card would not fill otherwise.
     const int strips = std::max(strips_of(problem.q.shape.seq), 1);
@@ -106,9 +145,9 @@ struct BackwardPlan : Plan {
   int capacity;  // the strips of query rows that lie in shared memory at once
   bool in_parts;
 
-  BackwardPlan(const Problem& problem, const Device& device) : Plan(problem, kBackward) {
+  BackwardPlan(const Problem& problem, const Device& device) : Plan(problem, table_for(problem, true)) {
     const int key_strips = strips_of(problem.k.shape.seq), key_bytes = 2 * key_strips * strip_bytes;
-    const int row_bytes = 2 * strip_bytes + kNoteBytes;
+    const int row_bytes = 2 * strip_bytes + kNoteBytes + (is_general(problem) ? kShiftBytes : 0);
     const std::int64_t row_strips = std::int64_t{group} * strips_of(problem.q.shape.seq);
     const int most = std::clamp((device.shared_bytes - key_bytes) / row_bytes, 1, 32);  // a lane looks at each
     in_parts = row_strips > most;

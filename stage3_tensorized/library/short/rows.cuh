@@ -14,18 +14,29 @@ struct Notes {
   Shared<RowStatistics> statistics{address};
   Shared<Range> seen{(statistics + 16).address};  // by each row
   Shared<Visible> keys{(seen + 16).address};
+  Shared<float> shifts{(keys + 1).address};  // only with the general variant: a low LSE, +inf if unused, or 0
+
+  template <bool kTransposed>
+  __device__ void subtract_shifts(Scores& s) const {
+    for_each_element(s, [&](int r, int c) {
+      s(r, c) -= kTransposed ? load_as<Vector<float, 2>>(shifts + s.col(c - c % 2))[c % 2] : load(shifts + s.row(r));
+    });
+  }
 };
 static_assert(kNoteBytes == 16 * (sizeof(RowStatistics) + sizeof(Range)) + sizeof(Visible));
 
 /// Usually all of the block's rows fit at once. If they do not, they come in several parts of `capacity` strips.
-template <class T, int kWidth>
+template <class T, int kWidth, class Variant>
 class Rows {
  public:
-  __device__ Rows(const BackwardArguments<T>& args, const Block<T>& block, Strip<T, kWidth> room, int capacity)
-      : q(room), d_o(q[capacity]), args_(args), block_(block), capacity_(capacity) {}
+  __device__ Rows(const BackwardArguments<T>& args, const Variant& variant, const Block<T>& block,
+                  Strip<T, kWidth> room, int capacity)
+      : q(room), d_o(q[capacity]), args_(args), variant_(variant), block_(block), capacity_(capacity) {}
 
   const Strip<T, kWidth> q, d_o;
-  [[nodiscard]] __device__ Notes notes(int i) const { return {d_o[capacity_].address + i * kNoteBytes}; }
+  [[nodiscard]] __device__ Notes notes(int i) const {
+    return {d_o[capacity_].address + i * (kNoteBytes + (kIsGeneral ? kShiftBytes : 0))};
+  }
 
   /// The whole block makes sure that it has the part that starts at strip `first`. Returns how many strips that has.
   __device__ int bring(int first) {
@@ -40,6 +51,7 @@ class Rows {
   }
 
  private:
+  static constexpr bool kIsGeneral = Variant::kChangesScores;
   static constexpr int kSpan = kQuad * kChunkElements, kSpans = ceil_div(kWidth, kSpan);
 
   /// A quad reads two rows, as in a fragment, kSpan columns at a time. This calls visit(r, span, col) for this lane.
@@ -51,20 +63,37 @@ class Rows {
     }
   }
 
+  /// lse_log2_of() would add a tenth to the instructions for Swin, and only unusual rows need it.
+  [[nodiscard]] __device__ float general_lse_log2(RowStrip rows, int row) const {
+    const int64_t first = int64_t{rows.index} * args_.q.rows;
+    const float lse = row < args_.q.rows ? load(args_.lse + first + row) : 0;
+    if (args_.sinks == nullptr && !any_lane(lse < kLowLse)) return lse_log2_from(lse);
+    const BackwardHead<T> head{args_.head(rows.index, rows.at),
+                               args_.d_o(rows.at.batch, rows.at.head),
+                               {},
+                               args_.d_lse == nullptr ? nullptr : args_.d_lse + first};
+    return lse_log2_of<kQuad>(args_, variant_, head, rows.index, row);
+  }
+
   /// dO passes through the registers, where it meets O: D = dO · O. Rows that see no key may hold NaN, and become zeros
   /// like the rows past the last.
   __device__ void copy(int i, RowStrip rows) const {
     const StripMask mask = block_.mask_of(rows.first_row);
     const auto of_head = [&](const auto& tensor) { return tensor(rows.at.batch, rows.at.head); };
     const auto row_of = [&](int r) { return rows.first_row + Scores::row(r); };
-    const auto is_used = [&](int r) { return row_of(r) < args_.q.rows && !mask.of_row[r].empty(); };
+    float lse_log2[2] = {};  // a bias can hide all of a row's keys too, and then this is −inf
+#pragma unroll
+    for (int r = 0; r < 2 && kIsGeneral; ++r) lse_log2[r] = general_lse_log2(rows, row_of(r));
+    const auto is_used = [&](int r) {
+      return row_of(r) < args_.q.rows && !mask.of_row[r].empty() && (!kIsGeneral || lse_log2[r] != -kInfinity);
+    };
 
     const int used = shuffle(int{is_used(0)} + 2 * int{is_used(1)}, lane_index() % 8 * kQuad);  // lane i asks for row i
     q[i].prefetch(of_head(args_.q), rows.first_row, ballot((used >> lane_index() / 8 & 1) != 0));
 
     Chunk<T> gradient[2][kSpans] = {}, output[2][kSpans] = {};
     for_each_chunk([&](int r, int span, int col) {
-      if (!is_used(r) || col >= args_.q.cols) return;
+      if (!is_used(r) || col >= (kIsGeneral ? args_.o.cols : args_.q.cols)) return;
       gradient[r][span] = load_as<Chunk<T>>(of_head(args_.d_o)(row_of(r), col));
       output[r][span] = load_as<Chunk<T>>(of_head(args_.o)(row_of(r), col));
     });
@@ -82,14 +111,20 @@ class Rows {
     });
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const RowStatistics statistics{lse_log2_from(lse[r]), sum_across<kQuad>(dot[r]) - d_lse[r]};
+      const RowStatistics statistics{kIsGeneral && is_used(r) ? lse_log2[r] : lse_log2_from(lse[r]),
+                                     sum_across<kQuad>(dot[r]) - d_lse[r]};
       if (lane_in_quad() == 0) store(notes(i).statistics + Scores::row(r), statistics);
       if (lane_in_quad() == 0) store(notes(i).seen + Scores::row(r), mask.of_row[r]);
+      if constexpr (kIsGeneral) {
+        const float shift = !is_used(r) ? kInfinity : variant_.has_bias() && lse[r] < kLowLse ? lse[r] : 0;
+        if (lane_in_quad() == 0) store(notes(i).shifts + Scores::row(r), shift);
+      }
     }
     if (lane_index() == 0) store(notes(i).keys, mask.keys);
   }
 
   const BackwardArguments<T>& args_;
+  const Variant& variant_;
   const Block<T>& block_;
   const int capacity_;
   int first_here_ = -1;

@@ -103,7 +103,7 @@ class Consumer {
     start_scores(s);
     set_mask();
     wait_for<0>(s);
-    k_ring.release(n_);
+    finish_scores(s, key_tiles.start);
     if (key_tiles.needs_mask(key_tiles.start)) mask().apply(s, key_tiles.start * Tiles::kKeys);
     softmax.start(s);
     s = variant_.weights(s, corner(key_tiles.start));
@@ -125,7 +125,7 @@ class Consumer {
       start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], overwrite);  // O += P V, for the previous tile
       ping_pong_.pass_turn();
       wait_for<1>(s);
-      k_ring.release(n_);
+      finish_scores(s, tile);
 
       stamp(Phase::softmax, tile);
       if (!straight.contains(tile)) {
@@ -163,6 +163,17 @@ class Consumer {
     running.after_last_product();
   }
 
+  /// Releases K, and lets the variant change S. A bias lies in K's slot, so it must be read first.
+  __device__ void finish_scores(Scores& s, int tile) const {
+    if constexpr (Tiles::kHasBias) {
+      variant_.scores(s, rings_.k[n_].bias(), place() * kWarpgroupRows + warp_ * kWarpRows);
+      rings_.k.release(n_);
+    } else {
+      rings_.k.release(n_);
+      variant_.scores(s, corner(tile));
+    }
+  }
+
   [[nodiscard]] __device__ Corner corner(int tile) const {
     return {origin_.head, origin_.row, origin_.key + tile * Tiles::kKeys};
   }
@@ -188,6 +199,7 @@ class Consumer {
     const Job now = job();
     const Corner at{now.head, now.first_row + warp_ * kWarpRows, now.loaded.start + tile * Tiles::kKeys};
     s = scores_again<Scores>(args_.head(now.head, now.at), at.row, at.key, in_.scales_of(now.head).scores);
+    variant_.scores(s, at);
     mask().apply(s, tile * Tiles::kKeys);
     softmax.exponentiate_again(s);
     s = variant_.weights(s, at);

@@ -24,17 +24,21 @@ __device__ void write_ones(typename Tiles::VTile tile) {
 template <class T, class Tiles, class Softmax, class Variant>
 __global__ void __launch_bounds__(Tiles::kThreads, 1)
     attention_kernel(const __grid_constant__ WithVariant<Parameters<T>, Variant> in) {
+  if constexpr (Tiles::kHasBias) {
+    griddepcontrol_wait();  // the previous kernel may have written the answer
+    if (in.variant.is_cancelled()) return;
+  }
   const typename Tiles::Rings rings{};
   if (thread_index() == 0) {
     constexpr int kConsumerWarps = Tiles::kConsumers * kWarpgroupWarps;
     const int value_warps = Helpers<T, Tiles>(in).value_warps();
     rings.q.init(1, kConsumerWarps);
-    rings.k.init(1, kConsumerWarps);
+    rings.k.init(Tiles::kHasBias ? 2 : 1, kConsumerWarps);
     rings.v.init(max(value_warps, 1), kConsumerWarps);
     rings.helpers.init(1, max(value_warps, 1));
     rings.jobs.init(1, 1 + kConsumerWarps + value_warps);
   }
-  for (int slot = 0; slot < rings.v.kSlots; ++slot) write_ones<T, Tiles>(rings.v[slot]);
+  for (int slot = 0; slot < rings.v.kSlots && Tiles::kRoomForOnes; ++slot) write_ones<T, Tiles>(rings.v[slot]);
   fence_proxy_async();  // TMA will signal these barriers, and wgmma will read the ones
   sync_block();
 

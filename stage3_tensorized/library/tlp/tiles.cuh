@@ -31,16 +31,26 @@ struct alignas(16) Job {
   }
 };
 
+/// A tile of K, followed by the bias of those keys for all of the block's rows. The two share a slot and its barriers.
+template <class Keys, class Bias>
+struct KeysAndBias : Keys {
+  static constexpr int kBytes = Keys::kBytes + Bias::kBytes;
+  [[nodiscard]] __device__ Bias bias() const { return {this->address + Keys::kBytes}; }
+};
+
 /// A block of one producer warpgroup and kConsumers consumer warpgroups, which split the query rows between them.
-template <class T, int kDim, int kConsumerWarpgroups, int kKeysPerTile, int kQSlots, int kKvSlots>
+template <class T, int kDim, int kConsumerWarpgroups, int kKeysPerTile, int kQSlots, int kKvSlots, int kDimOfV = kDim,
+          bool kWithBias = false>
 struct WarpgroupTiles {
   static constexpr int kHeadDim = kDim;
   static constexpr int kConsumers = kConsumerWarpgroups;
   static constexpr int kKeys = kKeysPerTile;
-  static constexpr int kKeyStep = 1;  // a tile of keys starts at a multiple of this
+  static constexpr bool kHasBias = kWithBias;
+  static constexpr int kKeyStep = kHasBias ? kChunkElements : 1;  // a tile of keys starts at a multiple of this
   static constexpr int kRows = kConsumers * kWarpgroupRows;
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
-  static constexpr int kValueDim = std::min(kHeadDim, Format<T>::kWidestV);  // the columns of V and O in one launch
+  static constexpr int kValueDim = std::min(kDimOfV, Format<T>::kWidestV);  // the columns of V and O in one launch
+  static constexpr bool kRoomForOnes = kDimOfV == kDim && !kHasBias;        // a wider K or a bias takes it
   static constexpr int kSharedFragments = Format<T>::shared_fragments(kConsumers, kValueDim);
 
   // The producer needs few registers, and the consumers share the rest of what the block was given, in steps of 8.
@@ -50,10 +60,12 @@ struct WarpgroupTiles {
       ((1 + kConsumers) * kLaunchRegisters - kProducerRegisters) / kConsumers / 8 * 8;
 
   using Scores = Accumulator<kWarpRows, kKeys>;
-  using VTile = typename Format<T>::template VTile<kKeys, kValueDim>;
+  using KTile = SwizzledTile<T, kKeys, kHeadDim>;
+  using VTile = std::conditional_t<kRoomForOnes, typename Format<T>::template VTile<kKeys, kValueDim>,
+                                   SwizzledTile<T, kKeys, kValueDim>>;
 
   using QRing = Ring<SwizzledTile<T, kRows, kHeadDim>, kQSlots>;
-  using KRing = Ring<SwizzledTile<T, kKeys, kHeadDim>, kKvSlots>;
+  using KRing = Ring<std::conditional_t<kHasBias, KeysAndBias<KTile, SwizzledTile<T, kRows, kKeys>>, KTile>, kKvSlots>;
   using VRing = Ring<VTile, kKvSlots>;
   using HelperRing = typename Format<T>::template HelperRing<kKeys, kValueDim>;
   using Jobs = JobRing<Job, kConsumers, 4>;
@@ -88,6 +100,10 @@ struct TileSizes {
   using Medium      = WarpgroupTiles<T,     128,     2,     128,     2,        2>;  // 224 KiB
   using MediumShort = WarpgroupTiles<T,     128,     2,      64,     2,        4>;  // 224 KiB
   using Wide        = WarpgroupTiles<T,     256,     2,      64,     1,        2>;  // 208 KiB
+  //                                                                                V's dim  bias
+  using Uneven      = WarpgroupTiles<T,     192,     2,     128,     1,        2,     128>;          // 208 KiB
+  using NarrowBias  = WarpgroupTiles<T,      64,     4,      64,     2,        2,      64,   true>;  // 160 KiB
+  using MediumBias  = WarpgroupTiles<T,     128,     2,      64,     2,        2,     128,   true>;  // 160 KiB
 };
 
 template <>
