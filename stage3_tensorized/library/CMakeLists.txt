@@ -25,6 +25,7 @@ flashladder_kernel(stage3/short:backward:dropout short/launch_backward_dropout.c
 flashladder_kernel(stage3/short:backward:general short/launch_backward_general.cu variants)
 flashladder_kernel(stage3:backward backward/launch.cu backward HOPPER_ONLY)
 flashladder_kernel(stage3:backward:dropout backward/launch_dropout.cu variants HOPPER_ONLY)
+flashladder_kernel(stage3:backward:general backward/launch_general.cu variants HOPPER_ONLY)
 
 # On a GPU, ./run steps also times the kernel that stage3 stands for on that card, and those for the other steps.
 set_property(GLOBAL PROPERTY flashladder_group_yardstick stage3/tlp stage3/decode stage1:backward)

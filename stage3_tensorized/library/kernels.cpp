@@ -30,7 +30,7 @@ Launcher launch_attention, launch_general;
 WorkspaceSize workspace_bytes;
 }  // namespace decode
 
-BackwardLauncher launch_backward, launch_backward_with_dropout;
+BackwardLauncher launch_backward, launch_backward_with_dropout, launch_backward_general;
 BackwardWorkspaceSize backward_workspace_bytes;
 
 // Only dropout gets as far as stage2, and only before Hopper.
@@ -51,8 +51,14 @@ static bool splitting_pays(const Problem& problem, const Device& device) {
          (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
 }
 
-/// Above dim 128 the Hopper pass has no dropout, and adds to dQ in no fixed order.
+/// Above dim 128 the Hopper pass has no dropout, and adds to dQ in no fixed order. Of the general variant it has
+/// only the bias.
 static bool hopper_pass_takes(const BackwardProblem& problem, const Device& /*device*/) {
+  const Problem& forward = problem.forward;
+  if (is_general(forward)) {
+    return forward.softcap == 0 && forward.dropout.p == 0 && forward.q.shape.dim <= 64 &&
+           forward.v.shape.dim == forward.q.shape.dim && (problem.d_bias == nullptr || adds_to_d_bias(problem));
+  }
   return problem.forward.q.shape.dim <= 128 || (problem.forward.dropout.p == 0 && !problem.deterministic);
 }
 
@@ -137,10 +143,12 @@ constexpr auto kBackwardPasses = linked_passes({
     {.name = "stage3",
      .hopper_only = true,
      .takes_dropout = true,
+     .takes_general = true,
      .can_run = hopper_pass_takes,
      .launch = launch_backward,
      .workspace = backward_workspace_bytes,
-     .launch_with_dropout = launch_backward_with_dropout},
+     .launch_with_dropout = launch_backward_with_dropout,
+     .launch_general = launch_backward_general},
     {.name = "stage3/short",
      .max_dim = short_heads::kWidest,
      .takes_dropout = true,

@@ -78,6 +78,8 @@ class Consumer {
     for (int row = 0; row < Tiles::kRows; row += kRowsAtOnce) {
       const auto q = rings_.rows[at_.n].q(row), d_o = rings_.rows[at_.n].d_o(row);
       const bool with_dq = kAfterAnother && row + kRowsAtOnce == Tiles::kRows;
+      const Corner corner{now.head, first_row(now) + row, first_key + at_.warp * kWarpRows};
+      const auto fetched = variant_.template fetch<Scores, true>(corner);
       Scores s, dp;
       const ColumnNumbers lse_log2 = read_columns(notes.lse_log2 + row);
       ping_pong().wait_for_turn();
@@ -86,9 +88,10 @@ class Consumer {
       ping_pong().pass_turn();
 
       wait_for<1>(s);
+      variant_.template scores_again<true>(s, fetched);
       if (any_lane(now.needs_mask != 0)) mask(s, notes.seen + row, at_.warp * kWarpRows, in_.args.c);
       exponentiate(s, lse_log2, in_.args.c);
-      variant_.mark_transposed(s, {now.head, first_row(now) + row, first_key + at_.warp * kWarpRows});
+      variant_.mark_transposed(s, corner);
       const ColumnNumbers delta = read_columns(notes.delta + row);
       auto p = variant_.without_marked(to_operand<T>(s));
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
@@ -96,6 +99,7 @@ class Consumer {
       if (with_dq) dq_.wait_for_ds(at_);
       wait_for<1>(dp);
       auto ds = score_gradients<T>(s, dp, delta, variant_);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
+      variant_.add_to_d_bias(dp, corner);                    // dp now holds dSᵀ
       DqPatch dq;
       if (with_dq) dq_.start(at_, dq);        // dQ = dS K, for the previous step
       start_accumulate_pv<false>(dk, ds, q);  // dK += dSᵀ Q

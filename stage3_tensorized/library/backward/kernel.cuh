@@ -25,7 +25,7 @@ __device__ uint32_t empty_rows(const BackwardArguments<T>& args, int head, int t
 
 /// The producer: K and V once for each job, and Q and dO for each step.
 template <class Tiles, class T>
-__device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
+__device__ void produce(const Parameters<T, Tiles::kHeadDim>& in, bool has_bias) {
   constexpr int kHeadDim = Tiles::kHeadDim;
   const typename Tiles::Rings rings{};
   uint32_t jobs = 0, keys = 0, n = 0;
@@ -34,7 +34,7 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in) {
   rings.jobs.for_each([&](const Job& job) {
     bool first = true;
     for_each_step(in, job, [&](int head, int tile) {
-      const bool may_be_empty = in.args.may_have_empty_rows && job.row_tiles.needs_mask(tile);
+      const bool may_be_empty = has_bias || (in.args.may_have_empty_rows && job.row_tiles.needs_mask(tile));
       const uint32_t empty = may_be_empty ? empty_rows<Tiles>(in.args, job.batch * in.args.heads + head, tile) : 0;
       const bool must_clean = any_lane(empty != 0);
       rings.rows.wait_for_room(n);
@@ -127,6 +127,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   fence_proxy_async();  // TMA will signal these barriers
   sync_block();
   griddepcontrol_wait();
+  if (in.variant.is_cancelled()) return;
 
   const int warp = warp_index();
   if (warp < kWarpgroupWarps) {
@@ -134,7 +135,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (warp == 0) {
       write_notes<Tiles>(in);
     } else if (warp == 1) {
-      produce<Tiles>(in);
+      produce<Tiles>(in, in.variant.has_bias());
     } else if constexpr (!Tiles::kWide) {
       Adder<T, Tiles>(in, warp - 2).run();
     }

@@ -1,4 +1,5 @@
 #include "launch.cuh"
+#include "tile/bias_gradient.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
@@ -10,7 +11,7 @@ std::size_t backward_workspace_bytes(const BackwardProblem& problem) {
   return backward::at_head_dim(problem.forward, [&]<int kHeadDim>() {
     const backward::Plan<backward::BackwardTiles<Half, kHeadDim>> plan(problem.forward, current_device());
     return shared_workspace_bytes(problem.forward) + kCounterBytes + plan.dq_bytes + 2 * plan.dk_bytes +
-           plan.turns_bytes;
+           plan.turns_bytes + (problem.d_bias == nullptr ? 0 : BiasSums(problem.forward).workspace_bytes());
   });
 }
 

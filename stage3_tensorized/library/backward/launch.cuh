@@ -58,20 +58,21 @@ void launch_with(const BackwardCall& call) {
   const Problem& problem = call.problem;
   const BackwardArguments<T> args(call, Tiles::kKeys);
   const Plan<Tiles> plan(problem, call.device);
-  const Variant variant(problem);
+  Variant variant(problem);
   float* const counter = static_cast<float*>(call.workspace) + shared_workspace_bytes(problem) / sizeof(float);
   const Sums<kHeadDim> dq{counter + kCounterBytes / sizeof(float)};
   const Sums<kHeadDim> dk{dq.data + plan.dq_bytes / sizeof(float)}, dv{dk.data + plan.dk_bytes / sizeof(float)};
   int* const tickets = reinterpret_cast<int*>(counter);
   int* const turns = reinterpret_cast<int*>(dv.data + plan.dk_bytes / sizeof(float));
+  variant.launch_before(call, reinterpret_cast<float*>(turns + plan.turns_bytes / sizeof(int)));
 
   const bool few_keys = !Tiles::kWide && args.dk.rows <= kFewKeys;
   const Order order = call.backward.deterministic ? Order::fixed : few_keys ? Order::first_stores : Order::any;
 
   const int64_t row_strips = args.row_tiles(kWarpRows);
   if (row_strips == 0) launch(call, clear_kernel<int>, {1, 1}, tickets);
-  launch_unless_empty(call, prepare_kernel<T, kHeadDim>, {args.row_tiles(kStatisticsRows), kStatisticsThreads},
-                      {args, dq, tickets, turns, order == Order::any});
+  launch_unless_empty(call, prepare_kernel<T, kHeadDim, Variant>, {args.row_tiles(kStatisticsRows), kStatisticsThreads},
+                      {{args, dq, tickets, turns, order == Order::any}, variant});
   launch_row_search(call, args.search);
 
   const auto map = [&](const View<const void>& tensor, int rows) {
@@ -83,11 +84,13 @@ void launch_with(const BackwardCall& call) {
         map(problem.v, Tiles::kKeys), args, plan.parts, plan.together, dq, dk, dv, tickets, turns, order},
        variant});
 
-  launch_rounding<T, kHeadDim>(call, {dq, args.dq, args.factor, args.heads, 1, row_strips});
+  launch_rounding<T, kHeadDim>(call, variant, {dq, args.dq, args.factor, args.heads, 1, row_strips});
+  variant.launch_after(call);
   if (plan.parts == 1) return;
   const int64_t key_strips = int64_t{args.all_kv_heads} * ceil_div(args.dk.rows, kWarpRows);
-  launch_rounding<T, kHeadDim>(call, {dk, args.dk, args.factor, args.kv_heads, plan.parts, key_strips});
-  launch_rounding<T, kHeadDim>(call, {dv, args.dv, variant.gain() / kLiftOf<T>, args.kv_heads, plan.parts, key_strips});
+  launch_rounding<T, kHeadDim>(call, variant, {dk, args.dk, args.factor, args.kv_heads, plan.parts, key_strips});
+  launch_rounding<T, kHeadDim>(call, variant,
+                               {dv, args.dv, variant.gain() / kLiftOf<T>, args.kv_heads, plan.parts, key_strips});
 }
 
 template <class Variant>

@@ -32,9 +32,10 @@ struct Preparation {
 
 /// Before the main kernel: the statistics of each row, and zeros in the counters. Rows that see no key may get no
 /// part of dQ, so their sums always need zeros.
-template <class T, int kHeadDim>
-__global__ void prepare_kernel(const Preparation<T, kHeadDim> in) {
-  write_statistics<T, kHeadDim == 64 ? 4 : 8>(in.args);
+template <class T, int kHeadDim, class Variant>
+__global__ void prepare_kernel(const WithVariant<Preparation<T, kHeadDim>, Variant> in) {
+  if (in.variant.is_cancelled()) return;
+  write_statistics<T, kHeadDim == 64 ? 4 : 8>(in.args, in.variant);
   if (thread_index() == 0 && blockIdx.x == 0) store(in.tickets, 0);
 
   static_assert(kStatisticsRows == kStatisticsThreads / kWarpSize * kWarpRows);  // a strip for each warp
@@ -60,14 +61,14 @@ struct Rounding {
 constexpr int kRoundingWarps = 4;
 
 /// A warp takes 64 columns of one strip. The last strips go first, while they are still in L2.
-template <class T, int kHeadDim>
-__global__ void round_kernel(const Rounding<T, kHeadDim> in) {
+template <class T, int kHeadDim, class Variant>
+__global__ void round_kernel(const WithVariant<Rounding<T, kHeadDim>, Variant> in) {
   const int64_t patch = int64_t{blockIdx.x} * kRoundingWarps + warp_index(),
                 strip = in.strips - 1 - patch / (kHeadDim / 64);
   griddepcontrol_wait();
   const int first_col = static_cast<int>(patch % (kHeadDim / 64)) * 64,
             per_head = ceil_div(in.gradient.rows, kWarpRows);
-  if (strip < 0 || first_col >= in.gradient.cols) return;
+  if (strip < 0 || first_col >= in.gradient.cols || in.variant.is_cancelled()) return;
 
   Accumulator<kWarpRows, 64> total{};
   for (int part = 0; part < in.parts; ++part) {
@@ -84,10 +85,11 @@ __global__ void round_kernel(const Rounding<T, kHeadDim> in) {
   store_gradient(to, static_cast<int>(strip % per_head) * kWarpRows, total, in.factor);
 }
 
-template <class T, int kHeadDim>
-void launch_rounding(const Call& call, const Rounding<T, kHeadDim>& in) {
+template <class T, int kHeadDim, class Variant>
+void launch_rounding(const Call& call, const Variant& variant, const Rounding<T, kHeadDim>& in) {
   const int64_t blocks = (in.strips * (kHeadDim / 64) + kRoundingWarps - 1) / kRoundingWarps;
-  launch_unless_empty(call, round_kernel<T, kHeadDim>, {blocks, kRoundingWarps * kWarpSize, 0, Start::early}, in);
+  launch_unless_empty(call, round_kernel<T, kHeadDim, Variant>, {blocks, kRoundingWarps * kWarpSize, 0, Start::early},
+                      {in, variant});
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

@@ -1,0 +1,14 @@
+// Stage 3's backward pass with a bias. It is compiled only up to dim 64, where the consumers have registers to spare.
+#include "launch.cuh"
+#include "tile/bias_gradient.cuh"
+#include "tile/general_variant.cuh"
+
+namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
+
+void launch_backward_general(const BackwardCall& call) {
+  BothTypes::select(call, [&]<class T>() {
+    backward::launch_with<T, backward::BackwardTiles<T, 64>, WithBiasGradient<WithBias<Variant>>>(call);
+  });
+}
+
+}  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3
