@@ -12,11 +12,8 @@ std::string long_stage3() { return machine().backend().device().sm == 90 ? "stag
 
 auto every_pass() { return testing::Values("stage0", "stage1", "stage2", long_stage3(), "stage3/short"); }
 
-/// stage3/tlp has dropout and a deterministic mode of its own, which the name stage3 does not choose.
-auto tensor_core_passes() {
-  std::vector<std::string> names{"stage2", "stage3"};
-  if (machine().backend().device().sm == 90) names.emplace_back("stage3/tlp");
-  return testing::ValuesIn(names);
+auto hopper_pass() {
+  return testing::ValuesIn(std::vector<std::string>(machine().backend().device().sm == 90 ? 1 : 0, "stage3/tlp"));
 }
 
 std::string stage_name(const testing::TestParamInfo<std::string>& test) { return test_name_of(test.param); }
@@ -25,7 +22,9 @@ std::string stage_name(const testing::TestParamInfo<std::string>& test) { return
 
 INSTANTIATE_TEST_SUITE_P(Stages, Backward, every_pass(), stage_name);
 INSTANTIATE_TEST_SUITE_P(Stages, BackwardSmoke, every_pass(), stage_name);
-INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, tensor_core_passes(), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, TensorCoreBackward, testing::Values("stage2", "stage3"), stage_name);
+INSTANTIATE_TEST_SUITE_P(Stages, HopperBackward, hopper_pass(), stage_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(HopperBackward);
 
 void expect_same_bits(const BackwardOutput& a, const BackwardOutput& b) {
   EXPECT_TRUE(a.dq.bits == b.dq.bits);

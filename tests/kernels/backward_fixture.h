@@ -41,6 +41,9 @@ class Backward : public testing::TestWithParam<std::string> {
 /// For what only stages 2 and 3 do.
 class TensorCoreBackward : public Backward {};
 
+/// For what only the Hopper pass does.
+class HopperBackward : public Backward {};
+
 /// For compute-sanitizer, as Smoke is.
 class BackwardSmoke : public Backward {};
 

@@ -62,6 +62,37 @@ TEST_P(BackwardSmoke, WideHeads) {
   expect_right({.workload = {1, 2, 2, 9, 40, 136, has(DType::bf16) ? DType::bf16 : DType::fp16}});
 }
 
+// The masks put NaN in the keys that no row sees. With one head of K, blocks share its tiles.
+TEST_P(HopperBackward, WideHeadsUnderMasks) {
+  for (int seed = 0; seed < (on_gpu() ? 6 : 1) * kKindsOfMask; ++seed) {
+    const bool shared = seed % 4 == 1;
+    const Workload workload{1,
+                            shared ? 4 : 2,
+                            1 + seed % 4 / 3,
+                            shared ? 140 : 70 + seed,
+                            shared ? 60 : 100 + 7 * seed,
+                            std::array{136, 192, 256}.at(seed % 3),
+                            seed % 2 == 0 ? DType::bf16 : DType::fp16,
+                            kMasks[seed / 2 % 3]};
+    EXPECT_EQ(machine().backend().choose_backward(workload.backward_problem(), GetParam()).name, "stage3");
+    expect_right({.workload = workload, .edit = [=](Inputs& in) { set_random_mask(in, seed); }});
+  }
+}
+
+// Up to 2,048 keys the first tile stores its dQ, and beyond that the sums start as zeros. The workspace starts as NaN.
+// Whole tiles of rows see no key, and so do single rows in other tiles.
+TEST_P(HopperBackward, BothWaysToStartTheSumsOfDq) {
+  for (const std::int64_t keys : {2048, 2049}) {
+    const auto edit = [=](Inputs& in) {
+      set_key_ranges(in, [=](std::int64_t, std::int64_t row) {
+        return row < 128 || row % 7 == 0 ? std::array<std::int64_t, 2>{} : std::array{keys - 2 * row, keys - row + 129};
+      });
+    };
+    for (const std::int64_t dim : {64, 128})
+      expect_right({.workload = {.seq_q = 200, .seq_k = keys, .dim = dim}, .edit = edit});
+  }
+}
+
 // Too few tiles of keys to fill even the emulator's card, so blocks share them.
 TEST_P(BackwardSmoke, GroupedHeadsOnFewKeys) {
   expect_right({.workload = {1, 6, 1, 130, 100, 128}});

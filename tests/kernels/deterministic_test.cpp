@@ -38,6 +38,15 @@ TEST_P(TensorCoreBackward, DeterministicModeNeedsNoRoomForAllBlocks) {
   EXPECT_FALSE(first.dq.find_non_finite());
   for (const int blocks : {2, 4}) expect_same_bits(run_with(blocks), first);
 }
+
+// Outside the deterministic mode too, blocks wait for the one that stores the first part of dQ.
+TEST_P(HopperBackward, NoOrderNeedsRoomForAllBlocks) {
+  if (on_gpu()) GTEST_SKIP() << "only the emulator can limit the blocks that run at once";
+  for (const int blocks : {1, 2}) {
+    const emulation::Scope scope({.sm = 90, .seed = 5U * blocks, .blocks_at_once = blocks});
+    expect_right({.workload = {1, 2, 2, 150, 400, std::int64_t{64} * blocks, DType::fp16, Mask::causal}});
+  }
+}
 #endif
 
 #if FLASHLADDER_HAS_GPU
