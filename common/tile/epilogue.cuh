@@ -33,9 +33,9 @@ __device__ RowTotals<8 * kLaneRows> totals_of(float c, const float (&maximum)[kL
 ///     lane 0:  a0 b0 c0 d0        a0 a1 a2 a3
 ///     lane 1:  a1 b1 c1 d1   →    b0 b1 b2 b3      and so on
 template <class T>
-__device__ void transpose_in_quad(Chunk<T>& x) {
+__device__ void transpose_in_quad(Chunk<T>& x, int lane = lane_index()) {
   for (int distance = 1; distance < kQuad; distance *= 2) {  // swap the off-diagonal blocks of size 1, then of size 2
-    const bool below = (lane_index() & distance) != 0;
+    const bool below = (lane & distance) != 0;
     for (int i = 0; i < kQuad; ++i) {
       if ((i & distance) != 0) continue;
       const uint32_t left = x[i].bits, right = x[i + distance].bits;
@@ -49,7 +49,8 @@ __device__ void transpose_in_quad(Chunk<T>& x) {
 /// Writes row r of x, times `factor`, to row `row` of a matrix. Rows and columns that only fill the tile are dropped.
 /// With kMayOverflow, an infinite element is written as NaN.
 template <bool kMayOverflow = false, class T, int kRows, int kCols>
-__device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows, kCols>& x, int r, float factor) {
+__device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows, kCols>& x, int r, float factor,
+                          int lane = lane_index()) {
   constexpr int kSpan = kQuad * kChunkElements;  // the columns that a quad writes at once
   const auto element = [&](int c) { return (kMayOverflow ? nan_if_infinite(x(r, c)) : x(r, c)) * factor; };
 #pragma unroll
@@ -59,7 +60,7 @@ __device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows,
       const int c = 2 * (kQuad * span + i);
       if (c < x.kLaneCols) chunk[i] = pack<T>(element(c), element(c + 1));
     }
-    transpose_in_quad(chunk);
+    transpose_in_quad(chunk, lane);
     const int col = span * kSpan + lane_in_quad() * kChunkElements;
     if (to.contains(row, col)) store_streaming(to(row, col), chunk);
   }
@@ -68,13 +69,13 @@ __device__ void store_row(const Matrix<T>& to, int row, const Accumulator<kRows,
 /// Writes a warp's rows of O and LSE, from `first_row` on.
 template <class T, int kRows, int kCols>
 __device__ void store_output(const Head<T>& head, int first_row, const Accumulator<kRows, kCols>& o,
-                             const RowTotals<kRows>& totals) {
+                             const RowTotals<kRows>& totals, int lane = lane_index()) {
   constexpr bool kMayOverflow = std::is_same_v<T, BFloat16>;  // no other type can take a product beyond fp32
 #pragma unroll
   for (int r = 0; r < o.kLaneRows; ++r) {
     const int row = first_row + o.row(r);
     const float sum = kMayOverflow ? head.mask.checked_sum(row, totals.sum[r]) : totals.sum[r];
-    store_row<kMayOverflow>(head.o, row, o, r, totals.gain * normaliser(sum));
+    store_row<kMayOverflow>(head.o, row, o, r, totals.gain * normaliser(sum), lane);
     if (head.lse != nullptr && row < head.o.rows && lane_in_quad() == 0) {
       store(head.lse + row, totals.offset[r] + logf(sum));
     }

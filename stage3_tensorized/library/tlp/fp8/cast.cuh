@@ -32,9 +32,34 @@ class Cast {
 
   __device__ explicit Cast(float c) : c_(c), slope_(fminf(kOctave * c, Scale::kLargest)) {}
 
-  /// s ← y
-  __device__ void start(Scores& s) { look(s); }
-  __device__ void exponentiate(Scores& s) { look(s); }
+  __device__ void start(Scores& s) { exponentiate(s); }
+
+  /// Only chooses the line, which operand() applies. A warp does all of this in a row and every instruction counts, so
+  /// one comparison covers all reasons to move.
+  __device__ void exponentiate(Scores& s) {
+    float mine[kLaneRows] = {s.lane_max_if_positive(0), s.lane_max_if_positive(1)};
+    for (int r = 0; r < kLaneRows; ++r) intercept_[r] = intercept_of(r);
+    const uint32_t negative = (bits_of(mine[0]) | bits_of(mine[1])) & 0x8000'0000;
+    const float distance = max_or_nan(fabsf(off_middle(0, mine[0])), fabsf(off_middle(1, mine[1])));
+    const bool any_negative = any_lane(negative != 0);
+    moved_ = any_lane((bits_of(distance) | negative) >= leeway_);
+    has_sink_ = false;
+    if (!moved_) return;
+
+    if (any_negative) {
+      for (int r = 0; r < kLaneRows; ++r) mine[r] = max_or_nan(mine[r], s.tree_max(r));
+    }
+    follow(s, mine);
+    for (int r = 0; r < kLaneRows; ++r) intercept_[r] = intercept_of(r);
+    leeway_ = has_sink_ ? 0 : bits_of(kLargest - kMiddle);
+    if (any_lane(slope_ * fmaxf(fabsf(highest_[0]), fabsf(highest_[1])) > kHuge)) {
+      for (int r = 0; r < kLaneRows; ++r) {
+        for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= highest_[r];
+        intercept_[r] = lift_[r];
+      }
+      leeway_ = 0;
+    }
+  }
 
   [[nodiscard]] __device__ bool must_move() const {
     tally_rescale(moved_);
@@ -45,9 +70,14 @@ class Cast {
 
   /// A byte leaves the line below P = 2^−6. Beside a sink such P count. There the line makes the bits of an fp16, which
   /// has room for them, and that is rounded to e4m3. It takes three times the instructions.
-  [[nodiscard]] __device__ Operand<T, kWarpRows, Tiles::kKeys> operand(const Scores& y) const {
-    if (!has_sink_) return to_operand<T>(y, [](auto... four) { return Packed<T>{pack_bytes(four...)}; });
-    return to_operand<T>(y, [](float a, float b, float c, float d) {
+  [[nodiscard]] __device__ Operand<T, kWarpRows, Tiles::kKeys> operand(const Scores& s) const {
+    if (!has_sink_) {
+      return to_operand<T>(line(s, slope_, intercept_), [](auto... four) { return Packed<T>{pack_bytes(four...)}; });
+    }
+    // As an fp16, P has the bits 128 (y + 64). The smallest fp16 are the multiples of 2^−24, so rounding
+    // (y + 64) · 2^−21 gives the bits 8 (y + 64), which are then multiplied by 16.
+    const auto lowered = [&](int r) { return fmaf(intercept_[r], 0x1p-21F, 64 * 0x1p-21F); };
+    return to_operand<T>(line(s, slope_ * 0x1p-21F, {lowered(0), lowered(1)}), [](float a, float b, float c, float d) {
       return half_to_fp8({pack_relu(a, b).bits * 16}, {pack_relu(c, d).bits * 16});
     });
   }
@@ -58,43 +88,12 @@ class Cast {
   }
 
  private:
-  /// One warp does all of this in a row, so every instruction counts. Hence one comparison for all reasons to move.
-  __device__ void look(Scores& s) {
-    float mine[kLaneRows] = {s.lane_max_if_positive(0), s.lane_max_if_positive(1)};
-    float intercept[kLaneRows] = {intercept_of(0), intercept_of(1)};
-    float slope = slope_;
-    const uint32_t negative = (bits_of(mine[0]) | bits_of(mine[1])) & 0x8000'0000;
-    const float distance = max_or_nan(fabsf(off_middle(0, mine[0])), fabsf(off_middle(1, mine[1])));
-    const bool any_negative = any_lane(negative != 0);
-    moved_ = any_lane((bits_of(distance) | negative) >= leeway_);
-    has_sink_ = false;
-    if (moved_) {
-      if (__builtin_expect(any_negative, 0)) {
-        for (int r = 0; r < kLaneRows; ++r) mine[r] = max_or_nan(mine[r], s.tree_max(r));
-      }
-      follow(s, mine);
-      for (int r = 0; r < kLaneRows; ++r) intercept[r] = intercept_of(r);
-
-      leeway_ = has_sink_ ? 0 : bits_of(kLargest - kMiddle);
-      if (__builtin_expect(any_lane(slope_ * fmaxf(fabsf(highest_[0]), fabsf(highest_[1])) > kHuge), 0)) {
-        for (int r = 0; r < kLaneRows; ++r) {
-          for (int c = 0; c < s.kLaneCols; ++c) s(r, c) -= highest_[r];
-          intercept[r] = lift_[r];
-        }
-        leeway_ = 0;
-      }
-
-      // As an fp16, P has the bits 128 (y + 64). The smallest fp16 are the multiples of 2^−24, so rounding
-      // (y + 64) · 2^−21 gives the bits 8 (y + 64). operand() multiplies them by 16.
-      if (has_sink_) {
-        slope *= 0x1p-21F;
-        for (float& x : intercept) x = fmaf(x, 0x1p-21F, 64 * 0x1p-21F);
-      }
-    }
+  __device__ static Scores line(Scores s, float slope, const float (&intercept)[kLaneRows]) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       for (int c = 0; c < s.kLaneCols; ++c) s(r, c) = fmaf(slope, s(r, c), intercept[r]);
     }
+    return s;
   }
 
   [[nodiscard]] __device__ float intercept_of(int r) const { return fmaf(-slope_, highest_[r], lift_[r]); }
@@ -102,8 +101,8 @@ class Cast {
   /// A lane's largest P should be between 1 and 448. This says how far its y is from the middle of that range. It may
   /// be lower if the line can go no higher.
   [[nodiscard]] __device__ float off_middle(int r, float maximum) const {
-    const float floor = fmaf(lift_[r], 0x1p40F, -kHighestLift * 0x1p40F);  // 0, or far below
-    return max_or_nan(fmaf(slope_, maximum, intercept_of(r) - kMiddle), floor);
+    const float lowest = fmaf(lift_[r], 0x1p40F, -kHighestLift * 0x1p40F);  // 0, or far below
+    return max_or_nan(fmaf(slope_, maximum, intercept_[r] - kMiddle), lowest);
   }
 
   /// With two consumers a register is free, and saves the multiplication.
@@ -148,7 +147,7 @@ class Cast {
   float steep_spread_ = kSteep * kOctave / slope_;
   float highest_[kLaneRows] = {kNoMaximum, kNoMaximum};  // of the maxima that the line has followed
   float lift_[kLaneRows] = {kHighestLift, kHighestLift};
-  float factor_[kLaneRows] = {};
+  float intercept_[kLaneRows] = {}, factor_[kLaneRows] = {};  // for the latest tile
   uint32_t leeway_ = 0;  // the bits of the off_middle() from which on the line moves. With 0 it always does.
   bool moved_ = false, has_sink_ = false;
 };

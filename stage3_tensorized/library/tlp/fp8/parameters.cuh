@@ -82,11 +82,14 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
       totals.offset[r] +=
           load(lse_offsets + int64_t{job.head} * head.o.rows + min(first_row + o.row(r), head.o.rows - 1));
     }
+    // The shuffle changes no value. It stops the compiler from testing the lane's bits before the main loop, which has
+    // no registers to keep them in.
+    const int lane = shuffle(lane_index(), lane_index());
     if (o_is_fp16) {
       const Matrix<Half> to{reinterpret_cast<Half*>(head.o.data), head.o.row_stride, head.o.rows, head.o.cols};
-      store_output(Head<Half>{{}, {}, {}, to, head.lse, head.mask}, first_row, o, totals);
+      store_output(Head<Half>{{}, {}, {}, to, head.lse, head.mask}, first_row, o, totals, lane);
     } else {
-      store_output(head, first_row, o, totals);
+      store_output(head, first_row, o, totals, lane);
     }
   }
 };

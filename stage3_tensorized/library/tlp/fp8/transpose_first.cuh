@@ -20,6 +20,7 @@ constexpr int kTransposingThreads = 256;
 /// A thread has 16 keys of 8 columns.
 template <int kCols = 8>
 __global__ void __launch_bounds__(kTransposingThreads) transpose_kernel(const Transposition in) {
+  griddepcontrol_launch_dependents();
   const int head = static_cast<int>(blockIdx.x) / in.blocks_per_head, across = in.from.cols / kCols;
   const int64_t piece = int64_t{blockIdx.x % in.blocks_per_head} * kTransposingThreads + thread_index();
   const int first_key = static_cast<int>(piece / across * 16), col = static_cast<int>(piece % across) * kCols;
