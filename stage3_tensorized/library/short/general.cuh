@@ -16,6 +16,11 @@ struct General : WithBias<WithSinks<WithSoftcap<Variant>>, PackedBias<T>> {
     return this->bias.template fetch<kQuad * Tile::kLaneCols, kTransposed>(at);
   }
 
+  template <int kKeys>
+  __device__ void scores(Accumulator<16, kKeys>& s, const Operand<T, 16, kKeys>& values) const {
+    General::WithBias::scores(s, typename PackedBias<T>::template Fetched<kKeys>{{}, 0, values});
+  }
+
   /// The kernel subtracts a low LSE itself, because it has that in shared memory. And it has set the rows of Q that may
   /// hold NaN to zero, so a hidden score needs no care.
   template <bool kTransposed>

@@ -25,17 +25,14 @@ struct Parameters {
 __device__ inline int wide_pieces(int keys) { return (keys + kWideKeys - 17) / kWideKeys; }
 
 /// Some keys of a warp's 16 rows. P takes the registers of S.
-template <class T, int kKeys, class Variant>
-struct Piece {
-  union {
-    Accumulator<16, kKeys> s;
-    Operand<T, 16, kKeys> p;
-  };
-  decltype(std::declval<Variant>().template fetch<Accumulator<16, kKeys>>({})) fetched{};
+template <class T, int kKeys>
+union Piece {
+  Accumulator<16, kKeys> s;
+  Operand<T, 16, kKeys> p;
 };
 
 /// Whole rows of S, in up to kWide pieces of 64 keys and one of 16. Real lengths such as 77, 197 and 257 fit them well.
-template <class T, int kWide, class Variant>
+template <class T, int kWide>
 class WholeRows {
  public:
   /// Only the pieces that hold one of the first `keys` keys are used.
@@ -61,8 +58,8 @@ class WholeRows {
  private:
   int wide_count_;
   bool has_narrow_;
-  Piece<T, kWideKeys, Variant> wide_[kWide];
-  Piece<T, 16, Variant> narrow_;
+  Piece<T, kWideKeys> wide_[kWide];
+  Piece<T, 16> narrow_;
 };
 
 /// Computes 16 rows of O and writes their LSE.
@@ -70,15 +67,16 @@ template <int kWide, class T, int kWidth, class Variant>
 __device__ Accumulator<16, kWidth> attend(const Arguments<T>& args, const Variant& variant, RowStrip rows,
                                           const StripMask& mask, const Operand<T, 16, kWidth>& q, Strip<T, kWidth> k,
                                           Strip<T, kWidth> v) {
-  WholeRows<T, kWide, Variant> held(mask.keys.some.end);
-  if constexpr (Variant::kChangesScores) {  // one wait for all of the bias
-    held.for_each(
-        [&](auto& piece, int key) { piece.fetched = variant.template fetch<decltype(piece.s)>(rows.corner(key)); });
+  WholeRows<T, kWide> held(mask.keys.some.end);
+  if constexpr (Variant::kChangesScores) {  // the bias waits in the place of P, so all of its loads start at once
+    held.template for_each<true>(
+        [&](auto& piece, int key) { piece.p = variant.template fetch<decltype(piece.s)>(rows.corner(key)).values; });
   }
   float maximum[2] = {kNoMaximum, kNoMaximum};
-  held.template for_each<true>([&]<int kKeys>(Piece<T, kKeys, Variant>& piece, int key) {
-    piece.s = times_transposed<kKeys>(q, k[key / 16]);  // S = Q Kᵀ
-    variant.scores(piece.s, piece.fetched);
+  held.template for_each<true>([&]<int kKeys>(Piece<T, kKeys>& piece, int key) {
+    auto s = times_transposed<kKeys>(q, k[key / 16]);  // S = Q Kᵀ
+    if constexpr (Variant::kChangesScores) variant.scores(s, piece.p);
+    piece.s = s;
     mask.apply(piece.s, key, -kInfinity);
     for (int r = 0; r < 2; ++r) maximum[r] = fmaxf(maximum[r], piece.s.tree_max(r));
   });
