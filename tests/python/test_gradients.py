@@ -89,9 +89,12 @@ def test_pytorchs_switch_makes_the_bits_repeat(device: str) -> None:
     first = gradients(attention, inputs)
     torch.testing.assert_close(gradients(attention, inputs), first, rtol=0, atol=0)
 
-    # The other mode adds up dQ in another order, so this shows that the switch got through.
+    # Stage 2's other mode always adds up dQ in another order, so this shows that the switch got through.
+    stage2 = partial(attention, kernel="stage2")
+    in_order = gradients(stage2, inputs)[0]
+    assert gradients(stage2, inputs)[0].equal(in_order)
     torch.use_deterministic_algorithms(False)
-    assert not gradients(attention, inputs)[0].equal(first[0])
+    assert not gradients(stage2, inputs)[0].equal(in_order)
 
 
 def test_replays_in_a_cuda_graph(cuda: str) -> None:
