@@ -153,6 +153,13 @@ def test_a_mask_of_zeros_learns(device):
     assert_gradients(scaled_dot_product_attention, lambda q, k, v, mask: exact(q, k, v, attn_mask=mask), tensors)
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_kernel_without_a_bias_takes_other_runs_in_each_head(device, batch):
+    tensors, mask = normal(device, (2, 4, 9, 16), (2, 2, 20, 16), (2, 2, 20, 16)), runs(device, batch, 4, 9)
+    o = scaled_dot_product_attention(*tensors, mask, enable_gqa=True, kernel="stage1")
+    assert_close(o, exact(*tensors, attn_mask=mask.cpu(), enable_gqa=True))
+
+
 def test_a_kernel_without_a_bias_takes_only_runs(device):
     tensors, mask = qkv(device, 9, 20), runs(device, 2, 1, 9).repeat(1, 2, 1, 1)
     o = scaled_dot_product_attention(*tensors, additive(mask), kernel="stage1")

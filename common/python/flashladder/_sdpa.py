@@ -9,7 +9,7 @@ from torch.nn import functional
 from ._attention import Changes, attend, require_bias, require_tensors
 from ._masks import Visible, visible_through
 from ._native import BOTTOM_RIGHT, NO_MASK, TOP_LEFT, Error
-from ._operator import FP8
+from ._operator import FP8, is_traced
 
 if TYPE_CHECKING:
     from torch.nn.attention.bias import CausalBias  # which takes seconds to import
@@ -49,7 +49,12 @@ def scaled_dot_product_attention(
     visible = Visible()
     if attn_mask is not None:
         require_bias("attn_mask", attn_mask, query, (*leading, q[-2], k[-2]))
-        visible = visible_through(_mask_with_four_axes(attn_mask, leading), k[-2], may_lack_features(kernel, fp8))
+        attn_mask = _mask_with_four_axes(attn_mask, leading)
+        prefer_ranges = may_lack_features(kernel, fp8 or query.dtype == FP8)
+        differs = attn_mask.shape[1] > 1 and (attn_mask.stride(1) != 0 or is_traced(attn_mask))
+        if prefer_ranges and differs and attn_mask.dtype == torch.bool:
+            query, key, value, attn_mask = _with_heads_as_batch(query, key, value, attn_mask)
+        visible = visible_through(attn_mask, k[-2], prefer_ranges)
     o, _ = attend_padded(query, key, value, visible, mask, scale, kernel, dropout_p, fp8)
     return o.reshape(*leading, q[-2], v[-1])
 
@@ -111,6 +116,12 @@ def _mask_with_four_axes(mask: Tensor, leading: tuple[int, ...]) -> Tensor:
     if any(size != 1 for size in mask.shape[:-3]):
         mask = mask.expand(*batch, -1, -1, -1)
     return mask.flatten(0, -4)
+
+
+def _with_heads_as_batch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> list[Tensor]:
+    """The heads of a batch entry share their key ranges, so this gives each head its own."""
+    k, v = (t.repeat_interleave(q.shape[1] // t.shape[1], dim=1) if t.shape[1] != q.shape[1] else t for t in (k, v))
+    return [t.flatten(0, 1).unsqueeze(1) for t in (q, k, v, mask.expand(q.shape[0], -1, -1, -1))]
 
 
 def with_four_axes(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> tuple[tuple[int, ...], list[Tensor]]:
