@@ -52,14 +52,12 @@ static bool splitting_pays(const Problem& problem, const Device& device) {
 }
 
 /// Above dim 128 the Hopper pass has no dropout, and adds to dQ in no fixed order. Of the general variant it has
-/// only the bias.
+/// only the bias, and a V of another width.
 static bool hopper_pass_takes(const BackwardProblem& problem, const Device& /*device*/) {
   const Problem& forward = problem.forward;
-  if (is_general(forward)) {
-    return forward.softcap == 0 && forward.dropout.p == 0 && forward.q.shape.dim <= 64 &&
-           forward.v.shape.dim == forward.q.shape.dim && (problem.d_bias == nullptr || adds_to_d_bias(problem));
-  }
-  return problem.forward.q.shape.dim <= 128 || (problem.forward.dropout.p == 0 && !problem.deterministic);
+  if (forward.softcap != 0 || (is_general(forward) && forward.dropout.p != 0)) return false;
+  if (forward.bias) return widest_dim(forward) <= 64 && (problem.d_bias == nullptr || adds_to_d_bias(problem));
+  return widest_dim(forward) <= 128 || (forward.dropout.p == 0 && !problem.deterministic);
 }
 
 /// An ablation of stage3/ilp is compiled only for the sizes in the paper.

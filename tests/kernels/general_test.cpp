@@ -161,7 +161,8 @@ TEST_P(General, ABiasOnLongSequences) {
 }
 
 TEST_P(General, WideHeads) {
-  for (const auto [dim, dim_v] : {std::array<std::int64_t, 2>{192, 128}, {512, 512}, {264, 40}, {24, 328}}) {
+  for (const auto [dim, dim_v] :
+       {std::array<std::int64_t, 2>{192, 128}, {64, 136}, {96, 32}, {512, 512}, {264, 40}, {24, 328}}) {
     const Workload workload{.heads = 2,
                             .kv_heads = 1,
                             .seq_q = 40,

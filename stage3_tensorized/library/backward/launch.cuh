@@ -10,7 +10,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 /// Calls visit.operator()<kHeadDim>() with the narrowest tiles that hold the problem.
 decltype(auto) at_head_dim(const Problem& problem, auto visit) {
-  const int64_t dim = problem.q.shape.dim;
+  const int64_t dim = widest_dim(problem);
   return dim <= 64    ? visit.template operator()<64>()
          : dim <= 128 ? visit.template operator()<128>()
                       : visit.template operator()<256>();
