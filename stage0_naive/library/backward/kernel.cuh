@@ -16,6 +16,18 @@ struct BackwardParameters {
   Parameters<T> forward;  // its workspace holds P or dS
 };
 
+/// P = e^(S − LSE), in place of the softmax. With sinks a row's sum has a term that S lacks, and LSE includes it.
+template <class T>
+__global__ void weights_from_lse_kernel(const BackwardParameters<T> in) {
+  const auto [tile, head, row, s] = WarpRow(in.forward);
+  if (row >= s.rows) return;
+  const float lse = load(in.args.head(tile.head).lse + row);
+  for (int key = lane_index(); key < s.cols; key += kWarpSize) {
+    const float score = load(s(row, key));
+    store(s(row, key), score == -kInfinity ? 0 : expf(score - lse));
+  }
+}
+
 /// dS = scale · P ∘ (dO Vᵀ − D). A warp owns one query row.
 template <class T>
 __global__ void score_gradients_kernel(const BackwardParameters<T> in) {

@@ -19,7 +19,11 @@ void launch_backward(const BackwardCall& call) {
     // The caller kept only O and LSE, so the forward kernels make P again. They must not write LSE again.
     in.forward.args.lse = nullptr;
     launch_unless_empty(call, scores_kernel<T>, rows, in.forward);
-    launch_unless_empty(call, softmax_kernel<T>, rows, in.forward);
+    if (call.problem.sinks == nullptr) {
+      launch_unless_empty(call, softmax_kernel<T>, rows, in.forward);
+    } else {
+      launch_unless_empty(call, weights_from_lse_kernel<T>, rows, in);
+    }
 
     launch_unless_empty(call, key_gradient_kernel<T, Gradient::dv>, keys, in);
     launch_unless_empty(call, score_gradients_kernel<T>, rows, in);
