@@ -7,8 +7,9 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 
-/// The sums are stored as a warp holds them, fragment by fragment and register by register. One instruction then adds
-/// to a whole cache line, which is twice as fast as adding to four rows of d_bias.
+/// The sums are stored as a warp holds them, fragment by fragment. One instruction then adds to whole cache lines,
+/// which is twice as fast as adding to four rows of d_bias. Within a fragment they go register by register, or lane by
+/// lane for a kernel that adds four floats at once, as Hopper can.
 struct BiasSums {
   static constexpr int kFragment = 16 * 8, kCacheLine = 128;
 
@@ -34,20 +35,21 @@ struct BiasSorting {
 };
 
 /// A block for each row of d_bias.
-template <int kThreads>
+template <int kThreads, bool kFourAtOnce>
 __global__ void sort_bias_sums_kernel(const BiasSorting in) {
   if (in.condition.is_false()) return;
   const int rows = static_cast<int>(in.sums.shape.seq), block = static_cast<int>(blockIdx.x), row = block % rows;
   for (int key = thread_index(); key < in.sums.shape.dim; key += kThreads) {
     const int reg = key % 16 / 8 * 2 + row % 2, lane = key % 8 * kQuad + row % 8 / 2;
-    const float sum = load(in.sums.fragment(block / rows, key / 16, row / 8) + reg * kWarpSize + lane);
+    const int place = kFourAtOnce ? 4 * lane + reg : reg * kWarpSize + lane;
+    const float sum = load(in.sums.fragment(block / rows, key / 16, row / 8) + place);
     store(in.d_bias + block * in.sums.shape.dim + key, sum);
   }
 }
 
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a kernel takes its variant as a template parameter
 /// A layer on WithBias. It does nothing unless adds_to_d_bias().
-template <class Base>
+template <class Base, bool kFourAtOnce = false>
 struct WithBiasGradient : Base {
   BiasSums sums;
 
@@ -67,11 +69,16 @@ struct WithBiasGradient : Base {
     const int64_t head = batch * sums.shape.heads + (sums.shape.heads == 1 ? 0 : at.head % this->bias.heads);
 #pragma unroll
     for (int strip = 0; strip < ds.kStrips; ++strip) {
-      float* const first = sums.fragment(head, at.key / 16 + strip, at.row / 8) + lane_index();
+      float* const first = sums.fragment(head, at.key / 16 + strip, at.row / 8) + (kFourAtOnce ? 4 : 1) * lane_index();
       const int groups_left = at.key / 16 + strip < sums.strips ? sums.groups - at.row / 8 : 0;
 #pragma unroll
-      for (int i = 0; i < kRows / 2; ++i) {
-        if (i / 4 < groups_left) red_add(first + i * kWarpSize, ds.fragment[strip][i / 4][i % 4]);
+      for (int i = 0; i < kRows / 2; i += kFourAtOnce ? 4 : 1) {
+        if (i / 4 >= groups_left) continue;
+        if constexpr (kFourAtOnce) {
+          red_add(first + i * kWarpSize, ds.fragment[strip][i / 4]);
+        } else {
+          red_add(first + i * kWarpSize, ds.fragment[strip][i / 4][i % 4]);
+        }
       }
     }
   }
@@ -79,7 +86,8 @@ struct WithBiasGradient : Base {
   void launch_after(const BackwardCall& call) const {
     constexpr int kThreads = 128;
     if (sums.data == nullptr || sums.size() == 0) return;
-    launch(call, sort_bias_sums_kernel<kThreads>, {sums.shape.batch * sums.shape.heads * sums.shape.seq, kThreads},
+    launch(call, sort_bias_sums_kernel<kThreads, kFourAtOnce>,
+           {sums.shape.batch * sums.shape.heads * sums.shape.seq, kThreads},
            {sums, call.backward.d_bias, Condition(call.problem)});
   }
 };
