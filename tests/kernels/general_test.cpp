@@ -177,6 +177,14 @@ TEST_P(General, WideHeads) {
   }
 }
 
+// Without a bias the scale is applied last, so a negative one turns −inf into +inf.
+TEST_P(General, ANegativeScaleOnRowsThatOnlyPadATile) {
+  const Workload workload{.seq_q = 35, .seq_k = 40, .dim = 16, .dim_v = 48};
+  Inputs inputs = normal_inputs(workload);
+  inputs.scale = -0.2F;
+  if (!refuses(workload)) expect_both_passes(inputs);
+}
+
 TEST_P(General, RowsThatTheBiasHidesChangeNothing) {
   for (const bool sinks : {false, true}) {
     Inputs inputs = normal_inputs({.heads = 2,

@@ -14,7 +14,7 @@ struct Notes {
   Shared<RowStatistics> statistics{address};
   Shared<Range> seen{(statistics + 16).address};  // by each row
   Shared<Visible> keys{(seen + 16).address};
-  Shared<float> shifts{(keys + 1).address};  // only with the general variant: a low LSE, +inf if unused, or 0
+  Shared<float> shifts{(keys + 1).address};  // only with a bias: a low LSE, +inf if unused, or 0
 
   template <bool kTransposed>
   __device__ void subtract_shifts(Scores& s) const {
@@ -116,7 +116,7 @@ class Rows {
       if (lane_in_quad() == 0) store(notes(i).statistics + Scores::row(r), statistics);
       if (lane_in_quad() == 0) store(notes(i).seen + Scores::row(r), mask.of_row[r]);
       if constexpr (kIsGeneral) {
-        const float shift = !is_used(r) ? kInfinity : variant_.has_bias() && lse[r] < kLowLse ? lse[r] : 0;
+        const float shift = !variant_.has_bias() ? 0 : !is_used(r) ? kInfinity : lse[r] < kLowLse ? lse[r] : 0;
         if (lane_in_quad() == 0) store(notes(i).shifts + Scores::row(r), shift);
       }
     }
