@@ -124,6 +124,7 @@ class Consumer {
       const bool overwrite = running.before_product(tile);
       start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], overwrite);  // O += P V, for the previous tile
       ping_pong_.pass_turn();
+      if constexpr (!Softmax::kHasExp2) v_ring.wait(n_);  // while Q Kᵀ runs, and the warp has nothing else to do
       wait_for<1>(s);
       finish_scores(s, tile);
 
@@ -138,7 +139,8 @@ class Consumer {
       softmax.exponentiate(s);  // S ← 2^(c·S − m)
       s = variant_.weights(s, corner(tile));
       pin_all(s);
-      v_ring.wait(n_);  // This wait is a loop. Placed here, it stops ptxas from hoisting the next wait above the exp2s.
+      // This wait is a loop. Placed here, it stops ptxas from hoisting the next wait above the exp2s.
+      if constexpr (Softmax::kHasExp2) v_ring.wait(n_);
 
       wait_for<0>(o);
       v_ring.release(n_ - 1);

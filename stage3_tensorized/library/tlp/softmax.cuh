@@ -33,6 +33,7 @@ class Softmax {
   using Output = typename Sum::Output;
   static constexpr bool kCanOverflow = Maximum::kCanOverflow;  // if so, it has the last three functions too
   static constexpr bool kSeparateSum = Sum::kSeparate;         // if so, O's last 8 columns get a wgmma of their own
+  static constexpr bool kHasExp2 = !RoundsP<Maximum>;          // if not, P is made only in operand()
 
   __device__ explicit Softmax(float scale) : maximum_(scale) {}
 
