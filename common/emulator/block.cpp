@@ -98,7 +98,7 @@ void Block::reset(const Job& job, int index) {
     thread.exited = false;
     thread.copies.clear();
     thread.copy_groups = 0;
-    thread.reductions.clear();
+    thread.tma_reads = thread.tma_writes = {};
     thread.fiber.restart(thread_main, t);
   }
 
@@ -131,6 +131,7 @@ void Block::exit_thread() {
   Thread& thread = this_thread();
   Warp& warp = *thread.warp;
   warp.wgmmas.check_idle();
+  thread.tma_writes.finish();
   thread.exited = true;
   warp.alive &= ~thread.lane_bit();
   warp.ready |= warp.meeting;  // they may have been waiting for this one

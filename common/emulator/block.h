@@ -90,6 +90,16 @@ struct Warp {
   }
 };
 
+/// Work that has been started, and that the emulator does only when somebody waits for it.
+struct Deferred {
+  std::vector<std::function<void()>> work;
+
+  void finish() {
+    for (const auto& piece : work) piece();
+    work.clear();
+  }
+};
+
 struct Thread {
   int index = 0;
   cuda::uint3 coordinates{};
@@ -98,8 +108,8 @@ struct Thread {
   Site site;  // where it last slept
   bool exited = false;
   std::vector<AsyncCopy> copies;
-  std::vector<std::function<void()>> reductions;  // by TMA; they are lost if the thread never waits for them
-  int copy_groups = 0;                            // that it has committed
+  int copy_groups = 0;             // that it has committed
+  Deferred tma_reads, tma_writes;  // of its stores by TMA, which are lost if it never waits for the reads
 
   [[nodiscard]] int lane() const { return index & (kLanes - 1); }
   [[nodiscard]] uint32_t lane_bit() const { return 1U << lane(); }

@@ -111,6 +111,24 @@ TEST(Tma, WrongByteCounts) {
   expect_finding(32, after_loading([] { load_tile(0, 0, 0); }), "in flight/tma");
 }
 
+TEST(Tma, StoresOnlyAtTheWaitForWritesOrAtTheEnd) {
+  for (const bool waits : {false, true}) {
+    alignas(16) float global[4] = {};
+    float seen = 0;
+    run(1, [&] {
+      const Shared<float> from{shared_memory()};
+      for (int i = 0; i < 4; ++i) store(from + i, 1.0F);
+      fence_proxy_async();
+      tma_store(global, from, sizeof(global));
+      waits ? tma_wait_for_writes() : tma_wait_for_reads();
+      store(from, 2.0F);
+      seen = global[0];
+    });
+    EXPECT_EQ(seen, waits ? 1 : 0);
+    EXPECT_EQ(global[0], 1);
+  }
+}
+
 TEST(Tma, BadOperands) {
   expect_finding(32, after_loading([] { load_tile(0, 4); }), "misaligned");
   expect_finding(32, after_loading([] { tma_load(tile() + 64, map(), 0, 0, 0, 0, full()); }), "misaligned");

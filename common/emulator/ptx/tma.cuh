@@ -1,6 +1,9 @@
 // TMA. A copy poisons its box when it is issued, and lands when a thread has waited for the phase that it counts in.
 #pragma once
 
+#include <utility>
+#include <vector>
+
 #include <flashladder/attention.h>
 
 #include "base/dtypes.h"
@@ -103,7 +106,7 @@ void tma_load(Shared<T> to, const TensorMap& map, int batch, int head, int row, 
   load_box(to.address, {map, batch, head, row, col}, barrier.address, where);
 }
 
-/// It reads shared memory as late as it may: at its thread's wait. It writes at the same time.
+/// It reads and writes as late as it may: each at its thread's wait. Without a wait, it writes when the thread ends.
 inline void send_floats(float* to, Shared<float> from, int bytes, bool adds, Where where) {
   require_sm(90, {adds ? "tma_reduce_add" : "tma_store", where});
   check_global(to, kChunkBytes, where);
@@ -112,13 +115,20 @@ inline void send_floats(float* to, Shared<float> from, int bytes, bool adds, Whe
   for (int done = 0; done < bytes; done += kChunkBytes)
     this_block().shared.read(needs_fence, from.address + done, kChunkBytes);
 
-  this_thread().reductions.emplace_back([=] {
-    for (int i = 0; i < bytes / 4; i += 4) {
-      FragmentC x;
-      std::memcpy(&x, this_block().shared.read(this_thread().accessor(where), (from + i).address, kChunkBytes),
+  this_thread().tma_reads.work.emplace_back([=] {
+    std::vector<FragmentC> chunks(bytes / kChunkBytes);
+    for (int i = 0; i < std::ssize(chunks); ++i) {
+      const uint32_t address = from.address + i * kChunkBytes;
+      std::memcpy(&chunks[i], this_block().shared.read(this_thread().accessor(where), address, kChunkBytes),
                   kChunkBytes);
-      adds ? red_add(to + i, x, where) : store(to + i, x, where);
     }
+    this_thread().tma_writes.work.emplace_back([=, chunks = std::move(chunks)] {
+      float* next = to;
+      for (const FragmentC& x : chunks) {
+        adds ? red_add(next, x, where) : store(next, x, where);
+        next += 4;
+      }
+    });
   });
 }
 
@@ -130,12 +140,12 @@ inline void tma_reduce_add(float* to, Shared<float> from, int bytes, Where where
   send_floats(to, from, bytes, true, where);
 }
 
-inline void tma_wait_for_reads() {
-  for (const auto& reduce : this_thread().reductions) reduce();
-  this_thread().reductions.clear();
-}
+inline void tma_wait_for_reads() { this_thread().tma_reads.finish(); }
 
-inline void tma_wait_for_writes() { tma_wait_for_reads(); }
+inline void tma_wait_for_writes() {
+  tma_wait_for_reads();
+  this_thread().tma_writes.finish();
+}
 
 }  // namespace flashladder::emulation
 
