@@ -272,8 +272,8 @@ __device__ void setmaxnreg_inc() {
 // is the text and WGMMA_D_N has the registers. A first reading can skip the macros.
 // clang-format off
 #define WGMMA_NAMES_8   "%0, %1, %2, %3"
-#define WGMMA_NAMES_64  WGMMA_NAMES_8 ", %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, " \
-                        "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define WGMMA_NAMES_32  WGMMA_NAMES_8 ", %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define WGMMA_NAMES_64  WGMMA_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define WGMMA_NAMES_72  WGMMA_NAMES_64 ", %32, %33, %34, %35"
 #define WGMMA_NAMES_96  WGMMA_NAMES_72 ", %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define WGMMA_NAMES_104 WGMMA_NAMES_96 ", %48, %49, %50, %51"
@@ -283,7 +283,8 @@ __device__ void setmaxnreg_inc() {
 #define WGMMA_ONE(i)  "+f"(d[i][0]), "+f"(d[i][1]), "+f"(d[i][2]), "+f"(d[i][3])
 #define WGMMA_FOUR(i) WGMMA_ONE(i), WGMMA_ONE((i) + 1), WGMMA_ONE((i) + 2), WGMMA_ONE((i) + 3)
 #define WGMMA_D_8     WGMMA_ONE(0)
-#define WGMMA_D_64    WGMMA_FOUR(0), WGMMA_FOUR(4)
+#define WGMMA_D_32    WGMMA_FOUR(0)
+#define WGMMA_D_64    WGMMA_D_32, WGMMA_FOUR(4)
 #define WGMMA_D_72    WGMMA_D_64, WGMMA_ONE(8)
 #define WGMMA_D_96    WGMMA_D_64, WGMMA_FOUR(8)
 #define WGMMA_D_104   WGMMA_D_96, WGMMA_ONE(12)
@@ -310,7 +311,8 @@ enum class WgmmaType { fp16, bf16, e4m3 };
 template <int kFragments, WgmmaType kType = WgmmaType::fp16, bool kTransposed = false>
 __device__ void wgmma_ss(float (&d)[kFragments][4], uint64_t a, uint64_t b, bool accumulate) {
   constexpr int N = 8 * kFragments;
-  static_assert((N == 64 || N == 96 || N == 128) && !(kTransposed && kType == WgmmaType::e4m3));
+  static_assert((N == 32 || N == 64 || N == 96 || N == 128) && !(kTransposed && kType == WgmmaType::e4m3));
+  WGMMA_OF_WIDTH(32,  "%16", "%17, %18", "%19, %19", "l"(a), "l"(b));
   WGMMA_OF_WIDTH(64,  "%32", "%33, %34", "%35, %35", "l"(a), "l"(b));
   WGMMA_OF_WIDTH(96,  "%48", "%49, %50", "%51, %51", "l"(a), "l"(b));
   WGMMA_OF_WIDTH(128, "%64", "%65, %66", "%67, %67", "l"(a), "l"(b));

@@ -122,14 +122,14 @@ void launch_statistics(const Call& call, const BackwardArguments<T>& args, const
 
 /// A row that sees no key may hold NaN in Q and dO, and 0 · NaN is not 0. So `threads` threads, of which this is
 /// `thread`, set such rows of the two tiles to zero.
-template <int kRows, int kCols, class Tile>
-__device__ void clear_empty_rows(Tile q, Tile d_o, int thread, int threads, auto is_empty) {
+template <int kRows, int kCols, int kDoCols = kCols>
+__device__ void clear_empty_rows(auto q, auto d_o, int thread, int threads, auto is_empty) {
 #pragma unroll 1
   for (int row = thread; row < kRows; row += threads) {
 #pragma unroll 1
     for (int col = is_empty(row) ? 0 : kCols; col < kCols; col += kChunkElements) {
       store(q(row, col), Chunk<Half>{});
-      store(d_o(row, col), Chunk<Half>{});
+      if (kDoCols == kCols || col < kDoCols) store(d_o(row, col), Chunk<Half>{});
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "api/table.h"
+#include "backward/choice.h"
 #include "short/choice.h"
 #include "tlp/choice.h"
 
@@ -49,15 +50,6 @@ static bool splitting_pays(const Problem& problem, const Device& device) {
   if ((is_general(problem) || problem.sinks != nullptr) && q.heads * q.seq > 128 * problem.k.shape.heads) return false;
   return (q.seq <= 16 && keys > 256) ||
          (4 * row_tiles <= device.multiprocessors && keys >= std::max<std::int64_t>(4096, 8 * q.seq));
-}
-
-/// Above dim 128 the Hopper pass has no dropout, and adds to dQ in no fixed order. Of the general variant it has
-/// only the bias, and a V of another width.
-static bool hopper_pass_takes(const BackwardProblem& problem, const Device& /*device*/) {
-  const Problem& forward = problem.forward;
-  if (forward.softcap != 0 || (is_general(forward) && forward.dropout.p != 0)) return false;
-  if (forward.bias) return widest_dim(forward) <= 64 && (problem.d_bias == nullptr || adds_to_d_bias(problem));
-  return widest_dim(forward) <= 128 || (forward.dropout.p == 0 && !problem.deterministic);
 }
 
 /// An ablation of stage3/ilp is compiled only for the sizes in the paper.
@@ -142,7 +134,7 @@ constexpr auto kBackwardPasses = linked_passes({
      .hopper_only = true,
      .takes_dropout = true,
      .takes_general = true,
-     .can_run = hopper_pass_takes,
+     .can_run = backward::takes,
      .launch = launch_backward,
      .workspace = backward_workspace_bytes,
      .launch_with_dropout = launch_backward_with_dropout,

@@ -79,6 +79,27 @@ TEST_P(HopperBackward, WideHeadsUnderMasks) {
   }
 }
 
+// These tiles make dQ in two pieces, in every order. The first problem has more steps than the rings count.
+TEST_P(HopperBackward, Dim192WithANarrowerV) {
+  for (int seed = 0; seed <= (on_gpu() ? 6 : 1) * kKindsOfMask; ++seed) {
+    const Workload workload{.heads = seed % 4 < 2 ? 4 : 2,
+                            .kv_heads = 1 + seed % 4 / 3,
+                            .seq_q = seed == 0 ? 200 : 70 + 9 * seed,
+                            .seq_k = seed % 4 == 1 ? 60 : 140 + 7 * seed,
+                            .dim = seed % 3 == 2 ? 136 : 192,
+                            .dtype = seed % 2 == 0 ? DType::bf16 : DType::fp16,
+                            .mask = kMasks[seed / 2 % 3],
+                            .dim_v = seed % 5 == 4 ? 40 : 128};
+    BackwardProblem deterministic = workload.backward_problem();
+    deterministic.deterministic = true;
+    EXPECT_EQ(machine().backend().choose_backward(deterministic, GetParam()).name, "stage3");
+    const auto edit = [=](Inputs& in) {
+      if (seed > 0) set_random_mask(in, seed);
+    };
+    expect_right({.workload = workload, .edit = edit});
+  }
+}
+
 // Up to 2,048 keys the first tile stores its dQ, and beyond that the sums start as zeros. The workspace starts as NaN.
 // Whole tiles of rows see no key, and so do single rows in other tiles.
 TEST_P(HopperBackward, BothWaysToStartTheSumsOfDq) {
@@ -90,6 +111,7 @@ TEST_P(HopperBackward, BothWaysToStartTheSumsOfDq) {
     };
     for (const std::int64_t dim : {64, 128})
       expect_right({.workload = {.seq_q = 200, .seq_k = keys, .dim = dim}, .edit = edit});
+    expect_right({.workload = {.seq_q = 200, .seq_k = keys, .dim = 192, .dim_v = 128}, .edit = edit});
   }
 }
 

@@ -140,9 +140,12 @@ TEST_P(Backward, RandomSeqLens) {
 
 // The first rows see nothing, because the cache is shorter than the queries. With key ranges, every third row does not.
 TEST_P(BackwardSmoke, RowsThatSeeNoKeyMayHoldNan) {
-  for (const std::int64_t dim : {40, 128}) {
+  for (const std::int64_t dim : {40, 128, 192}) {
+    if (dim == 192 && GetParam() != "stage3/tlp") continue;
     for (const bool with_ranges : {false, true}) {
-      Inputs inputs = normal_inputs({1, 2, 1, 290, 260, dim, DType::fp16, Mask::causal});
+      Workload workload{1, 2, 1, 290, 260, dim, DType::fp16, Mask::causal};
+      if (dim == 192) workload.dim_v = 128;
+      Inputs inputs = normal_inputs(workload);
       skip_if_too_large(kernel(), workload_of(inputs));
       Tensor d_o = normal_d_o(inputs);
       inputs.seq_lens = {220};

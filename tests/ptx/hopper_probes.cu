@@ -176,7 +176,8 @@ __global__ void __launch_bounds__(kWarpgroup) a_b(const Buffers io) {
   }
 }
 
-/// The two forms that only the backward pass uses: A transposed in shared memory, and A in registers with Bᵀ.
+/// The forms that only the backward pass uses: A transposed in shared memory, the same with a B that starts in the
+/// middle of its rows, and A in registers with Bᵀ.
 template <class T>
 __global__ void __launch_bounds__(kWarpgroup) backward_forms(const Buffers io) {
   fill_operands(io);
@@ -184,14 +185,17 @@ __global__ void __launch_bounds__(kWarpgroup) backward_forms(const Buffers io) {
   const Descriptor<T> a(Shared<T>{shared_memory()}, 0), b = a.advanced(64 * kRowBytes);
   FragmentA<T> held = take<FragmentA<T>>(io.operands, 50);
   Sums<64> transposed(io), from_registers(io);
+  Sums<32> right_half(io);
   pin_registers(held);
   wgmma_fence();
   wgmma_at_b<64>(transposed.d, a, b, false);
   wgmma_at_b<64>(transposed.d, a.advanced(16 * kRowBytes), b.advanced(32 * kRowBytes), true);
+  wgmma_at_b<32>(right_half.d, a, b.advanced(kRowBytes / 2), false);
   wgmma_a_bt<64>(from_registers.d, held, b.advanced(32), true);
   wgmma_commit();
   wgmma_wait<0>();
   transposed.put(out);
+  right_half.put(out);
   from_registers.put(out);
 }
 
@@ -265,6 +269,7 @@ void add_wgmmas(std::vector<test::Probe>& all, const std::string& type, Operands
     add("wgmma_registers_n8_", a_b<8, T>);
     add("wgmma_registers_n104_", a_b<104, T>);
   } else {
+    add("wgmma_a_bt_n32_", a_bt<32, T>);
     add("wgmma_a_bt_n96_", a_bt<96, T>);
     add("wgmma_backward_forms_", backward_forms<T>);
   }

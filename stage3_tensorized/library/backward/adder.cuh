@@ -48,10 +48,14 @@ class Adder {
 
         // The step before is still on its way, so a first look costs nothing.
         const bool must_wait = previous > 0 && any_lane(ld_acquire(in_.turns + turn) != due);
-        finish(fixed ? place + 1 : 1);
-        receive(--left > 0);
-        if (must_wait) ld_acquire_until(in_.turns + turn, due);
-        send(step, previous == 0);
+        const auto pass_on = [&](int cols) {
+          finish(fixed ? place + 1 : 1);
+          receive(cols == kPatchCols && --left > 0);
+          if (must_wait) ld_acquire_until(in_.turns + turn, due);
+          send(step, cols, previous == 0);
+        };
+        if constexpr (Tiles::kHasRest) pass_on(kRestCols);
+        pass_on(kPatchCols);
         if (fixed || previous == 0) to_pass_ = turn;
       });
       finish(fixed ? place + 1 : 1);
@@ -69,14 +73,15 @@ class Adder {
     if (with_ds) rings_.ds.arrive_as_warp(rings_.ds.full(n_++));
   }
 
-  __device__ void send(const Step& step, bool stores) const {
-    const Place corner = Tiles::dq_corner(consumer_);
+  __device__ void send(const Step& step, int cols, bool stores) const {
+    const Place corner = Tiles::dq_corner(consumer_, cols);
+    const int bytes = kWarpRows * cols * static_cast<int>(sizeof(float));
     sync_warp();  // no lane may still be waiting when the outboxes or the turn are passed on
     for (int warp = 0, strip = corner.row / kWarpRows; warp < kWarpgroupWarps; ++warp, ++strip) {
       if (strip >= step.strips || !elect_one()) continue;
       float* const to = in_.dq.start(step.first_strip + strip, corner.col);
       const Shared<float> from{rings_.outbox(consumer_ * kWarpgroupWarps + warp)};
-      stores ? tma_store(to, from, kOutboxBytes) : tma_reduce_add(to, from, kOutboxBytes);
+      stores ? tma_store(to, from, bytes) : tma_reduce_add(to, from, bytes);
     }
   }
 

@@ -15,10 +15,12 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 template <class T, class Tiles, class Variant>
 class Consumer {
-  static constexpr int kHeadDim = Tiles::kHeadDim;
-  using Gradient = typename Tiles::Gradient;
-  using Keys =
-      std::conditional_t<kHeadDim == 64, KeysInRegisters<T, Tiles::kKeys>, KeysInSharedMemory<T, Tiles::kKeys>>;
+  static constexpr int kHeadDim = Tiles::kHeadDim, kRowsAtOnce = Tiles::kRowsAtOnce;
+  static constexpr bool kShortOfRegisters = kHeadDim == 192;
+  using Dk = Accumulator<kWarpRows, kHeadDim>;
+  using Dv = Accumulator<kWarpRows, Tiles::kValueDim>;
+  template <class Tile>
+  using Keys = std::conditional_t<kHeadDim == 64, KeysInRegisters<T>, KeysInSharedMemory<Tile>>;
 
  public:
   /// `warp` counts the warps of both consumers.
@@ -33,7 +35,8 @@ class Consumer {
       const Job job = rings_.jobs.read(jobs_);
       if (job.is_end()) break;
 
-      Gradient dk{}, dv{};
+      Dk dk{};
+      Dv dv{};
       const auto store_dv = [&] { store_keys(dv, in_.args.dv, in_.dv, variant_.gain() / kLiftOf<T>); };
       if (job.steps > 0) {
         walk(dk, dv, job);
@@ -49,39 +52,44 @@ class Consumer {
   }
 
  private:
-  __device__ void walk(Gradient& dk, Gradient& dv, const Job& job) {
+  __device__ void walk(Dk& dk, Dv& dv, const Job& job) {
     rings_.v.wait(at_.keys);
     rings_.k.wait(at_.keys);
     clear_unseen(rings_.k[at_.keys], job, in_.args.dk.rows, at_.warp);
     clear_unseen(rings_.v[at_.keys], job, in_.args.dk.rows, at_.warp);
-    const Keys k(rings_.k[at_.keys], at_.warp), v(rings_.v[at_.keys], at_.warp);
+    const Keys<typename Tiles::KTile> k(rings_.k[at_.keys], at_.warp);
+    const Keys<typename Tiles::VTile> v(rings_.v[at_.keys], at_.warp);
     step<false>(dk, dv, k, v, job.first_key);
 #pragma unroll 1
     for (int i = 1; i < job.steps; ++i) step<true>(dk, dv, k, v, job.first_key);
     rings_.v.release(at_.keys);
   }
 
-  /// The five products, 64 query rows at a time. Each piece of vector work runs beside a product of this consumer.
+  /// The five products, kRowsAtOnce rows at a time. Each piece of vector work runs beside a product of this consumer.
   /// The consumers take turns to start their steps, so that one has products running while the other waits.
   ///
   /// The products keep shared memory so busy that any other access takes some 200 cycles. So each number is read long
   /// before it is needed.
   template <bool kAfterAnother>
-  __device__ void step(Gradient& dk, Gradient& dv, const Keys& k, const Keys& v, int first_key) {
+  __device__ void step(Dk& dk, Dv& dv, const auto& k, const auto& v, int first_key) {
     const auto notes = rings_.notes(at_.n);
-    // This changes no value. It stops the compiler from computing the descriptors of K and V before the loop, where
-    // they would take too many registers.
-    at_.warp = redux_max(at_.warp);
+    forget(at_.warp);
     rings_.rows.wait(at_.n);
     const Step now = load(notes.step);
 #pragma unroll
     for (int row = 0; row < Tiles::kRows; row += kRowsAtOnce) {
-      const auto q = rings_.rows[at_.n].q(row), d_o = rings_.rows[at_.n].d_o(row);
-      const bool with_dq = kAfterAnother && row + kRowsAtOnce == Tiles::kRows;
+      if (row > 0 && kShortOfRegisters) {
+        forget(at_.warp);
+        forget(at_.n);
+      }
+      const auto q = rings_.rows[at_.n].q(row);
+      const auto d_o = rings_.rows[at_.n].d_o(row);
+      const bool last = row + kRowsAtOnce == Tiles::kRows, with_dq = kAfterAnother && (last || Tiles::kHasRest);
       const Corner corner{now.head, first_row(now) + row, first_key + at_.warp * kWarpRows};
-      const auto fetched = variant_.template fetch<Scores, true>(corner);
-      Scores s, dp;
-      const ColumnNumbers lse_log2 = read_columns(notes.lse_log2 + row);
+      const auto fetched = variant_.template fetch<Scores<kRowsAtOnce>, true>(corner);
+      Scores<kRowsAtOnce> s, dp;
+      if (kShortOfRegisters) s = dp = {};  // or the compiler keeps those of the rows before
+      const auto lse_log2 = read_columns<kRowsAtOnce>(notes.lse_log2 + row);
       ping_pong().wait_for_turn();
       k.start_times_transposed(s, q, at_.warp);     // Sᵀ = K Qᵀ
       v.start_times_transposed(dp, d_o, at_.warp);  // dPᵀ = V dOᵀ
@@ -92,7 +100,7 @@ class Consumer {
       if (any_lane(now.needs_mask != 0)) mask(s, notes.seen + row, at_.warp * kWarpRows, in_.args.c);
       exponentiate(s, lse_log2, in_.args.c);
       variant_.mark_transposed(s, corner);
-      const ColumnNumbers delta = read_columns(notes.delta + row);
+      const auto delta = read_columns<kRowsAtOnce>(notes.delta + row);
       auto p = variant_.without_marked(to_operand<T>(s));
       start_accumulate_pv<false>(dv, p, d_o);  // dV += Pᵀ dO
 
@@ -100,15 +108,14 @@ class Consumer {
       wait_for<1>(dp);
       auto ds = score_gradients<T>(s, dp, delta, variant_);  // dSᵀ = Pᵀ ∘ (dPᵀ − D)
       variant_.add_to_d_bias(dp, corner);                    // dp now holds dSᵀ
-      DqPatch dq;
-      if (with_dq) dq_.start(at_, dq);        // dQ = dS K, for the previous step
+      DqPieces dq;
+      if (with_dq) dq_.start(at_, dq, last);  // dQ = dS K, for the previous step
       start_accumulate_pv<false>(dk, ds, q);  // dK += dSᵀ Q
       dq_.share(at_, ds, row);
 
       if (with_dq) {
-        wait_for<1>(dq);
-        dq_.keep(at_, dq);
-      } else if (row + kRowsAtOnce == Tiles::kRows) {
+        dq_.keep(at_, dq, last);
+      } else if (last) {
         dq_.hand_over(at_, [] {});
       }
       wait_for<0>(dk);
@@ -118,8 +125,15 @@ class Consumer {
     at_.n = Tiles::after(at_.n);
   }
 
+  /// This changes no value. It stops the compiler from keeping what it has computed from x, such as the descriptors of
+  /// K and V, which would take too many registers.
+  template <class Integer>
+  __device__ static void forget(Integer& x) {
+    x = static_cast<Integer>(redux_max(static_cast<int>(x)));
+  }
+
   /// Writes this warp's 16 keys of dK or dV. They pass through the place of its next dSᵀ.
-  __device__ void store_keys(const Gradient& x, const Tensor<T>& to, Sums<kHeadDim> parts, float factor) const {
+  __device__ void store_keys(const auto& x, const Tensor<T>& to, Sums<kHeadDim> parts, float factor) const {
     const Job job = rings_.jobs.peek(jobs_);
     const int first_key = job.first_key + at_.warp * kWarpRows, head = job.kv_head - job.batch * in_.args.kv_heads;
     if (in_.parts > 1) return store_part(parts, in_.args, job, first_key, x);

@@ -26,7 +26,7 @@ __device__ uint32_t empty_rows(const BackwardArguments<T>& args, int head, int t
 /// The producer: K and V once for each job, and Q and dO for each step.
 template <class Tiles, class T>
 __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in, bool has_bias) {
-  constexpr int kHeadDim = Tiles::kHeadDim;
+  constexpr int kHeadDim = Tiles::kHeadDim, kValueDim = Tiles::kValueDim;
   const typename Tiles::Rings rings{};
   uint32_t jobs = 0, keys = 0, n = 0;
   int cleaned = 0;
@@ -43,13 +43,13 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in, bool has_bias)
         const MBarrier landed = must_clean ? rings.to_clean : rings.rows.full(n);
         mbarrier_arrive_expect_tx(landed, Tiles::Rows::kBytes);
         start_loading<kHeadDim>(rings.rows[n].whole_q(), in.q_map, job.batch, head, tile * Tiles::kRows, landed);
-        start_loading<kHeadDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows, landed);
+        start_loading<kValueDim>(rings.rows[n].whole_d_o(), in.do_map, job.batch, head, tile * Tiles::kRows, landed);
       }
       if (must_clean) {
         mbarrier_wait(rings.to_clean, cleaned++ % 2);
-        clear_empty_rows<Tiles::kRows, kHeadDim>(rings.rows[n].whole_q(), rings.rows[n].whole_d_o(), lane_index(),
-                                                 kWarpSize,
-                                                 [&](int row) { return (empty >> row / kWarpSize & 1) != 0; });
+        clear_empty_rows<Tiles::kRows, kHeadDim, kValueDim>(
+            rings.rows[n].whole_q(), rings.rows[n].whole_d_o(), lane_index(), kWarpSize,
+            [&](int row) { return (empty >> row / kWarpSize & 1) != 0; });
         fence_proxy_async();  // wgmma will read the zeros
         sync_warp();
         mbarrier_arrive(rings.rows.full(n), elect_one());
@@ -59,7 +59,7 @@ __device__ void produce(const Parameters<T, Tiles::kHeadDim>& in, bool has_bias)
 
       // K and V come after the first rows, because their slots are the last to become free.
       const int kv_head = job.kv_head - job.batch * in.args.kv_heads;
-      load_tile<kHeadDim>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
+      load_tile<kValueDim>(rings.v, keys, in.v_map, job.batch, kv_head, job.first_key);
       load_tile<kHeadDim>(rings.k, keys++, in.k_map, job.batch, kv_head, job.first_key);
       first = false;
     });
@@ -92,7 +92,7 @@ __device__ void write_notes(const Parameters<T, Tiles::kHeadDim>& in) {
       for (int i = 0; i < kLaneRows; ++i) {
         // A row that sees no key has −inf, and its masked scores would then give −inf + inf.
         const float lse_log2 = mine[i].sees_no_key() ? 0 : mine[i].lse_log2;
-        const int place = ColumnNumbers::place_of(me) + i * kWarpSize;
+        const int place = place_of_column(me) + i * kWarpSize;
         store(notes.lse_log2 + place, lse_log2 - kLiftLog2Of<T>);
         store(notes.delta + place, mine[i].delta / kLiftOf<T>);
       }

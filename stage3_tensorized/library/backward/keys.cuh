@@ -21,33 +21,34 @@ __device__ void clear_unseen(SwizzledTile<T, kKeys, kHeadDim> tile, const Job& j
   PingPong<kConsumers>(warp / kWarpgroupWarps).sync_warpgroup();
 }
 
-/// At dim 128 there are no registers to spare.
-template <class T, int kKeys>
+/// From dim 128 on there are no registers to spare.
+template <class Tile>
 class KeysInSharedMemory {
  public:
-  __device__ KeysInSharedMemory(SwizzledTile<T, kKeys, 128> tile, int /*warp*/) : tile_(tile) {}
+  __device__ KeysInSharedMemory(Tile tile, int /*warp*/) : tile_(tile) {}
 
-  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 128> rows, int warp) const {
+  __device__ void start_times_transposed(auto& result, auto rows, int warp) const {
     start_q_times_kt(result, tile_, warp >= kWarpgroupWarps ? kWarpgroupRows : 0, rows);
   }
 
  private:
-  SwizzledTile<T, kKeys, 128> tile_;
+  Tile tile_;
 };
 
 /// At dim 64 they take 16 registers, and halve what these products read from shared memory.
-template <class T, int kKeys>
+template <class T>
 class KeysInRegisters {
  public:
+  template <int kKeys>
   __device__ KeysInRegisters(SwizzledTile<T, kKeys, 64> tile, int warp) {
     for (int i = 0; i < 4; ++i) keys_.fragment[0][i] = ldmatrix(tile.in_block(warp * kWarpRows, 16 * i, down_first()));
   }
 
-  __device__ void start_times_transposed(Scores& result, SwizzledTile<T, kRowsAtOnce, 64> rows, int /*warp*/) const {
+  __device__ void start_times_transposed(Scores<64>& result, auto rows, int /*warp*/) const {
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      wgmma_a_bt<kRowsAtOnce>(result.fragment[0], keys_.fragment[0][i], describe(rows, 0, 16 * i), i > 0);
+      wgmma_a_bt<64>(result.fragment[0], keys_.fragment[0][i], describe(rows, 0, 16 * i), i > 0);
     }
     wgmma_commit();
   }

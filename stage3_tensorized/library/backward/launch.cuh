@@ -3,16 +3,18 @@
 #include <algorithm>
 
 #include "../pipeline/schedule.cuh"
+#include "choice.h"
 #include "kernel.cuh"
 #include "tile/select.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-/// Calls visit.operator()<kHeadDim>() with the narrowest tiles that hold the problem.
+/// Calls visit.operator()<tile_dim(problem)>().
 decltype(auto) at_head_dim(const Problem& problem, auto visit) {
-  const int64_t dim = widest_dim(problem);
-  return dim <= 64    ? visit.template operator()<64>()
-         : dim <= 128 ? visit.template operator()<128>()
+  const int dim = tile_dim(problem);
+  return dim == 64    ? visit.template operator()<64>()
+         : dim == 128 ? visit.template operator()<128>()
+         : dim == 192 ? visit.template operator()<192>()
                       : visit.template operator()<256>();
 }
 
@@ -97,10 +99,9 @@ template <class Variant>
 void launch_pass(const BackwardCall& call) {
   BothTypes::select(call, [&]<class T>() {
     at_head_dim(call.problem, [&]<int kHeadDim>() {
-      using Tiles = BackwardTiles<T, kHeadDim>;
-      // Wide heads have no variants: see kernels.cpp.
-      if constexpr (!Tiles::kWide || std::is_same_v<Variant, FLASHLADDER_BACKEND::Variant>)
-        launch_with<T, Tiles, Variant>(call);
+      // Wide heads have no variants: see choice.h.
+      if constexpr (kHeadDim <= 128 || std::is_same_v<Variant, FLASHLADDER_BACKEND::Variant>)
+        launch_with<T, BackwardTiles<T, kHeadDim>, Variant>(call);
     });
   });
 }

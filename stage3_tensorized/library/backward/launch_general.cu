@@ -8,7 +8,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
 void launch_backward(const BackwardCall& call);
 
 void launch_backward_general(const BackwardCall& call) {
-  // A V of another width needs no code of its own: TMA pads the narrower tensors with zeros.
+  // A V of another width needs no variant: TMA pads the narrower tensors with zeros.
   if (!call.problem.bias) return launch_backward(call);
   BothTypes::select(call, [&]<class T>() {
     backward::launch_with<T, backward::BackwardTiles<T, 64>, WithBiasGradient<WithBias<Variant>, true>>(call);

@@ -6,20 +6,22 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
-using DqPatch = Accumulator<kWarpRows, 64>;
+using DqPatch = Accumulator<kWarpRows, kPatchCols>;
+using DqRest = Accumulator<kWarpRows, kRestCols>;
 
 /// 4 KiB of shared memory that are one warp's own.
 class Outbox {
  public:
   __device__ explicit Outbox(uint32_t address) : mine_(Shared<FragmentC>{address} + lane_index()) {}
 
-  __device__ void put(const DqPatch& dq) const {
+  template <int kCols>
+  __device__ void put(const Accumulator<kWarpRows, kCols>& x) const {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) store(mine_ + i * kWarpSize, dq.fragment[0][i]);
+    for (int i = 0; i < kCols / 8; ++i) store(mine_ + i * kWarpSize, x.fragment[0][i]);
   }
 
-  [[nodiscard]] __device__ DqPatch get() const {
-    DqPatch x;
+  [[nodiscard]] __device__ Scores<64> get() const {
+    Scores<64> x;
 #pragma unroll
     for (int i = 0; i < 8; ++i) x.fragment[0][i] = load(mine_ + i * kWarpSize);
     return x;
@@ -55,14 +57,14 @@ __device__ void store_through(SwizzledTile<T, kWarpRows, 64> tile, const Matrix<
 }
 
 /// Writes a warp's 16 keys of dK or dV, as one of the parts that are added later.
-template <class T, int kHeadDim>
+template <class T, int kHeadDim, int kCols>
 __device__ void store_part(Sums<kHeadDim> sums, const BackwardArguments<T>& args, const Job& job, int first_key,
-                           const Accumulator<kWarpRows, kHeadDim>& x) {
+                           const Accumulator<kWarpRows, kCols>& x) {
   const int seq_k = args.dk.rows;
   if (first_key >= seq_k) return;
   const int strip = (job.part * args.all_kv_heads + job.kv_head) * ceil_div(seq_k, kWarpRows) + first_key / kWarpRows;
 #pragma unroll
-  for (int col = 0; col < kHeadDim; col += 8) store(sums(strip, col), x.fragment[0][col / 8]);
+  for (int col = 0; col < kCols; col += 8) store(sums(strip, col), x.fragment[0][col / 8]);
 }
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward

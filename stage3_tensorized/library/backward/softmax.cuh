@@ -6,25 +6,28 @@
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 /// A number for each query row that is one of this lane's columns.
+template <int kRows>
 struct ColumnNumbers {
-  Vector<float, 4> four[Scores::kLaneCols / 4];
+  Vector<float, 4> four[kRows / 16];
 
   __device__ float operator[](int c) const { return four[c / 4][c % 4]; }
-
-  /// Where a row's number is kept. A lane has rows 2t, 2t + 1, 2t + 8 and 2t + 9 of every 16, and reads them at once.
-  __device__ static int place_of(int row) { return row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2; }
 };
 
-__device__ inline ColumnNumbers read_columns(Shared<float> from) {
-  ColumnNumbers numbers;
+/// Where a row's number is kept. A lane has rows 2t, 2t + 1, 2t + 8 and 2t + 9 of every 16, and reads them at once.
+__device__ inline int place_of_column(int row) { return row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2; }
+
+template <int kRows>
+__device__ ColumnNumbers<kRows> read_columns(Shared<float> from) {
+  ColumnNumbers<kRows> numbers;
 #pragma unroll
-  for (int i = 0; i < Scores::kLaneCols / 4; ++i)
+  for (int i = 0; i < kRows / 16; ++i)
     numbers.four[i] = load_as<Vector<float, 4>>(from + (16 * i + 4 * lane_in_quad()));
   return numbers;
 }
 
 /// Where the row does not see the key, makes scale · Sᵀ −inf. This warp's keys start at `first_key` of the block's.
-__device__ inline void mask(Scores& s, Shared<SeenKeys> seen, int first_key, float scale) {
+template <int kRows>
+__device__ void mask(Scores<kRows>& s, Shared<SeenKeys> seen, int first_key, float scale) {
   const float hidden = bits_of(scale) < 0 ? kInfinity : -kInfinity;
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
@@ -36,7 +39,8 @@ __device__ inline void mask(Scores& s, Shared<SeenKeys> seen, int first_key, flo
 }
 
 /// Turns Sᵀ into Pᵀ, times its lift. LSE is known, so there is no maximum to find and nothing to rescale.
-__device__ inline void exponentiate(Scores& s, const ColumnNumbers& lse_log2, float scale) {
+template <int kRows>
+__device__ void exponentiate(Scores<kRows>& s, const ColumnNumbers<kRows>& lse_log2, float scale) {
 #pragma unroll
   for (int c = 0; c < s.kLaneCols; ++c) {
     for (int r = 0; r < s.kLaneRows; ++r) s(r, c) = fast_exp2(fmaf(s(r, c), scale, -lse_log2[c]));
@@ -44,9 +48,9 @@ __device__ inline void exponentiate(Scores& s, const ColumnNumbers& lse_log2, fl
 }
 
 /// dSᵀ = Pᵀ ∘ (dPᵀ − D). Pᵀ has its lift, and D was divided by it. dP is 0 where the variant has marked P.
-template <class T>
-__device__ Operand<T, kWarpRows, kRowsAtOnce> score_gradients(const Scores& p, Scores& dp, const ColumnNumbers& delta,
-                                                              const auto& variant) {
+template <class T, int kRows>
+__device__ Operand<T, kWarpRows, kRows> score_gradients(const Scores<kRows>& p, Scores<kRows>& dp,
+                                                        const ColumnNumbers<kRows>& delta, const auto& variant) {
 #pragma unroll
   for (int c = 0; c < dp.kLaneCols; ++c) {
     for (int r = 0; r < dp.kLaneRows; ++r) {

@@ -12,7 +12,8 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 constexpr int kConsumers = 2;
 constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 
-constexpr int kOutboxBytes = kWarpRows * 64 * sizeof(float);  // of each consumer warp: see outbox.cuh
+constexpr int kPatchCols = 64, kRestCols = 32;  // of the pieces in which a consumer makes dQ: see dq.cuh
+constexpr int kOutboxBytes = kWarpRows * kPatchCols * sizeof(float);  // of each consumer warp: see outbox.cuh
 
 // In fp16, P is kept kLift times too large (see backward_arguments.cuh). bf16 has the range of a float, and needs no
 // lift.
@@ -21,7 +22,7 @@ constexpr float kLiftOf = std::is_same_v<T, Half> ? kLift : 1;
 template <class T>
 constexpr float kLiftLog2Of = std::is_same_v<T, Half> ? kLiftLog2 : 0;
 
-constexpr int kRowsAtOnce = 64;
+template <int kRowsAtOnce>
 using Scores = Accumulator<kWarpRows, kRowsAtOnce>;  // transposed: a row is a key
 
 /// A block's work on one tile of keys. Each step of a job is one tile of query rows, from one of the query heads that
@@ -63,40 +64,47 @@ struct RowNotes {
   Shared<SeenKeys> seen{(delta + kRows).address};
 };
 
-/// Up to dim 128, each consumer has 64 keys, and a step has as many rows as give it 64 × 64 elements of dQ. At dim 256
-/// the consumers share 64 keys: see wide_consumer.cuh.
+/// Each consumer has 64 keys, and a step has as many rows as give it a patch of 64 × 64 elements of dQ. At dim 256 the
+/// consumers share 64 keys: see wide_consumer.cuh.
+///
+/// Dim 192 has a V of 128. Its dK and dV leave registers for the scores of only 32 rows.
 template <class T, int kDim>
 struct BackwardTiles {
   static constexpr int kHeadDim = kDim;
+  static constexpr int kValueDim = kHeadDim == 192 ? 128 : kHeadDim;
   static constexpr bool kWide = kHeadDim == 256;
   static constexpr int kKeys = (kWide ? 1 : kConsumers) * kWarpgroupRows;  // of a block
   static constexpr int kRows = kHeadDim == 64 ? 128 : 64;                  // of a step
+  static constexpr int kRowsAtOnce = kHeadDim == 192 ? 32 : 64;
+  static constexpr bool kHasRest = kHeadDim == 192;
   static constexpr int kOutboxes = kKeys / kWarpRows;
 
   // From dim 128 on the consumers need every register that they can get.
   static constexpr int kConsumerRegisters = kHeadDim == 64 ? 232 : 240;
   static constexpr int kProducerRegisters = kHeadDim == 64 ? 40 : 24;
 
-  using Gradient = Accumulator<kWarpRows, kHeadDim>;
-  using KeysTile = SwizzledTile<T, kKeys, kHeadDim>;
-  using RowsTile = SwizzledTile<T, kRows, kHeadDim>;
+  using KTile = SwizzledTile<T, kKeys, kHeadDim>;
+  using VTile = SwizzledTile<T, kKeys, kValueDim>;
+  using QTile = SwizzledTile<T, kRows, kHeadDim>;
+  using DoTile = SwizzledTile<T, kRows, kValueDim>;
 
   struct Rows {
-    static constexpr int kBytes = 2 * RowsTile::kBytes;
+    static constexpr int kBytes = QTile::kBytes + DoTile::kBytes;
     uint32_t address;
-    [[nodiscard]] __device__ RowsTile whole_q() const { return {address}; }
-    [[nodiscard]] __device__ RowsTile whole_d_o() const { return {address + RowsTile::kBytes}; }
+    [[nodiscard]] __device__ QTile whole_q() const { return {address}; }
+    [[nodiscard]] __device__ DoTile whole_d_o() const { return {address + QTile::kBytes}; }
 
-    /// kRowsAtOnce rows. A tile with more than that has one panel, so a part of it is a tile too.
-    using Part = SwizzledTile<T, kRowsAtOnce, kHeadDim>;
-    [[nodiscard]] __device__ Part q(int first_row) const { return {address + first_row * Part::kRowBytes}; }
-    [[nodiscard]] __device__ Part d_o(int first_row) const {
-      return {whole_d_o().address + first_row * Part::kRowBytes};
+    /// Some rows of a tile. If it has several panels, they stay as far apart as in the whole.
+    template <int kCols>
+    using Part = SwizzledTile<T, kCols == 64 ? kRowsAtOnce : kRows, kCols>;
+    [[nodiscard]] __device__ Part<kHeadDim> q(int first_row) const { return {address + first_row * QTile::kRowBytes}; }
+    [[nodiscard]] __device__ Part<kValueDim> d_o(int first_row) const {
+      return {whole_d_o().address + first_row * DoTile::kRowBytes};
     }
   };
 
-  using KRing = Ring<KeysTile, kHeadDim == 64 ? 2 : 1>;
-  using VRing = Ring<KeysTile, 1>;
+  using KRing = Ring<KTile, kHeadDim == 64 ? 2 : 1>;
+  using VRing = Ring<VTile, 1>;
   using RowRing = Ring<Rows, kHeadDim == 128 ? 3 : 2, true>;
   using DsRing = Ring<SwizzledTile<T, kKeys, kRows>, 2>;
   using FullOutboxes = Ring<SwizzledTile<T, 0, 64>, kOutboxes / kWarpgroupWarps, kWide>;  // only barriers
@@ -111,8 +119,10 @@ struct BackwardTiles {
 
   static_assert(kSharedBytes <= shared_bytes_of(90));
 
-  /// A consumer's half of a step's dQ is 64 × 64: at dim 64 half of the rows, and at dim 128 half of the columns.
-  __device__ static Place dq_corner(int consumer) {
+  /// Where a consumer's piece of a step's dQ starts. At dim 64 the consumers share out the rows, and otherwise the
+  /// columns.
+  __device__ static Place dq_corner(int consumer, int cols) {
+    if (cols == kRestCols) return {0, kConsumers * kPatchCols + kRestCols * consumer};
     return kHeadDim == 64 ? Place{64 * consumer, 0} : Place{0, 64 * consumer};
   }
 

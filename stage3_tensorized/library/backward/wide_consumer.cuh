@@ -18,8 +18,9 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::backward {
 
 template <class T, class Tiles>
 class WideConsumer {
-  using Gradient = typename Tiles::Gradient;
-  using Weights = Operand<T, kWarpRows, kRowsAtOnce>;
+  static constexpr int kRows = Tiles::kRows;
+  using Gradient = Accumulator<kWarpRows, Tiles::kHeadDim>;
+  using Weights = Operand<T, kWarpRows, kRows>;
 
  public:
   /// `warp` counts the warps of both consumers.
@@ -51,15 +52,15 @@ class WideConsumer {
     rings_.k.release(at_.keys++);
   }
 
-  __device__ void step(Gradient& gradient, typename Tiles::KeysTile keys) {
+  __device__ void step(Gradient& gradient, typename Tiles::KTile keys) {
     const auto notes = rings_.notes(at_.n);
     const auto q = rings_.rows[at_.n].whole_q(), d_o = rings_.rows[at_.n].whole_d_o();
     keys.address = redux_max(static_cast<int>(keys.address));  // as in consumer.cuh
     rings_.rows.wait(at_.n);
     const Step now = load(notes.step);
-    const ColumnNumbers numbers = read_columns(makes_dv() ? notes.lse_log2 : notes.delta);
+    const auto numbers = read_columns<kRows>(makes_dv() ? notes.lse_log2 : notes.delta);
 
-    Scores x;
+    Scores<kRows> x;
     start_q_times_kt(x, keys, 0, makes_dv() ? q : d_o);  // Sᵀ = K Qᵀ, or dPᵀ = V dOᵀ
     wait_for<0>(x);
     Weights weights = makes_dv() ? make_p(x, numbers, now) : make_ds(x, numbers);
@@ -80,7 +81,7 @@ class WideConsumer {
   }
 
   /// Each warp hands its Pᵀ to the warp of consumer 1 that has the same keys.
-  __device__ Weights make_p(Scores& s, const ColumnNumbers& lse_log2, const Step& now) const {
+  __device__ Weights make_p(Scores<kRows>& s, const ColumnNumbers<kRows>& lse_log2, const Step& now) const {
     if (any_lane(now.needs_mask != 0)) mask(s, rings_.notes(at_.n).seen, strip() * kWarpRows, in_.args.c);
     exponentiate(s, lse_log2, in_.args.c);
     rings_.outboxes.wait_for_room(at_.n);
@@ -90,7 +91,7 @@ class WideConsumer {
   }
 
   /// That Pᵀ also shows that both consumers have finished with the previous dSᵀ.
-  __device__ Weights make_ds(Scores& dp, const ColumnNumbers& delta) const {
+  __device__ Weights make_ds(Scores<kRows>& dp, const ColumnNumbers<kRows>& delta) const {
     rings_.outboxes.wait(at_.n);
     const Weights ds = score_gradients<T>(Outbox(rings_.outbox(strip())).get(), dp, delta, in_.variant);
     rings_.outboxes.release(at_.n);

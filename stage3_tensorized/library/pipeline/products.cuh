@@ -20,9 +20,9 @@ __device__ Descriptor<T> describe(SwizzledTile<T, kRows, kCols> tile, int row, i
 }
 
 /// Starts S = Q Kᵀ, for the 64 rows of q_tile from `first_row` on, with both operands in shared memory.
-template <class T, int kRows, int kKeys, int kHeadDim>
+template <class T, int kRows, int kKeys, int kTileKeys, int kHeadDim>
 __device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<T, kRows, kHeadDim> q_tile,
-                                 int first_row, SwizzledTile<T, kKeys, kHeadDim> k_tile) {
+                                 int first_row, SwizzledTile<T, kTileKeys, kHeadDim> k_tile) {
   const Descriptor<T> q = describe(q_tile, first_row, 0);
   wgmma_fence();
 #pragma unroll
@@ -61,7 +61,7 @@ __device__ void multiply_columns(Output& o, const Operand<T, kWarpRows, kKeys>& 
 template <bool kSeparateSum, int kCols, class Probabilities, class VTile>
 __device__ void start_accumulate_pv(Accumulator<kWarpRows, kCols>& o, Probabilities& p, VTile v_tile,
                                     bool overwrite = false) {
-  constexpr int kSplit = kSeparateSum ? kCols - 8 : kCols >= 256 ? 128 : 0;  // one wgmma cannot have 264 columns
+  constexpr int kSplit = kSeparateSum ? kCols - 8 : kCols >= 192 ? 128 : 0;  // wgmma_rs has at most 136 columns
   pin_all(o);
   pin_all(p);
   wgmma_fence();
