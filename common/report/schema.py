@@ -203,4 +203,5 @@ class Header:
     tuned_tiles: str | None = None
     timing: Literal["burst", "sustained"] | None = None  # None if nothing was timed
     torch: str | None = None
+    missing: dict[str, str] = field(default_factory=dict)  # the peers that could not be loaded, and why
     complete: bool = True

@@ -179,9 +179,11 @@ class Measuring(ScratchTest):
             "new": self.new,
             "short": self.new | {"complete": False},
             "emulated": self.new | {"backend": "emulator"},
+            "alone": self.new | {"missing": {"flash3": "No module named 'flash_attn_interface'"}},
         }.items():
             self.save(f"{name}.json", document)
         commands = {"cut": "short 0", "refused": "new 2", "elsewhere": "emulated 0", "good": "new 0", "fails": "new 1"}
+        commands["peerless"] = "alone 0"
         table = "".join(f"| {name} | `./run {words}` |\n" for name, words in commands.items())
         self.save("docs/results/README.md", table.encode())
         self.files = {name: self.save(f"docs/results/{name}.json", self.old) for name in commands}
@@ -201,7 +203,7 @@ class Measuring(ScratchTest):
         self.assertFalse(self.measure("fails"))
 
     def test_a_run_that_does_not_finish_replaces_nothing_and_stops_no_other(self):
-        self.assertRaisesRegex(RefusedError, "could not measure cut refused elsewhere;", self.measure)
+        self.assertRaisesRegex(RefusedError, "could not measure cut refused elsewhere peerless;", self.measure)
         self.assertEqual(self.replaced(), ["good", "fails"])
 
     def test_every_published_file_has_a_command(self):

@@ -13,6 +13,7 @@ from pathlib import Path
 from .. import RefusedError
 from ..files import read
 from ..output import write_whole
+from ..schema import Header
 from .ncu import profiler_for
 
 STDERR = 2
@@ -57,10 +58,17 @@ def _replace(path: Path, command: list[str]) -> bool:
         code = subprocess.call([*command, "--json", new], stdout=STDERR, env=QUICKER | dict(os.environ))
         if code not in (0, 1) or not read(new).header.complete:
             raise RefusedError(f"its command ended with exit code {code}")
-        if path.exists() and read(new).header.backend != read(path).header.backend:
-            raise RefusedError(f"it is from the {read(path).header.backend}, which this machine did not use")
+        if path.exists():
+            _refuse_a_loss(read(path).header, read(new).header)
         write_whole(path, new.read_text(encoding="utf-8"))
     return code == 0
+
+
+def _refuse_a_loss(old: Header, new: Header) -> None:
+    if new.backend != old.backend:
+        raise RefusedError(f"it is from the {old.backend}, which this machine did not use")
+    if lost := [name for name in new.missing if name not in old.missing]:
+        raise RefusedError(f"it has {', '.join(lost)}, which this machine lacks")
 
 
 def _profile(command: list[str]) -> str:
