@@ -8,9 +8,13 @@ namespace flashladder::inline FLASHLADDER_BACKEND {
 /// *to += x, atomically. It returns nothing, so the thread does not wait. Subnormals count as 0.
 __device__ inline void red_add(float* to, float x) { asm volatile("red.global.add.f32 [%0], %1;" ::"l"(to), "f"(x)); }
 
-/// The same for four floats, aligned to 16 bytes. Needs sm_90.
+/// The same for four floats, aligned to 16 bytes. Needs sm_90. CUDA 12.0 can only add them one by one.
 __device__ inline void red_add(float* to, const FragmentC& x) {
+#if CUDART_VERSION >= 12010
   asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]));
+#else
+  for (int i = 0; i < 4; ++i) red_add(to + i, x[i]);
+#endif
 }
 
 /// Adds 1 atomically, and returns the value before that.
