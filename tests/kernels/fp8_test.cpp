@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
+#include <random>
 
 #include "base/refuse.h"
 #include "kernels/fixture.h"
@@ -147,6 +149,22 @@ TEST_P(Fp8Kernel, SinksOfAnyHeightAndNumber) {
       expect_right(with_sinks(512, 64, {0, 1, 2, 3, 4, 5, 6, 7}, gap, noise));  // one in every lane
       expect_right(with_sinks(512, 64, {120, 122, 124, 126, 128, 130, 132, 134}, gap, noise));
     }
+  }
+}
+
+TEST_P(Fp8Kernel, RunsOfSinksUnderAnyMask) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    std::mt19937_64 random(seed);
+    const auto below = [&](std::int64_t limit) { return static_cast<std::int64_t>(random() % limit); };
+    const std::int64_t keys = 40 + below(300);
+    std::vector<std::int64_t> sinks(1 + below(20));
+    std::iota(sinks.begin(), sinks.end(), seed % 2 == 0 ? 0 : below(keys - 20));
+    const auto gap = static_cast<float>(7 + below(5)), noise = static_cast<float>(below(2));
+    Case problem = with_sinks(keys, 64, sinks, gap, noise);
+    problem.workload.seq_q = 1 + below(40);
+    problem.workload.mask = std::array{Mask::none, Mask::causal, Mask::causal_top_left}.at(below(3));
+    if (below(3) == 0) problem.workload.window.left = 20 + below(200);
+    expect_right(problem);
   }
 }
 

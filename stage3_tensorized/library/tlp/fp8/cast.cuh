@@ -77,7 +77,8 @@ class Cast {
     // As an fp16, P has the bits 128 (y + 64). The smallest fp16 are the multiples of 2^−24, so rounding
     // (y + 64) · 2^−21 gives the bits 8 (y + 64), which are then multiplied by 16.
     const auto lowered = [&](int r) { return fmaf(intercept_[r], 0x1p-21F, 64 * 0x1p-21F); };
-    return to_operand<T>(line(s, slope_ * 0x1p-21F, {lowered(0), lowered(1)}), [](float a, float b, float c, float d) {
+    const float slope = fmaxf(slope_ * 0x1p-21F, Scale::kSmallest);  // 0 would turn a masked score into NaN
+    return to_operand<T>(line(s, slope, {lowered(0), lowered(1)}), [](float a, float b, float c, float d) {
       return half_to_fp8({pack_relu(a, b).bits * 16}, {pack_relu(c, d).bits * 16});
     });
   }
@@ -129,10 +130,11 @@ class Cast {
 
     // A sink is at or near the top of its row. The other keys are 10 to 18¼ octaves lower: too small for a byte, but
     // not for fp16. If this lane may hold a sink too, the lower of its first and last key stands for those others.
+    // If that key is masked, nothing is known of them, and its NaN counts as a sink.
     bool sink = false;
     for (int r = 0; r < kLaneRows; ++r) {
-      const float others = steep[r] ? mine[r] : fminf(s(r, 0), s(r, s.kLaneCols - 1));
-      sink |= near_top[r] & (fabsf(fmaf(slope_, maximum[r] - others, -14.125F * kOctave)) < 4.125F * kOctave);
+      const float others = steep[r] ? mine[r] : nan_if_infinite(fminf(s(r, 0), s(r, s.kLaneCols - 1)));
+      sink |= near_top[r] & !(fabsf(fmaf(slope_, maximum[r] - others, -14.125F * kOctave)) >= 4.125F * kOctave);
     }
     has_sink_ = any_lane(sink);
     const float peak = any_lane(steep[0] || steep[1] || sink) ? kHigh : kLow;
