@@ -17,7 +17,7 @@ KERNELS = {
     "stage0::softmax": "stage0:softmax",
     "stage0::output": "stage0:output",
     "stage1::": "stage1",
-    "stage2::|OnlineSoftmax": "stage2",
+    "OnlineSoftmax": "stage2",
     "SharedMaximumSoftmax": "stage3/ilp-max16",
     "AllTensorSoftmax": "stage3/ilp-all-tensor",
     "TensorSumSoftmax": "stage3/ilp-sum",
