@@ -3,6 +3,8 @@
 //   1. summarise   finds the part's largest magnitude, and the sum of each column
 //   2. round       adds up the summaries of its head, always in the same order, and writes the part in e4m3
 //
+// DRAM limits both. Taking a few heads at a time, so that the second finds them in L2, gained nothing on an H100.
+//
 // K is centred: each key loses the head's mean key. That lowers all scores of a row by scale · q·mean, so no weight
 // changes, but a channel with a large offset no longer drowns the scores in its rounding error.
 //
