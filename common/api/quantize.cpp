@@ -16,6 +16,7 @@ Workspace::Workspace(const Problem& problem, void* memory) : memory_(static_cast
   targets_.q = take_target(q, fp8_view(nullptr, q));
   targets_.k = take_target(k, fp8_view(nullptr, k));
   targets_.v = take_target(k, transposed_view(nullptr, k));
+  targets_.q.guesses = targets_.v.guesses = true;  // K needs its mean first
   // These two always get their room, because workspace_bytes() may be asked before any pointer is set.
   targets_.seen_keys = static_cast<std::uint32_t*>(take(k.batch * round_up(k.seq, kKeysInWord) / 8));
   void* const lse_offsets = take(q.batch * q.heads * q.seq * sizeof(float));

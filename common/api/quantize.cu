@@ -3,7 +3,8 @@
 //   1. summarise   finds the part's largest magnitude, and the sum of each column
 //   2. round       adds up the summaries of its head, always in the same order, and writes the part in e4m3
 //
-// DRAM limits both. Taking a few heads at a time, so that the second finds them in L2, gained nothing on an H100.
+// DRAM limits both. So for attention's Q and V the first launch guesses the head's scale from a few rows, and writes
+// the part at once. The second then reads only those heads again in which a value did not fit.
 //
 // K is centred: each key loses the head's mean key. That lowers all scores of a row by scale · q·mean, so no weight
 // changes, but a channel with a large offset no longer drowns the scores in its rounding error.
@@ -24,11 +25,20 @@ using namespace quantizer;
 
 constexpr float kLargestE4M3 = 448;
 
+// How far a value may exceed the magnitude that sets its scale. Since e4m3 has an exponent, unused room costs no
+// digits.
+constexpr float kRoomToGuess = 8, kRoomToCentre = 2;
+
+__device__ inline void raise_to_magnitude(float& largest, float x) {
+  largest = fmaxf(largest, fabsf(nan_if_infinite(x)));
+}
+
 /// Of a thread's columns in some rows.
 struct alignas(16) Summary {
   Floats<kThreadCols> sum;
   float largest;  // finite magnitude
   float rows;
+  bool is_written;  // with a guessed scale, which held
 
   __device__ void add(const Summary& other) {
     add_scaled(sum, 1, other.sum);
@@ -50,6 +60,7 @@ struct Operand {
   Tensor<E4M3> to;
   float* descales;
   Summary* summaries;  // [batch × heads, parts, row_lanes]
+  bool guesses;
   Split split;
   int heads;  // per batch entry
   int64_t blocks;
@@ -59,6 +70,7 @@ struct Operand {
         to(target.fp8),
         descales(target.descales),
         summaries(static_cast<Summary*>(target.summaries)),
+        guesses(target.guesses),
         split(source.shape),
         heads(static_cast<int>(target.fp8.shape.heads)),
         blocks(source.shape.batch * heads * split.parts) {}
@@ -74,7 +86,7 @@ struct Operand {
   }
 };
 
-enum Role : uint8_t { kQ, kK, kV };
+enum Role : uint8_t { kQ, kV, kK };
 
 template <class T>
 struct Parameters {
@@ -92,6 +104,15 @@ struct Rows {
   Chunk<T> chunks[kThreadRows];
 
   [[nodiscard]] __device__ bool uses(int i) const { return (used >> i & 1) != 0; }
+
+  __device__ void add_to(Summary& summary) const {
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+      Summary row{widen(chunks[i]), 0, uses(i) ? 1.F : 0.F, false};
+      for (const float value : row.sum.value) raise_to_magnitude(row.largest, value);
+      summary.add(row);
+    }
+  }
 };
 
 /// What a block works on.
@@ -119,24 +140,30 @@ __device__ inline uint32_t seeing_queries(const KeyMask& mask, int first_row, in
   return seeing & bits_in({0, seq_q}, first_row);
 }
 
+/// Bit i of `wanted` asks for row `first` + i.
+template <class T>
+__device__ Rows<T> load_rows(const Parameters<T>& in, Part part, int first, uint32_t wanted = ~0U) {
+  const Operand<T>& x = in.operands[part.role];
+  const int batch = part.head / x.heads;
+  const Matrix<const T> head = x.from(batch, part.head % x.heads);
+  const uint32_t used = part.role == kQ ? seeing_queries(in.seen_keys.mask.of_batch(batch), first, head.rows)
+                                        : in.seen_keys(batch, first);
+  Rows<T> rows{first, x.col() < head.cols ? used & wanted : 0, {}};
+  const T* from = head(first, x.col());
+#pragma unroll
+  for (int i = 0; i < kThreadRows; ++i, from += head.row_stride) {
+    if (rows.uses(i)) rows.chunks[i] = load_as<Chunk<T>>(from);
+  }
+  return rows;
+}
+
 /// Calls visit(rows) until the block has been through its part. All threads make the same number of calls.
 template <class T, class Visit>
 __device__ void for_each_rows(const Parameters<T>& in, Part part, Visit visit) {
   const Operand<T>& x = in.operands[part.role];
-  const int batch = part.head / x.heads, col = x.col();
-  const Matrix<const T> head = x.from(batch, part.head % x.heads);
-  const int start = part.index * x.split.part_rows, end = min(start + x.split.part_rows, head.rows);
+  const int start = part.index * x.split.part_rows, end = min(start + x.split.part_rows, x.from.rows);
   for (int row = start; row < end; row += x.groups() * kThreadRows) {
-    const int first = row + x.group() * kThreadRows;
-    const uint32_t used = part.role == kQ ? seeing_queries(in.seen_keys.mask.of_batch(batch), first, head.rows)
-                                          : in.seen_keys(batch, first);
-    Rows<T> rows{first, col < head.cols ? used : 0, {}};
-    const T* from = head(first, col);
-#pragma unroll
-    for (int i = 0; i < kThreadRows; ++i, from += head.row_stride) {
-      if (rows.uses(i)) rows.chunks[i] = load_as<Chunk<T>>(from);
-    }
-    visit(rows);
+    visit(load_rows(in, part, row + x.group() * kThreadRows));
   }
 }
 
@@ -161,24 +188,6 @@ __device__ inline Summary sum_across_block(Summary mine, int row_lanes) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kMaxThreads, 3) summarise_kernel(const __grid_constant__ Parameters<T> in) {
-  griddepcontrol_launch_dependents();
-  const Part part = part_of(in, static_cast<int>(blockIdx.x));
-  const Operand<T>& x = in.operands[part.role];
-  Summary mine{};
-  for_each_rows(in, part, [&](const Rows<T>& rows) {
-#pragma unroll
-    for (int i = 0; i < kThreadRows; ++i) {
-      Summary row{widen(rows.chunks[i]), 0, rows.uses(i) ? 1.F : 0.F};
-      for (const float value : row.sum.value) row.largest = fmaxf(row.largest, fabsf(nan_if_infinite(value)));
-      mine.add(row);
-    }
-  });
-  mine = sum_across_block(mine, x.split.row_lanes);
-  if (x.group() == 0) store(x.summary(part.head, part.index), mine);
-}
-
-template <class T>
 __device__ Summary summary_of_head(const Operand<T>& x, int head) {
   Summary mine{};
   for (int part = x.group(); part < x.split.parts; part += x.groups()) mine.add(load(x.summary(head, part)));
@@ -193,13 +202,16 @@ __device__ inline Packed<E4M3> rounded(float a, float b, float c, float d) {
 /// Writes scale · x − centre.
 template <class T>
 __device__ void store_rows(const Matrix<E4M3>& to, int col, const Rows<T>& rows, float scale,
-                           const Floats<kThreadCols>& centre) {
+                           const Floats<kThreadCols>& centre, float& largest) {
   if (col >= to.cols) return;
   E4M3* at = to(rows.first, col);
 #pragma unroll
   for (int i = 0; i < kThreadRows; ++i, at += to.row_stride) {
     Floats<kThreadCols> x = widen(rows.chunks[i]);
-    for (int c = 0; c < kThreadCols; ++c) x[c] = fmaf(scale, x[c], -centre[c]);
+    for (int c = 0; c < kThreadCols; ++c) {
+      raise_to_magnitude(largest, x[c]);
+      x[c] = fmaf(scale, x[c], -centre[c]);
+    }
     using Bytes = Vector<Packed<E4M3>, 2>;
     const Bytes bytes{rounded(x[0], x[1], x[2], x[3]), rounded(x[4], x[5], x[6], x[7])};
     if (rows.first + i < to.rows) store(at, rows.uses(i) ? bytes : Bytes{});
@@ -208,11 +220,15 @@ __device__ void store_rows(const Matrix<E4M3>& to, int col, const Rows<T>& rows,
 
 /// Writes scale · xᵀ in the order of Prepared::v_transposed. A thread holds all 16 keys, so no data changes lanes.
 template <class T>
-__device__ void store_transposed(const Matrix<E4M3>& to, int col, const Rows<T>& rows, float scale) {
+__device__ void store_transposed(const Matrix<E4M3>& to, int col, const Rows<T>& rows, float scale, float& largest) {
   if (!to.contains(col, rows.first)) return;
 #pragma unroll
   for (int c = 0; c < kThreadCols; ++c) {
-    const auto x = [&](int key) { return scale * unpack(rows.chunks[key][c / 2])[c % 2]; };
+    const auto x = [&](int key) {
+      const float value = unpack(rows.chunks[key][c / 2])[c % 2];
+      raise_to_magnitude(largest, value);
+      return scale * value;
+    };
     Chunk<E4M3> keys;
     for (int t = 0; t < kQuad; ++t) keys[t] = rounded(x(2 * t), x(2 * t + 1), x(2 * t + 8), x(2 * t + 9));
     store(to(col + c, rows.first), keys);
@@ -235,37 +251,82 @@ __device__ void store_scores(float* to, const Operand<T>& q, const Rows<T>& rows
   }
 }
 
+/// Sets the head's descale so that `room` times `largest` just fits, and returns the scale.
+template <class T>
+__device__ float set_scale(const Operand<T>& x, Part part, float largest, float room) {
+  const float descale = largest == 0 ? 1 : fmaxf(largest / (kLargestE4M3 / room), FLT_MIN);
+  if (part.index == 0 && thread_index() == 0) store(x.descales + part.head, descale);
+  return 1 / descale;  // which is finite
+}
+
+/// Returns the largest finite magnitude that it has met.
+template <class T>
+__device__ float store_rounded(const Operand<T>& x, Part part, const Rows<T>& rows, float scale,
+                               const Floats<kThreadCols>& centre = {}) {
+  const Matrix<E4M3> to = x.to(part.head / x.heads, part.head % x.heads);
+  float largest = 0;
+  if (part.role == kV) {
+    store_transposed(to, x.col(), rows, scale, largest);
+  } else {
+    store_rows(to, x.col(), rows, scale, centre, largest);
+  }
+  return largest;
+}
+
+/// The largest magnitude in a few rows of the head. Every warp reads the same ones.
+template <class T>
+__device__ float largest_of_sample(const Parameters<T>& in, Part part) {
+  const Operand<T>& x = in.operands[part.role];
+  const int first = x.from.rows / kWarpSize * (lane_index() - x.lane_in_row() + x.split.row_lanes / 2);
+  Summary sample{};
+  load_rows(in, part, first / kThreadRows * kThreadRows, 0x1111).add_to(sample);
+  return max_across<kWarpSize>(sample.largest);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kMaxThreads, 2) summarise_kernel(const __grid_constant__ Parameters<T> in) {
+  griddepcontrol_launch_dependents();
+  const Part part = part_of(in, static_cast<int>(blockIdx.x));
+  const Operand<T>& x = in.operands[part.role];
+  Summary mine{};
+  float guess = 0;
+  if (x.guesses) {
+    guess = largest_of_sample(in, part);
+    const float scale = set_scale(x, part, guess, kRoomToGuess);
+    for_each_rows(in, part, [&](const Rows<T>& rows) {
+      mine.largest = fmaxf(mine.largest, store_rounded(x, part, rows, scale));
+    });
+  } else {
+    for_each_rows(in, part, [&](const Rows<T>& rows) { rows.add_to(mine); });
+  }
+  mine = sum_across_block(mine, x.split.row_lanes);
+  mine.is_written = x.guesses && mine.largest <= kRoomToGuess * guess;
+  if (x.group() == 0) store(x.summary(part.head, part.index), mine);
+}
+
 template <class T>
 __global__ void __launch_bounds__(kMaxThreads, 2) round_kernel(const __grid_constant__ Parameters<T> in) {
   const Part part = part_of(in, static_cast<int>(gridDim.x - 1 - blockIdx.x));  // the last parts are still in L2
   const Operand<T>&x = in.operands[part.role], &k = in.operands[kK];
   griddepcontrol_wait();
-  const Summary all = summary_of_head(x, part.head);
-
-  // A centred key is at most twice as large. Since e4m3 has an exponent, a bound that is not reached costs no digits.
-  const float bound = all.largest / (part.role == kK ? kLargestE4M3 / 2 : kLargestE4M3);
-  const float descale = all.largest == 0 ? 1 : fmaxf(bound, FLT_MIN), scale = 1 / descale;  // which is finite
-  if (part.index == 0 && thread_index() == 0) store(x.descales + part.head, descale);
-
-  const Matrix<E4M3> to = x.to(part.head / x.heads, part.head % x.heads);
-  if (part.role == kV) {
-    for_each_rows(in, part, [&](const Rows<T>& rows) { store_transposed(to, x.col(), rows, scale); });
-    return;
+  if (part.role == kQ && in.lse_offsets != nullptr) {
+    const Floats<kThreadCols> mean_key = summary_of_head(k, part.head / (x.heads / k.heads)).mean_times(in.scale);
+    float* const offsets = in.lse_offsets + int64_t{part.head} * x.from.rows;
+    for_each_rows(in, part, [&](const Rows<T>& rows) { store_scores(offsets, x, rows, mean_key); });
   }
-  const bool with_offsets = part.role == kQ && in.lse_offsets != nullptr;
-  Floats<kThreadCols> centre{}, mean_key{};
-  if (part.role == kK) centre = all.mean_times(scale);
-  if (with_offsets) mean_key = summary_of_head(k, part.head / (x.heads / k.heads)).mean_times(in.scale);
-  for_each_rows(in, part, [&](const Rows<T>& rows) {
-    if (with_offsets) store_scores(in.lse_offsets + int64_t{part.head} * x.from.rows, x, rows, mean_key);
-    store_rows(to, x.col(), rows, scale, centre);
-  });
+  static_assert(kMaxParts <= kWarpSize);
+  if (!any_lane(lane_index() < x.split.parts && !load(x.summary(part.head, lane_index())).is_written)) return;
+
+  const Summary all = summary_of_head(x, part.head);
+  const float scale = set_scale(x, part, all.largest, part.role == kK ? kRoomToCentre : 1);
+  const Floats<kThreadCols> centre = part.role == kK ? all.mean_times(scale) : Floats<kThreadCols>{};
+  for_each_rows(in, part, [&](const Rows<T>& rows) { store_rounded(x, part, rows, scale, centre); });
 }
 
 template <class T>
 void launch_for(const Call& call, const Targets& to) {
   const Problem& problem = call.problem;
-  const Parameters<T> in{{{problem.q, to.q}, {problem.k, to.k}, {problem.v, to.v}},
+  const Parameters<T> in{{{problem.q, to.q}, {problem.v, to.v}, {problem.k, to.k}},
                          {problem, to.seen_keys},
                          to.lse_offsets,
                          problem.scale.value_or(1)};
