@@ -95,17 +95,6 @@ __device__ inline Packed<E4M3> half_to_fp8(Packed<Half> first, Packed<Half> seco
   return x;
 }
 
-/// Two E4M3 as fp16, which holds each exactly. Needs sm_89.
-__device__ inline Packed<Half> fp8_to_half(E4M3 first, E4M3 second) {
-  Packed<Half> x{};
-#if __CUDA_ARCH__ >= 890
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(x.bits) : "h"(static_cast<uint16_t>(first.bits | second.bits << 8)));
-#else
-  __trap();
-#endif
-  return x;
-}
-
 /// Picks four of eight bytes: 0 to 3 are `low`'s and 4 to 7 are `high`'s. Each hex digit of `choice` names one.
 __device__ inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t choice) { return __byte_perm(low, high, choice); }
 

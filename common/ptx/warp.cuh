@@ -19,6 +19,12 @@ __device__ Value shuffle(Value value, int source) {
   return __shfl_sync(kAllLanes, value, source);
 }
 
+/// The `value` of the even lane (0) or the odd lane (1) of this lane's pair. It needs no register for a lane's index.
+template <class Value>
+__device__ Value shuffle_in_pair(Value value, int source) {
+  return __shfl_sync(kAllLanes, value, source, 2);
+}
+
 __device__ inline bool any_lane(bool condition) { return __any_sync(kAllLanes, condition) != 0; }
 
 /// True in one lane (sm_90). Unlike a comparison of the lane's index, it needs no register.

@@ -52,7 +52,6 @@ TEST(Numbers, Fp8) {
   EXPECT_TRUE(std::isnan(widen(E4M3{0xFF})));
   run(1, [] {
     EXPECT_EQ(pack_e4m3(1, 500, -INFINITY, NAN).bits, 0x7FFE'7E38U);
-    EXPECT_EQ(fp8_to_half({0x38}, {0xC0}).bits, 0xC000'3C00U);
     EXPECT_EQ(prmt(0x3322'1100, 0x7766'5544, 0x1607), 0x1166'0077U);
   });
 }

@@ -98,7 +98,7 @@ TEST_P(Fp8Kernel, LongSumsOfOneSign) {
   }
 }
 
-// The maximum jumps after part of O has left the accumulator, so that part must be rescaled too.
+// The maximum jumps when O already holds a long sum, which must be rescaled.
 TEST_P(Fp8Kernel, LateLargeScoreInALongRow) {
   const auto edit = [](Inputs& in) {
     for (std::int64_t head = 0; head < 3; ++head)
@@ -165,6 +165,40 @@ TEST_P(Fp8Kernel, RunsOfSinksUnderAnyMask) {
     problem.workload.mask = std::array{Mask::none, Mask::causal, Mask::causal_top_left}.at(below(3));
     if (below(3) == 0) problem.workload.window.left = 20 + below(200);
     expect_right(problem);
+  }
+}
+
+// Such keys all get the same rounding error, so it does not average out. They come after a tile of lighter keys.
+TEST_P(Fp8Kernel, HeavyKeysThatShareAScore) {
+  for (const std::int64_t count : {1, 100}) {
+    std::vector<std::int64_t> heavy(count);
+    std::iota(heavy.begin(), heavy.end(), 128);
+    for (int eighths = 22; eighths < 56; ++eighths) {
+      for (const float noise : {0.0F, 0.6F}) expect_right(with_sinks(256, 64, heavy, eighths / 8.0F, noise));
+    }
+  }
+}
+
+// Every lane has heavy keys in every tile, and all of O comes from a few keys far below them.
+TEST_P(Fp8Kernel, AFewLightKeysAmongHeavyOnes) {
+  std::vector<std::int64_t> heavy(384);
+  std::iota(heavy.begin(), heavy.end(), 0);
+  std::erase_if(heavy, [](std::int64_t key) { return key == 170 || key == 301; });
+  for (int quarters = 24; quarters < 46; ++quarters) expect_right(with_sinks(384, 64, heavy, quarters / 4.0F, 0));
+}
+
+// All of O is the weight of key 1, which is rounded before the row's maximum is known. docs/accuracy.md has the limit.
+TEST_P(Fp8Kernel, OneRoundingErrorThatDecidesO) {
+  for (int eighths = 1; eighths < 16; ++eighths) {
+    const double first = eighths / 8.0, last = 2, exact = 1 / (254 + std::exp(first) + std::exp(last));
+    const auto edit = [=](Inputs& in) {
+      in.q.transform([](const Index& at, float) { return at.col == 0 ? 1.0F : 0.0F; });
+      in.k.transform([=](const Index& at, float) { return at.row == 0 ? first : at.row == 255 ? last : 0; });
+      in.v.transform([](const Index& at, float) { return at.row == 1 ? 1.0F : 0.0F; });
+      for (Tensor* tensor : {&in.q, &in.k, &in.v}) round_to_fp8(*tensor);
+    };
+    const Case problem{{.seq_q = 1, .seq_k = 256, .dtype = DType::fp8, .scale = 1}, edit, {}, sentence(first)};
+    EXPECT_NEAR(trial_of(problem).run(kernel().name).o[{}], exact, 0.075 * exact) << "beside a score of " << first;
   }
 }
 

@@ -17,6 +17,7 @@ __global__ void shuffles(const Buffers io) {
   for (int lane = 0; lane < kWarpSize; ++lane) {
     out.put(shuffle_xor(value, lane));
     out.put(shuffle(value, lane));
+    out.put(shuffle_in_pair(value, lane % 2));
     out.put(shuffle(value, take<int>(io.operands, 1 + lane) & 63));  // each lane's own source, which may wrap around
   }
 }
@@ -152,14 +153,6 @@ __global__ void fp8_packs(const Buffers io) {
   }
 }
 
-__global__ void fp8_unpacks(const Buffers io) {
-  Results out(io);
-  for (int i = 0; i < kWordsEach; ++i) {
-    const auto x = take<Vector<E4M3, 4>>(io.operands, i);
-    out.put(fp8_to_half(x[0], x[1]));
-  }
-}
-
 __global__ void permutations(const Buffers io) {
   Results out(io);
   for (int i = 0; i < 64; ++i) {
@@ -225,7 +218,6 @@ std::vector<test::Probe> warp_probes() {
       {"unpack_fp16", Operands::every_16_bits, run(unpacks<Half>)},
       {"unpack_bf16", Operands::every_16_bits, run(unpacks<BFloat16>)},
       {"pack_e4m3", Operands::floats_to_round, run(fp8_packs), 89},
-      {"fp8_to_half", Operands::every_16_bits, run(fp8_unpacks), 89},
       {"prmt", Operands::any_bits, run(permutations)},
       {"exp2", Operands::exponents, run(exp2s)},
       {"log2", Operands::exponents, run(log2s)},

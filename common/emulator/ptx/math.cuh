@@ -68,11 +68,6 @@ inline uint32_t pack_bytes(float a, float b, float c, float d) {
   return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
 }
 
-inline Packed<Half> fp8_to_half(E4M3 first, E4M3 second, Where where = Where::current()) {
-  require_sm(89, {"fp8_to_half", where});
-  return pack<Half>(widen(first), widen(second));
-}
-
 inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t choice) {
   const uint64_t bytes = uint64_t{high} << 32 | low;
   uint32_t chosen = 0;
@@ -84,7 +79,6 @@ inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t choice) {
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::bits_of, emulation::fast_exp2, emulation::fast_log2, emulation::fast_reciprocal, emulation::fast_tanh,
-    emulation::float_from_bits, emulation::fp8_to_half, emulation::half_to_fp8, emulation::max3, emulation::max_or_nan,
-    emulation::pack, emulation::pack_bytes, emulation::pack_e4m3, emulation::pack_relu, emulation::prmt,
-    emulation::unpack;
+    emulation::float_from_bits, emulation::half_to_fp8, emulation::max3, emulation::max_or_nan, emulation::pack,
+    emulation::pack_bytes, emulation::pack_e4m3, emulation::pack_relu, emulation::prmt, emulation::unpack;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

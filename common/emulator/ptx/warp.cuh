@@ -26,6 +26,11 @@ Value shuffle_xor(Value value, int distance, Where where = Where::current()) {
   return emulation::shuffle(value, this_thread().lane() ^ distance, where);
 }
 
+template <class Value>
+Value shuffle_in_pair(Value value, int source, Where where = Where::current()) {
+  return emulation::shuffle(value, this_thread().lane() / 2 * 2 + source, where);
+}
+
 inline uint32_t ballot(bool condition, Where where = Where::current()) {
   uint32_t mine = condition ? 1 : 0;
   warp_wide({"a vote", where}, mine, [](auto lanes) {
@@ -56,5 +61,5 @@ inline int redux_max(int value, Where where = Where::current()) {
 
 namespace flashladder::inline FLASHLADDER_BACKEND {
 using emulation::any_lane, emulation::ballot, emulation::elect_one, emulation::redux_max, emulation::shuffle,
-    emulation::shuffle_xor;
+    emulation::shuffle_in_pair, emulation::shuffle_xor;
 }  // namespace flashladder::inline FLASHLADDER_BACKEND

@@ -12,8 +12,10 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3 {
 
-template <int kConsumers>
+template <int kConsumers, bool kWanted = true>
 class PingPong {
+  static constexpr bool kTakesTurns = kWanted && kConsumers == 2;
+
  public:
   __device__ explicit PingPong(int consumer) : consumer_(consumer) {}
 
@@ -23,11 +25,11 @@ class PingPong {
   }
 
   __device__ void wait_for_turn() const {
-    if constexpr (kConsumers == 2) bar_sync(barrier_of(consumer_), kBoth);
+    if constexpr (kTakesTurns) bar_sync(barrier_of(consumer_), kBoth);
   }
 
   __device__ void pass_turn() const {
-    if constexpr (kConsumers == 2) bar_arrive(barrier_of(1 - consumer_), kBoth);
+    if constexpr (kTakesTurns) bar_arrive(barrier_of(1 - consumer_), kBoth);
   }
 
   __device__ void skip_turn() const {

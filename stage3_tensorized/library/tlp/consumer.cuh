@@ -6,7 +6,6 @@
 
 #include "../pipeline/ping_pong.cuh"
 #include "../pipeline/products.cuh"
-#include "fp8/long_sum.cuh"
 #include "fp8/parameters.cuh"
 #include "ptx/stamp.cuh"
 #include "ptx/tally.cuh"
@@ -21,7 +20,8 @@ template <class T, class Tiles, class Softmax, class Variant>
 class Consumer {
   using Scores = typename Tiles::Scores;
   using Output = typename Softmax::Output;
-  using Mask = WarpMask<kWarpRows, true, Format<T>::kMasksByBits>;
+  static constexpr bool kMasksByBits = kIsFp8<T> && Tiles::kConsumers < 4;  // four have too few registers
+  using Mask = WarpMask<kWarpRows, true, kMasksByBits>;
   static constexpr bool kSeparateSum = Softmax::kSeparateSum;
   static constexpr bool kCanOverflow = Softmax::kCanOverflow;
 
@@ -72,7 +72,13 @@ class Consumer {
         skip_tile();
         ping_pong_.skip_turn();
       }
-      if (!mine.empty()) attend(o, softmax, mine, (now.keys.all.start - now.loaded.start) / Tiles::kKeys + 1);
+      if (!mine.empty()) {
+        if constexpr (kIsFp8<T>) {
+          attend_in_fp8(o, softmax, mine);
+        } else {
+          attend(o, softmax, mine, (now.keys.all.start - now.loaded.start) / Tiles::kKeys + 1);
+        }
+      }
       rings_.q.release(q_count_);
       ++q_count_;
     }
@@ -89,6 +95,8 @@ class Consumer {
     }
   }
 
+  __device__ void attend_in_fp8(Output& o, Softmax& softmax, TileRange key_tiles);  // in fp8/attend.cuh
+
   /// From tile `all_started` on, every row has met a key and so has a shift.
   __device__ void attend(Output& o, Softmax& softmax, TileRange key_tiles, int all_started) {
     const auto& k_ring = rings_.k;
@@ -97,7 +105,6 @@ class Consumer {
       start_q_times_kt(s, q_tile, first_row, k_ring[n_]);
     };
     Scores s;
-    RunningOutput<T, Tiles, Output> running(o);
 
     k_ring.wait(n_);
     start_scores(s);
@@ -107,7 +114,7 @@ class Consumer {
     if (key_tiles.needs_mask(key_tiles.start)) mask().apply(s, key_tiles.start * Tiles::kKeys);
     softmax.start(s);
     s = variant_.weights(s, corner(key_tiles.start));
-    auto p = softmax.template operand<T>(s);
+    auto p = to_operand<T>(s);
     v_ring.wait(n_);
 
     // Most tiles go straight from the product to the exp2s. One branch asks that, which is faster than two.
@@ -120,11 +127,9 @@ class Consumer {
       ping_pong_.wait_for_turn();
 
       stamp(Phase::q_times_kt, tile);
-      start_scores(s);  // S = Q Kᵀ, [64 × kKeys]
-      const bool overwrite = running.before_product(tile);
-      start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1], overwrite);  // O += P V, for the previous tile
+      start_scores(s);                                          // S = Q Kᵀ, [64 × kKeys]
+      start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_ - 1]);  // O += P V, for the previous tile
       ping_pong_.pass_turn();
-      if constexpr (!Softmax::kHasExp2) v_ring.wait(n_);  // while Q Kᵀ runs, and the warp has nothing else to do
       wait_for<1>(s);
       finish_scores(s, tile);
 
@@ -140,11 +145,10 @@ class Consumer {
       s = variant_.weights(s, corner(tile));
       pin_all(s);
       // This wait is a loop. Placed here, it stops ptxas from hoisting the next wait above the exp2s.
-      if constexpr (Softmax::kHasExp2) v_ring.wait(n_);
+      v_ring.wait(n_);
 
       wait_for<0>(o);
       v_ring.release(n_ - 1);
-      running.after_product();
       if (softmax.must_move()) {  // with a deferred maximum, this is rare
         if constexpr (kCanOverflow) {
           if (!has_overflowed_ && tile >= all_started && softmax.overflowed()) {
@@ -152,17 +156,15 @@ class Consumer {
             straight.end = 0;
           }
         }
-        softmax.rescale(s, running);
+        softmax.rescale(s, o);
       }
-      p = softmax.template operand<T>(s);
+      p = to_operand<T>(s);
     }
 
-    running.before_last_product();
     start_accumulate_pv<kSeparateSum>(o, p, v_ring[n_]);
     wait_for<0>(o);
     v_ring.release(n_);
     ++n_;
-    running.after_last_product();
   }
 
   /// Releases K, and lets the variant change S. A bias lies in K's slot, so it must be read first.
@@ -220,7 +222,7 @@ class Consumer {
   Variant variant_;
   Corner origin_{};  // of this warp's first tile in the current job
   const int consumer_, warp_;
-  const PingPong<Tiles::kConsumers> ping_pong_;
+  const PingPong<Tiles::kConsumers, !kIsFp8<T>> ping_pong_;
   const typename Tiles::Rings rings_{};
   uint32_t jobs_ = 0;            // the current job
   uint32_t q_count_ = 0;         // the current tile of the Q ring

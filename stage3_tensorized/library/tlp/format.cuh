@@ -8,11 +8,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <class T>
 struct Format {
-  static constexpr float kLargestP = 32'768;
-  static constexpr int kPeak = 0;              // m is this far below a row's maximum, so its largest P is 2^kPeak
-  static constexpr bool kFollowsDown = false;  // whether m may also fall
-  static constexpr bool kMasksByBits = false;  // see WarpMask
-  static constexpr int kWidestV = 256;         // in one launch
+  static constexpr int kWidestV = 256;  // in one launch
 
   /// V with the ones of the row sum in a further panel. TMA fills whole panels, so a V of 96 columns hides the ones.
   template <int kKeys, int kCols>
@@ -22,9 +18,6 @@ struct Format {
   /// What the helpers need between TMA and the ring of V: here only barriers.
   template <int kKeys, int kCols>
   using HelperRing = Ring<SwizzledTile<T, 0, kCols>, 1>;
-
-  /// How many fragments of a thread's RunningOutput lie in shared memory.
-  static constexpr int shared_fragments(int /*consumers*/, int /*cols*/) { return 0; }
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

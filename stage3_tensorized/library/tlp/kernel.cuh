@@ -6,6 +6,7 @@
 #pragma once
 
 #include "consumer.cuh"
+#include "fp8/attend.cuh"
 #include "producer.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {

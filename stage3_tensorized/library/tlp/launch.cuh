@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fp8/maximum.cuh"
 #include "kernel.cuh"
 #include "ptx/launch.cuh"
 
@@ -31,13 +32,15 @@ void launch_attention(const Call& call) {
       launch_with<T, Tiles, Softmax<Maximum<T, Tiles>, Sum<T, Tiles::kValueDim>>, Variant>(call);
     };
     const int64_t dim = call.problem.q.shape.dim;
-    const bool too_tall = Sizes::Between::kRows > Sizes::Medium::kRows && is_small(call, 2 * Sizes::Medium::kRows);
+    constexpr int kShortRows = Sizes::MediumShort::kRows;
+    const auto too_tall = [&](int rows) { return rows > kShortRows && is_small(call, 2 * kShortRows); };
     if (dim <= Sizes::Narrow::kHeadDim) {
       is_small(call, Sizes::NarrowSmall::kRows) ? with(typename Sizes::NarrowSmall{}) : with(typename Sizes::Narrow{});
-    } else if (dim <= Sizes::Between::kHeadDim && !too_tall) {
+    } else if (dim <= Sizes::Between::kHeadDim && !too_tall(Sizes::Between::kRows)) {
       with(typename Sizes::Between{});
     } else if (dim <= Sizes::Medium::kHeadDim) {
-      call.problem.k.shape.seq <= 512 ? with(typename Sizes::MediumShort{}) : with(typename Sizes::Medium{});
+      const bool is_short = call.problem.k.shape.seq <= 512 || too_tall(Sizes::Medium::kRows);
+      is_short ? with(typename Sizes::MediumShort{}) : with(typename Sizes::Medium{});
     } else {
       with(typename Sizes::Wide{});
     }

@@ -16,9 +16,7 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
 template <class T, class Tiles>
 class DeferredMaximum {
-  static constexpr float kLargestP = Format<T>::kLargestP;
-  static constexpr int kPeak = Format<T>::kPeak;
-  static constexpr bool kFollowsDown = Format<T>::kFollowsDown;
+  static constexpr float kLargestP = 32'768;
   static constexpr int kCeiling = 112;  // P up to 2^kCeiling can be summed, and then brought back by one factor
 
  public:
@@ -30,8 +28,7 @@ class DeferredMaximum {
   __device__ void start(Scores& s) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const float mine = s.lane_max(r), maximum = fmaxf(kNoMaximum, max_across<kQuad>(mine));
-      exponent_[r] = Exponent::of(scale_, maximum, peak(scale_ * (maximum - mine) > kSteep));
+      exponent_[r] = Exponent::of(scale_, fmaxf(kNoMaximum, s.row_max(r)), 0);
       s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
     }
   }
@@ -52,9 +49,7 @@ class DeferredMaximum {
       s.exponentiate_row(r, exponent_[r].scale, exponent_[r].shift);
       largest_[r] = s.lane_bound(r);
     }
-    const bool high = fmaxf(largest_[0], largest_[1]) > kLargestP;
-    const bool low[] = {is_low(0, largest_[0]), is_low(1, largest_[1])};
-    outgrown_ = any_lane(high | low[0] | low[1]);
+    outgrown_ = any_lane(fmaxf(largest_[0], largest_[1]) > kLargestP);
   }
 
   [[nodiscard]] __device__ bool overflowed() const {
@@ -66,15 +61,12 @@ class DeferredMaximum {
     return outgrown_;
   }
 
-  /// Moves the shift until the row's largest P is back at its peak. Beside a P near the ceiling the earlier tiles
+  /// Moves the shift until the row's largest P is 1 again. Beside a P near the ceiling the earlier tiles
   /// weigh nothing, and they are dropped, because look_first() may have left them on another shift.
   __device__ Factors move(int r) {
     const float largest = max_across<kQuad>(largest_[r]);
     const float old_shift = exponent_[r].shift;
-    const float wanted = fast_log2(largest) - peak(largest > largest_[r] * two_to_the(kSteep));
-    const float step = fmaxf(wanted, is_low(r, largest) ? depth_[r] - kFurthestDown : 0);
-    exponent_[r].shift += step;
-    if constexpr (kFollowsDown) depth_[r] = fmaxf(depth_[r] - step, 0);
+    exponent_[r].shift += fmaxf(fast_log2(largest), 0);
     const float factor = fast_exp2(old_shift - exponent_[r].shift);
     return {largest > two_to_the(kCeiling - 2) ? 0 : factor, factor};
   }
@@ -82,21 +74,12 @@ class DeferredMaximum {
   [[nodiscard]] __device__ float offset(int r) const { return exponent_[r].offset(scale_); }
 
  private:
-  /// FP8 ends just above 2^kPeak. So where it can, a row leaves some room for higher scores.
-  __device__ static int peak(bool steep) { return kPeak > 0 && !any_lane(steep) ? kPeak - 1 : kPeak; }
-
-  /// Whether the shift should follow this P down.
-  [[nodiscard]] __device__ bool is_low(int r, float largest) const {
-    return kFollowsDown && (largest < 2) & (depth_[r] < kFurthestDown);
-  }
-
   __device__ static float two_to_the(int power) { return float_from_bits((127 + power) << 23); }
 
   float scale_;
   Exponent exponent_[kLaneRows] = {{scale_, 0}, {scale_, 0}};
   float largest_[kLaneRows] = {};  // of this lane's P in the latest tile
-  float depth_[kLaneRows] = {};    // how far the shift has gone down
-  bool outgrown_ = false;          // some P of the warp is too large for T, or too small
+  bool outgrown_ = false;          // some P of the warp is too large for T
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

@@ -16,12 +16,6 @@ __device__ Packed<T> pair_at(const Matrix<const T>& m, int row, int col) {
   return m.contains(row, col) ? load_as<Packed<T>>(m(row, col)) : Packed<T>{};
 }
 
-/// FP8 becomes fp16, which holds each exactly.
-__device__ inline Packed<Half> pair_at(const Matrix<const E4M3>& m, int row, int col) {
-  const auto pair = m.contains(row, col) ? load_as<Vector<E4M3, 2>>(m(row, col)) : Vector<E4M3, 2>{};
-  return fp8_to_half(pair[0], pair[1]);
-}
-
 /// S = Q Kᵀ for a warp's rows. The tile's corner is (first_row, first_key).
 template <class Scores, class T>
 __device__ Scores scores_again(const Head<T>& head, int first_row, int first_key, Scale scale) {
@@ -29,7 +23,7 @@ __device__ Scores scores_again(const Head<T>& head, int first_row, int first_key
 #pragma unroll 1
   for (int first_col = 0; first_col < head.q.cols; first_col += 16) {
     const int g = quad_index(), col = first_col + 2 * lane_in_quad();  // as in the fragments of ptx/instructions.cuh
-    Vector<decltype(pair_at(head.q, 0, 0)), 4> q;
+    FragmentA<T> q;
     for (int i = 0; i < 4; ++i) {
       q[i] = pair_at(head.q, first_row + g + i % 2 * 8, col + i / 2 * 8);
       scale.give_sign_to(q[i]);

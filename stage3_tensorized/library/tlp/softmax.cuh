@@ -9,13 +9,6 @@
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
-/// FP8's range is too small beside an attention sink: one key far above the others, which together still count. So
-/// there m also follows a tile's maximum down, until it is this far below the row's. O then grows by that factor.
-constexpr int kFurthestDown = 48;
-
-/// A tile of a row is steep if one lane's largest P is 2^kSteep times another's. Its small P need all of that room.
-constexpr int kSteep = 5;
-
 /// What moves a row to its new shift.
 struct Factors {
   float earlier;  // for what was summed over the earlier tiles
@@ -33,7 +26,6 @@ class Softmax {
   using Output = typename Sum::Output;
   static constexpr bool kCanOverflow = Maximum::kCanOverflow;  // if so, it has the last three functions too
   static constexpr bool kSeparateSum = Sum::kSeparate;         // if so, O's last 8 columns get a wgmma of their own
-  static constexpr bool kHasExp2 = !RoundsP<Maximum>;          // if not, P is made only in operand()
 
   __device__ explicit Softmax(float scale) : maximum_(scale) {}
 
@@ -52,24 +44,14 @@ class Softmax {
 
   [[nodiscard]] __device__ bool must_move() const { return maximum_.must_move(); }
 
-  /// If so, this brings O, the sums and P to one shift. `o` is a RunningOutput.
-  __device__ void rescale(Scores& p, auto& o) {
+  /// If so, this brings O, the sums and P to one shift.
+  __device__ void rescale(Scores& p, Output& o) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
       const Factors factors = maximum_.move(r);
       o.scale_row(r, factors.earlier);
       p.scale_row(r, factors.latest);
       sum_.scale(r, factors);
-    }
-  }
-
-  /// Rounds P to T.
-  template <class T>
-  __device__ auto operand(const Scores& p) const {
-    if constexpr (RoundsP<Maximum>) {
-      return maximum_.operand(p);
-    } else {
-      return to_operand<T>(p);
     }
   }
 
@@ -88,6 +70,28 @@ class Softmax {
     look_first(s);
     maximum_.exponentiate(s);
     sum_.add(s);
+  }
+
+  /// In FP8 every tile has a shift of its own, and takes only two steps. The first makes P.
+  __device__ auto weights(Scores& s) {
+    maximum_.exponentiate(s);
+    sum_.add(s);
+    if constexpr (RoundsP<Maximum>) {
+      return maximum_.operand(s);
+    } else {
+      return to_operand<E4M3>(s);
+    }
+  }
+
+  /// The second brings O and the sums to that shift, and adds the tile's P V.
+  __device__ void add_product(Output& o, const Output& pv) {
+#pragma unroll
+    for (int r = 0; r < kLaneRows; ++r) {
+      const Factors factors = maximum_.move(r);
+      for (int c = 0; c < o.kLaneCols; ++c) o(r, c) = fmaf(o(r, c), factors.earlier, pv(r, c));
+      sum_.scale(r, factors);
+    }
+    sum_.next_tile();
   }
 
  private:

@@ -1,6 +1,7 @@
 // The row sum on the vector unit: one addition for each score.
 #pragma once
 
+#include "ptx/wgmma.cuh"
 #include "softmax.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
@@ -12,13 +13,18 @@ class VectorSum {
   static constexpr bool kSeparate = false;
 
   __device__ void next_tile() {
-    for (int r = 0; r < kLaneRows; ++r) earlier_[r] += latest_[r];
+    for (int r = 0; r < kLaneRows; ++r) earlier_[r] += latest_[r], latest_[r] = 0;
   }
 
   template <int kKeys>
   __device__ void add(const Accumulator<kWarpRows, kKeys>& p) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) latest_[r] = p.lane_sum(r);
+    if constexpr (kIsFp8<T>) {  // or the compiler would add after P V, and keep P's floats until then
+      FragmentC sums{latest_[0], latest_[1]};
+      pin_registers(sums);
+      for (int r = 0; r < kLaneRows; ++r) latest_[r] = sums[r];
+    }
   }
 
   __device__ void scale(int r, Factors factors) {

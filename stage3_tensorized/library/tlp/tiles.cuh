@@ -51,7 +51,6 @@ struct WarpgroupTiles {
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
   static constexpr int kValueDim = std::min(kDimOfV, Format<T>::kWidestV);  // the columns of V and O in one launch
   static constexpr bool kRoomForOnes = kDimOfV == kDim && !kHasBias;        // a wider K or a bias takes it
-  static constexpr int kSharedFragments = Format<T>::shared_fragments(kConsumers, kValueDim);
 
   // The producer needs few registers, and the consumers share the rest of what the block was given, in steps of 8.
   static constexpr int kLaunchRegisters = 65'536 / kThreads / 8 * 8;
@@ -71,8 +70,7 @@ struct WarpgroupTiles {
   using Jobs = JobRing<Job, kConsumers, 4>;
 
   static constexpr int kTileBytes = QRing::kTileBytes + KRing::kTileBytes + VRing::kTileBytes + HelperRing::kTileBytes +
-                                    Jobs::kTileBytes + kRows * sizeof(Range) +
-                                    kSharedFragments * kConsumers * kWarpgroupThreads * sizeof(FragmentC);
+                                    Jobs::kTileBytes + kRows * sizeof(Range);
   static constexpr int kSharedBytes = kTileBytes + QRing::kBarrierBytes + KRing::kBarrierBytes + VRing::kBarrierBytes +
                                       HelperRing::kBarrierBytes + Jobs::kBarrierBytes;
 
@@ -83,7 +81,6 @@ struct WarpgroupTiles {
     HelperRing helpers{v.tiles + v.kTileBytes, v.barriers + v.kBarrierBytes};
     Jobs jobs{{helpers.tiles + helpers.kTileBytes, helpers.barriers + helpers.kBarrierBytes}};
     Shared<Range> ranges{jobs.tiles + jobs.kTileBytes};  // the keys that each row sees
-    Shared<FragmentC> running_output{(ranges + kRows).address};
   };
 };
 
@@ -108,12 +105,12 @@ struct TileSizes {
 
 template <>
 struct TileSizes<E4M3> {
-  using Narrow      = WarpgroupTiles<E4M3,   64,     3,     128,     2,        4>;  // 180 KiB
-  using Between     = WarpgroupTiles<E4M3,   96,     2,     128,     2,        4>;  // 180 KiB
-  using Medium      = WarpgroupTiles<E4M3,  128,     2,     128,     2,        4>;  // 196 KiB
+  using Narrow      = WarpgroupTiles<E4M3,   64,     4,     128,     2,        4>;  // 196 KiB
+  using NarrowSmall = WarpgroupTiles<E4M3,   64,     2,     128,     2,        4>;  // 164 KiB
+  using Between     = WarpgroupTiles<E4M3,   96,     3,     128,     2,        4>;  // 196 KiB
+  using Medium      = WarpgroupTiles<E4M3,  128,     3,     128,     2,        4>;  // 212 KiB
+  using MediumShort = WarpgroupTiles<E4M3,  128,     2,     128,     2,        4>;  // 196 KiB
   using Wide        = WarpgroupTiles<E4M3,  256,     2,     128,     2,        2>;  // 194 KiB
-  using NarrowSmall = Narrow;
-  using MediumShort = Medium;
 };
 // clang-format on
 

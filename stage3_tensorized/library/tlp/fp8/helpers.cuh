@@ -48,18 +48,18 @@ class Helpers<E4M3, Tiles> {
 
   __device__ explicit Helpers(const Parameters<E4M3>& in) : in_(in) {}
 
-  [[nodiscard]] __device__ int value_warps() const { return in_.v_is_transposed ? 0 : kTransposers; }
+  [[nodiscard]] __device__ int value_warps() const { return in_.v_is_transposed ? 1 : kTransposers; }
 
   __device__ static Place place_of_ones(int i) { return {Tiles::kValueDim + i % 8, i / 8 * 16}; }
 
   __device__ void load_values(const Job& job, Range keys, uint32_t n) const {
-    const HeadIndex at = job.at;
-    in_.v_is_transposed ? load_transposed(at, keys.start, n)
-                        : load_tile<Tiles::kValueDim>(to_transpose_, n, in_.v_map, at.batch, at.kv_head, keys.start);
+    if (in_.v_is_transposed) return;
+    load_tile<Tiles::kValueDim>(to_transpose_, n, in_.v_map, job.at.batch, job.at.kv_head, keys.start);
   }
 
   __device__ void run(int helper) const {
-    if (in_.v_is_transposed) return;
+    if (helper >= value_warps()) return;
+    if (in_.v_is_transposed) return load_transposed();
     uint32_t n = 0;
     rings_.jobs.for_each([&](const Job& job) {
       const int to_clean = needs_cleaning(in_.args, job, Tiles::kKeys) ? 1 : 0;
@@ -81,13 +81,20 @@ class Helpers<E4M3, Tiles> {
   }
 
  private:
-  /// A V that is already transposed goes straight to the consumers, as one box.
-  __device__ void load_transposed(HeadIndex at, int first_key, uint32_t n) const {
-    rings_.v.wait_for_room(n);
-    sync_warp();  // no lane may still be waiting when the slot is released again
-    if (!elect_one()) return;
-    const MBarrier landed = rings_.v.expect(n, Tiles::kValueDim * Tiles::kKeys);
-    tma_load(rings_.v[n](0, 0), in_.v_map, at.batch, at.kv_head, 0, first_key, landed);
+  /// A V that is already transposed goes straight to the consumers, as one box. A helper loads it, because the
+  /// producer's instructions would all delay the same quarter of the consumers' warps.
+  __device__ void load_transposed() const {
+    uint32_t n = 0;
+    rings_.jobs.for_each([&](const Job& job) {
+#pragma unroll 1
+      for (int key = job.loaded.start; key < job.loaded.end; key += Tiles::kKeys, ++n) {
+        rings_.v.wait_for_room(n);
+        sync_warp();  // no lane may still be waiting when the slot is released again
+        if (!elect_one()) continue;
+        const MBarrier landed = rings_.v.expect(n, Tiles::kValueDim * Tiles::kKeys);
+        tma_load(rings_.v[n](0, 0), in_.v_map, job.at.batch, job.at.kv_head, 0, key, landed);
+      }
+    });
   }
 
   const Parameters<E4M3>& in_;
