@@ -51,7 +51,8 @@ struct Path {
     wgmmas += instruction.is_wgmma() ? 1 : 0;
     mmas += instruction.is_mma() ? 1 : 0;
     copies += instruction.is({"LDG"}) ? 1 : 0;
-    scores += instruction.is({"MUFU.EX2"}) ? 1 : instruction.is({"F2IP"}) ? 2 : 0;  // an exp2, or a cast to bytes
+    scores += instruction.is({"MUFU.EX2"}) ? 1 : 0;
+    scores += instruction.is({"F2IP", "F2FP.RELU"}) ? 2 : 0;  // with no exp2, these round a line to bytes or to fp16
     vector_instructions += instruction.is_vector() ? 1 : 0;
     spills += instruction.is_spill() ? 1 : 0;
   }

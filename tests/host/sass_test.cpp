@@ -49,6 +49,18 @@ TEST(Sass, CountsTheUsualPathThroughTheInnermostLoop) {
   EXPECT_EQ(loop->per_score(), 2);
 }
 
+TEST(Sass, FindsALoopWithNoExp2) {
+  for (const char* rounding : {"F2IP.U8.F32.NTZ R1, R2, R3, RZ", "F2FP.RELU.F16.F32.PACK_AB R1, R2, R3"}) {
+    const auto loop = harness::find_main_loop(listing({
+        {4, "QGMMA.64x128x32.F32.E4M3.E4M3 R24, gdesc[UR4], RZ"},
+        {32, rounding},
+        {1, "@P0 BRA 0x0"},
+    }));
+    ASSERT_TRUE(loop);
+    EXPECT_EQ(loop->scores, 64);
+  }
+}
+
 TEST(Sass, CountsSpillsInEachMainLoopAndNowhereElse) {
   const auto loops = harness::find_main_loops(listing({
       {4, "STL [R1], R2"},                             // 0x0000  for each row tile
