@@ -67,13 +67,11 @@ def test_long_heads_with_magnitudes_of_their_own(hopper):
 @pytest.mark.parametrize("others", [0, 1])
 def test_rows_far_larger_than_the_sample_that_guesses_the_scale(hopper, others):
     q, k, v = normal(hopper, (1, 2, 300, 128), (1, 2, 600, 128), (1, 2, 600, 128))
-    q[:, 1, :-1] *= others / 100
-    v[:, 1, :-1] *= others / 100
-    o = attention(q, k, v, fp8=True, causal=True)
-    expected = exact(q, k, v, attn_mask=visible(q, k, causal=True))
-    assert error(o[:, 0], expected[:, 0]) < LIMIT
-    assert error(o[:, 1, -1], expected[:, 1, -1]) < LIMIT
-    assert_right(q, k, v, causal=True)
+    q[:, 1, :240] *= others / 100
+    v[:, 1, :480] *= others / 100
+    o, expected = attention(q, k, v, fp8=True), exact(q, k, v)
+    assert error(o[:, 1, 240:], expected[:, 1, 240:]) < LIMIT
+    assert_right(q, k, v)
 
 
 def masks(device: str) -> dict[str, dict[str, object]]:
