@@ -74,24 +74,24 @@ class Softmax {
 
   /// In FP8 every tile has a shift of its own, and takes only two steps. The first makes P.
   __device__ auto weights(Scores& s) {
-    maximum_.exponentiate(s);
-    sum_.add(s);
+    maximum_.to_exponents(s);
     if constexpr (RoundsP<Maximum>) {
       return maximum_.operand(s);
     } else {
+      if constexpr (requires { sum_.follow(maximum_); }) sum_.follow(maximum_);  // or else the sums are part of O
+      for_each_element(s, [&](int r, int c) { s(r, c) = fast_exp2(s(r, c)); });
+      sum_.add(s);
       return to_operand<E4M3>(s);
     }
   }
 
-  /// The second brings O and the sums to that shift, and adds the tile's P V.
+  /// The second brings O to that shift, and adds the tile's P V.
   __device__ void add_product(Output& o, const Output& pv) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) {
-      const Factors factors = maximum_.move(r);
-      for (int c = 0; c < o.kLaneCols; ++c) o(r, c) = fmaf(o(r, c), factors.earlier, pv(r, c));
-      sum_.scale(r, factors);
+      const float factor = maximum_.move(r).earlier;
+      for (int c = 0; c < o.kLaneCols; ++c) o(r, c) = fmaf(o(r, c), factor, pv(r, c));
     }
-    sum_.next_tile();
   }
 
  private:

@@ -13,6 +13,8 @@ struct NoMaximum {
   __device__ explicit NoMaximum(float /*scale*/) {}
   __device__ void start(Scores& /*s*/) {}
   __device__ void exponentiate(Scores& /*s*/) {}
+  __device__ void to_exponents(Scores& /*s*/) {}
+  [[nodiscard]] __device__ auto operand(const Scores& s) const { return to_operand<T>(s); }
   [[nodiscard]] __device__ bool must_move() const { return false; }
   __device__ Factors move(int /*r*/) { return {1, 1}; }
   [[nodiscard]] __device__ float offset(int /*r*/) const { return 0; }

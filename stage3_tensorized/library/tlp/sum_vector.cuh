@@ -13,18 +13,13 @@ class VectorSum {
   static constexpr bool kSeparate = false;
 
   __device__ void next_tile() {
-    for (int r = 0; r < kLaneRows; ++r) earlier_[r] += latest_[r], latest_[r] = 0;
+    for (int r = 0; r < kLaneRows; ++r) earlier_[r] += latest_[r];
   }
 
   template <int kKeys>
   __device__ void add(const Accumulator<kWarpRows, kKeys>& p) {
 #pragma unroll
     for (int r = 0; r < kLaneRows; ++r) latest_[r] = p.lane_sum(r);
-    if constexpr (kIsFp8<T>) {  // or the compiler would add after P V, and keep P's floats until then
-      FragmentC sums{latest_[0], latest_[1]};
-      pin_registers(sums);
-      for (int r = 0; r < kLaneRows; ++r) latest_[r] = sums[r];
-    }
   }
 
   __device__ void scale(int r, Factors factors) {
@@ -40,6 +35,29 @@ class VectorSum {
  private:
   float earlier_[kLaneRows] = {};
   float latest_[kLaneRows] = {};
+};
+
+/// FP8's loop has registers for only one sum of each row. So that sum is rescaled first, and P is added straight to it.
+template <int kHeadDim>
+class VectorSum<E4M3, kHeadDim> {
+ public:
+  using Output = Accumulator<kWarpRows, kHeadDim>;
+  static constexpr bool kSeparate = false;
+
+  __device__ void follow(auto& maximum) {
+    for (int r = 0; r < kLaneRows; ++r) sum_[r] *= maximum.move(r).earlier;
+  }
+
+  template <int kKeys>
+  __device__ void add(const Accumulator<kWarpRows, kKeys>& p) {
+    for_each_element(p, [&](int r, int c) { sum_[r] += p(r, c); });
+    pin_registers(sum_);  // or the compiler would add after P V, and keep P's floats until then
+  }
+
+  [[nodiscard]] __device__ float total(const Output& /*o*/, int r) const { return sum_across<kQuad>(sum_[r]); }
+
+ private:
+  FragmentC sum_{};  // only the first two
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp

@@ -23,7 +23,7 @@ class Cast : public TileMaximum<Tiles> {
   using Scores = typename Tiles::Scores;
   using TileMaximum<Tiles>::TileMaximum;
 
-  __device__ void exponentiate(Scores& s) { this->to_exponents(s, kGain, kLift); }
+  __device__ void to_exponents(Scores& s) { TileMaximum<Tiles>::to_exponents(s, kGain, kLift); }
 
   /// Two elements share each instruction.
   [[nodiscard]] __device__ Operand<T, kWarpRows, Tiles::kKeys> operand(const Scores& line) const {

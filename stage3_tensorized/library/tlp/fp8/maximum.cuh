@@ -31,7 +31,6 @@ class TileMaximum {
     return of_row(r, fmaf(to_lse_, highest, (anchor_ - highest - kPeak) * kLn2));
   }
 
- protected:
   /// s ← gain · (c·s − m + lift)
   __device__ void to_exponents(Scores& s, float gain = 1, float lift = 0) {
     float maximum =
@@ -77,20 +76,15 @@ class TileMaximum {
   float factor_ = 0;           // from the previous tile's anchor to this one
 };
 
+// In FP8 it stands for both maxima.
 template <class Tiles>
 struct OnlineMaximum<E4M3, Tiles> : TileMaximum<Tiles> {
   using TileMaximum<Tiles>::TileMaximum;
-
-  __device__ void exponentiate(typename Tiles::Scores& s) {
-    this->to_exponents(s);
-    for_each_element(s, [&](int r, int c) { s(r, c) = fast_exp2(s(r, c)); });
-  }
 };
 
-/// So that every kernel takes FP8.
 template <class Tiles>
-struct DeferredMaximum<E4M3, Tiles> : OnlineMaximum<E4M3, Tiles> {
-  using OnlineMaximum<E4M3, Tiles>::OnlineMaximum;
+struct DeferredMaximum<E4M3, Tiles> : TileMaximum<Tiles> {
+  using TileMaximum<Tiles>::TileMaximum;
 };
 
 }  // namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp
