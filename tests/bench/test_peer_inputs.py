@@ -47,7 +47,7 @@ def test_each_warp_redoes_one_tile_however_many_overflow(cpu, dtype, inputs):
     _, paths = _harness.count_paths(partial(attention, q[:, :, :128], k, v, descale=descale, kernel="stage3/tlp"))
     warps = 128 // 16
     expected = {"normal": [0], "scattered": range(warps // 2, warps + 1)}  # there a warp may by chance have no overflow
-    assert paths["redone_tiles"] in expected.get(inputs, [warps])
+    assert paths["redone_tiles"] in ([0] if dtype == "fp8" else expected.get(inputs, [warps]))  # FP8 defers nothing
 
 
 def test_fp8_has_one_descale_for_all_heads():
