@@ -78,7 +78,7 @@ class Softmax {
     if constexpr (RoundsP<Maximum>) {
       return maximum_.operand(s);
     } else {
-      if constexpr (requires { sum_.follow(maximum_); }) sum_.follow(maximum_);  // or else the sums are part of O
+      sum_.follow(maximum_);
       for_each_element(s, [&](int r, int c) { s(r, c) = fast_exp2(s(r, c)); });
       sum_.add(s);
       return to_operand<E4M3>(s);

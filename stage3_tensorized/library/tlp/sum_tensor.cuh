@@ -16,6 +16,7 @@ class TensorSum {
   static constexpr bool kSeparate = false;
 
   __device__ void next_tile() {}
+  __device__ void follow(auto& /*maximum*/) {}
 
   template <int kKeys>
   __device__ void add(const Accumulator<kWarpRows, kKeys>& /*p*/) {}
