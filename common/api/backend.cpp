@@ -50,10 +50,10 @@ bool can_run(const BackwardPass& pass, const BackwardProblem& problem, const Dev
   return pass.can_run == nullptr || pass.can_run(problem, device);
 }
 
-/// Blocks that take their tiles from a counter end more evenly. In FP8 that also pays under a long causal mask.
+/// Blocks that take their tiles from a counter end more evenly. In FP8 that pays for all but short, equal tiles.
 bool wants_counter(const Problem& problem) {
-  const bool long_causal = problem.mask != Mask::none && problem.q.shape.seq >= 4096;
-  return has_key_ranges(problem) || problem.window != Window{} || (long_causal && product_type(problem) == DType::fp8);
+  const bool pays_in_fp8 = problem.mask != Mask::none || problem.q.shape.seq >= 1024;
+  return has_key_ranges(problem) || problem.window != Window{} || (pays_in_fp8 && product_type(problem) == DType::fp8);
 }
 
 bool launches_with_sinks(const Kernel& kernel, const Problem& problem) {

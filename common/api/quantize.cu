@@ -4,7 +4,7 @@
 //   2. round       adds up the summaries of its head, always in the same order, and writes the part in e4m3
 //
 // DRAM limits both. So for attention's Q and V the first launch guesses the head's scale from a few rows, and writes
-// the part at once. The second then reads only those heads again in which a value did not fit.
+// the part at once. The second reads such a head again only if one of its values did not fit.
 //
 // K is centred: each key loses the head's mean key. That lowers all scores of a row by scale · q·mean, so no weight
 // changes, but a channel with a large offset no longer drowns the scores in its rounding error.
@@ -38,7 +38,7 @@ struct alignas(16) Summary {
   Floats<kThreadCols> sum;
   float largest;  // finite magnitude
   float rows;
-  bool is_written;  // with a guessed scale, which held
+  bool is_written;  // by the first launch, with a guessed scale that fits
 
   __device__ void add(const Summary& other) {
     add_scaled(sum, 1, other.sum);

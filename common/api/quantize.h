@@ -55,7 +55,7 @@ struct Target {
   View<void> fp8;  // with its strides. A tensor with no heads here is left out.
   float* descales = nullptr;
   void* summaries = nullptr;
-  bool guesses = false;  // whether any descale will do under which the values fit
+  bool guesses = false;  // whether the descale may be guessed, as long as the values fit
 };
 
 struct Targets {

@@ -38,5 +38,13 @@ TEST(Schedule, WithACounterEndsOnTheShortestTiles) {
   }
 }
 
+TEST(Schedule, TakesMoreHeadsTogetherIfTheyAreShort) {
+  int counter = 0;
+  const Schedule schedule(100, 4, true, 40, &counter);
+  expect_every_tile_once(schedule, 100, 4);
+  for (int i = 1; i <= 30; ++i) EXPECT_EQ(schedule[400 - i].in_head, 0);
+  EXPECT_EQ(schedule[400 - 31].in_head, 1);
+}
+
 }  // namespace
 }  // namespace flashladder::test

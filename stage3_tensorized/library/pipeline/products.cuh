@@ -20,9 +20,10 @@ __device__ Descriptor<T> describe(SwizzledTile<T, kRows, kCols> tile, int row, i
 }
 
 /// Starts S = Q Kᵀ, for the 64 rows of q_tile from `first_row` on, with both operands in shared memory.
-template <class T, int kRows, int kKeys, int kTileKeys, int kHeadDim>
+template <class T, int kRows, int kKeys, int kHeadDim, class KTile>
 __device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<T, kRows, kHeadDim> q_tile,
-                                 int first_row, SwizzledTile<T, kTileKeys, kHeadDim> k_tile) {
+                                 int first_row, KTile k_tile) {
+  static_assert(KTile::kCols == kHeadDim);
   const Descriptor<T> q = describe(q_tile, first_row, 0);
   wgmma_fence();
 #pragma unroll
@@ -34,12 +35,12 @@ __device__ void start_q_times_kt(Accumulator<kWarpRows, kKeys>& s, SwizzledTile<
 
 /// A tile that holds Vᵀ, with a row for each column of V.
 template <class T, int kCols, int kKeys>
-struct TransposedTile : SwizzledTile<T, kCols, kKeys> {};
+struct TransposedTile : SwizzledTile<T, kCols, kKeys> {
+  static constexpr bool kIsTransposed = true;
+};
 
 template <class Tile>
-constexpr bool kHoldsTransposedV = false;
-template <class T, int kCols, int kKeys>
-constexpr bool kHoldsTransposedV<TransposedTile<T, kCols, kKeys>> = true;
+concept HoldsTransposedV = Tile::kIsTransposed;
 
 /// The wgmmas of O += P V for the columns from kFirst up to kEnd.
 template <int kFirst, int kEnd, class Output, class T, int kKeys, class VTile>
@@ -49,7 +50,7 @@ __device__ void multiply_columns(Output& o, const Operand<T, kWarpRows, kKeys>& 
   for (int key = 0; key < kKeys; key += kDepth<T>) {
     const FragmentA<T>& a = p.fragment[0][key / kDepth<T>];
     const bool accumulate = key > 0 || !overwrite;
-    if constexpr (kHoldsTransposedV<VTile>) {
+    if constexpr (HoldsTransposedV<VTile>) {
       wgmma_a_bt<kEnd - kFirst>(columns, a, describe(v_tile, kFirst, key), accumulate);
     } else {
       wgmma_a_b<kEnd - kFirst>(columns, a, describe(v_tile, key, kFirst), accumulate);

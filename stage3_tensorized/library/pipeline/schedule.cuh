@@ -31,12 +31,13 @@ __global__ void clear_kernel(Number* counter) {
 ///
 /// With a window there is no such pattern, and with key ranges only the GPU knows how long a tile takes. Then a block
 /// that is free takes the next tile from a counter. The last heads are taken together, position by position, so that
-/// the launch ends on their shortest tiles.
+/// the launch ends on their shortest tiles. Those are eight heads, or enough to give each block three tiles. Many more
+/// would not fit in L2.
 class Schedule {
  public:
   /// `counter` is null, or kCounterBytes of workspace.
   Schedule(int heads, int per_head, bool causal, int multiprocessors, void* counter = nullptr)
-      : per_head_(per_head), last_heads_(std::min(heads, 8)) {
+      : per_head_(per_head), last_heads_(std::min(heads, std::max(8, 3 * multiprocessors / std::max(per_head, 1)))) {
     const int64_t tiles = int64_t{heads} * per_head;
     if (tiles > kMaxTiles) refuse("the problem has ", tiles, " tiles, too many for one launch; split the batch");
     tiles_ = static_cast<int>(tiles);

@@ -39,7 +39,7 @@ void launch_attention(const Call& call) {
     } else if (dim <= Sizes::Between::kHeadDim && !too_tall(Sizes::Between::kRows)) {
       with(typename Sizes::Between{});
     } else if (dim <= Sizes::Medium::kHeadDim) {
-      const bool is_short = call.problem.k.shape.seq <= 512 || too_tall(Sizes::Medium::kRows);
+      const bool is_short = (!kIsFp8<T> && call.problem.k.shape.seq <= 512) || too_tall(Sizes::Medium::kRows);
       is_short ? with(typename Sizes::MediumShort{}) : with(typename Sizes::Medium{});
     } else {
       with(typename Sizes::Wide{});

@@ -38,6 +38,11 @@ struct Parameters : CommonParameters<T> {
     launch(call, Parameters{{call, call.problem, Tiles{}}});
   }
 
+  /// The first row of the consumer at `place`, in one of a head's tiles of rows.
+  [[nodiscard]] __device__ int first_row(int tile, int tile_rows, int place) const {
+    return tile * tile_rows + place * kWarpgroupRows;
+  }
+
   /// Where a job's first tile starts, if `key` is the first that it needs.
   [[nodiscard]] __device__ int first_loadable(int key) const { return key; }
 

@@ -10,11 +10,11 @@ namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 template <class Tiles, class T>
 __device__ Job plan(const Parameters<T>& in, Position position) {
   const Arguments<T>& args = in.args;
-  const int first_row = position.in_head * Tiles::kRows;
-  Job job{position.head, args.locate(position.head), first_row + lane_index() * kWarpgroupRows};
+  const auto first_row = [&](int place) { return in.first_row(position.in_head, Tiles::kRows, place); };
+  Job job{position.head, args.locate(position.head), first_row(lane_index())};
 #pragma unroll 1
   for (int place = 0; place < Tiles::kConsumers; ++place) {
-    const Visible keys = args.mask.of_batch(job.at.batch).keys_of(first_row + place * kWarpgroupRows, kWarpgroupRows);
+    const Visible keys = args.mask.of_batch(job.at.batch).keys_of(first_row(place), kWarpgroupRows);
     job.loaded = job.loaded | keys.some;
     if (lane_index() == place) job.keys = keys;
   }

@@ -31,13 +31,13 @@ __device__ void produce(const WithVariant<Parameters<T>, Variant>& in) {
       load_tile<kHeadDim>(rings.q, q_count++, in.q_map, at.batch, at.head, job.first_row);
       load_keys(job, job.loaded.start, n);
     }
-    if (kPlans) planned = post_job<Tiles>(in, ++jobs, planned);
 #pragma unroll 1
     for (Range keys = job.loaded; !keys.empty(); keys.start += kKeys, ++n) {
       const Range next{keys.start + kKeys, keys.end};
       if (!next.empty()) load_keys(job, next.start, n + 1);
       helpers.load_values(job, keys, n);
     }
+    if (kPlans) planned = post_job<Tiles>(in, ++jobs, planned);  // not earlier, so that the blocks end evenly
   });
 }
 

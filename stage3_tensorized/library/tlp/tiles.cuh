@@ -86,7 +86,7 @@ struct WarpgroupTiles {
 
 // A consumer thread holds S, P and O at once, which limits the keys. Narrow heads have twice the softmax for each
 // product, and it takes more consumers to keep both units busy. Small is for problems that would not fill the card with
-// tall tiles, and Short is for at most 512 keys, where filling and draining the pipeline is much of the work.
+// tall tiles. So is Short. In 16 bits it also serves up to 512 keys, where the pipeline's start and end cost much.
 // clang-format off
 template <class T>
 struct TileSizes {

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "../consumer.cuh"
+#include "described_ring.cuh"
 
 namespace flashladder::inline FLASHLADDER_BACKEND::stage3::tlp {
 
@@ -17,12 +18,14 @@ __device__ void Consumer<T, Tiles, Softmax, Variant>::attend_in_fp8(Output& o, S
   const auto q_tile = rings_.q[q_count_];
   const int first_row = place() * kWarpgroupRows;
   set_mask();
+  const DescribedRing k_tiles(rings_.k);
+  const DescribedRing v_tiles(rings_.v);
   rings_.k.wait(n_);
 #pragma unroll 1
   for (int tile = key_tiles.start; tile < key_tiles.end; ++tile, ++n_) {
     stamp(Phase::q_times_kt, tile);
     Scores s;
-    start_q_times_kt(s, q_tile, first_row, rings_.k[n_]);
+    start_q_times_kt(s, q_tile, first_row, k_tiles[n_]);
     rings_.v.wait(n_);  // both waits come while a product runs, and the warp has nothing else to do
     wait_for<0>(s);
     rings_.k.release(n_);
@@ -33,7 +36,7 @@ __device__ void Consumer<T, Tiles, Softmax, Variant>::attend_in_fp8(Output& o, S
 
     stamp(Phase::accumulate_pv, tile);
     Output pv;
-    start_accumulate_pv<kSeparateSum>(pv, p, rings_.v[n_], /*overwrite=*/true);
+    start_accumulate_pv<kSeparateSum>(pv, p, v_tiles[n_], /*overwrite=*/true);
     if (tile + 1 < key_tiles.end) rings_.k.wait(n_ + 1);
     wait_for<0>(pv);
     rings_.v.release(n_);

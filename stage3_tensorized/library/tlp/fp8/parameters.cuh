@@ -31,6 +31,10 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
   bool o_is_fp16;
   const float* lse_offsets;
 
+  // One tile of a head may have no rows for some consumers. Under a causal mask that is the first, which sees the
+  // fewest keys.
+  int missing_from_first_tile;
+
   /// Wide heads take two launches, each for some columns of V and O.
   template <class Tiles>
   static void for_each_launch(const Call& call, auto launch) {
@@ -38,10 +42,10 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
     if (prepared == nullptr && call.workspace != nullptr && transposed_bytes(call.problem) > 0) {
       const Prepared transposed = transpose_first(call);
       char* const last = static_cast<char*>(call.workspace) + transposed_bytes(call.problem) - kCounterBytes;
-      return for_each_launch<Tiles>({call.problem, call.device, call.stream,
-                                     call.problem.mask == Mask::none ? nullptr : last, call.dry_run, &transposed},
-                                    launch);
+      return for_each_launch<Tiles>({call.problem, call.device, call.stream, last, call.dry_run, &transposed}, launch);
     }
+    const int rows = static_cast<int>(call.problem.q.shape.seq);
+    const int idle_consumers = ceil_div(rows, Tiles::kRows) * Tiles::kConsumers - ceil_div(rows, kWarpgroupRows);
     for (int col = 0; col < call.problem.v.shape.dim; col += Tiles::kValueDim) {
       Problem problem = call.problem;
       problem.v = columns_of(problem.v, col, Tiles::kValueDim);
@@ -51,12 +55,18 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
                     problem.descales,
                     prepared != nullptr,
                     problem.o.dtype == DType::fp16,
-                    prepared == nullptr ? nullptr : prepared->lse_offsets};
+                    prepared == nullptr ? nullptr : prepared->lse_offsets,
+                    problem.mask == Mask::none ? 0 : idle_consumers * kWarpgroupRows};
       if (prepared != nullptr && problem.v.shape.seq > 0) {
         in.v_map = make_tensor_map(rows_of(prepared->v_transposed, col, Tiles::kValueDim), Tiles::kValueDim);
       }
       launch(call, in);
     }
+  }
+
+  [[nodiscard]] __device__ int first_row(int tile, int tile_rows, int place) const {
+    const int start = tile * tile_rows - missing_from_first_tile, row = max(start, 0) + place * kWarpgroupRows;
+    return row < start + tile_rows ? row : args.q.rows;
   }
 
   /// Vᵀ has its keys in groups of 16.
