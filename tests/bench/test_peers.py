@@ -30,9 +30,8 @@ def compare(cpu, tmp_path, monkeypatch):
         return [(1, 2, seq, dim, causal) for dim in dims for causal in (False, True) for seq in lengths or [64]]
 
     monkeypatch.setattr(_harness, "paper_grid", small_grid)
-    monkeypatch.setitem(sys.modules, "flash_attn_interface", None)
-    monkeypatch.setitem(sys.modules, "fa3_fwd_interface", None)
-    monkeypatch.setitem(sys.modules, "flash_attn.cute", None)
+    for peer in ("cudnn", "flash_attn_interface", "fa3_fwd_interface", "flash_attn.cute"):
+        monkeypatch.setitem(sys.modules, peer, None)  # if installed, it would get tensors that are not on a GPU
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     flags = ArgumentParser()
     peers.add_flags(flags)
