@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from flashladder import Error, kernels
+from flashladder import Error, KernelInfo, kernels
 from flashladder._kernels import DTYPES
 from report.writing import say
 
@@ -76,10 +76,7 @@ def run(options: Namespace) -> bool:
     if not chosen and options.json is None:
         return True
 
-    comparisons = []
-    for kernel in [None, *chosen] if chosen else []:
-        progress(f"running {kernel.name if kernel else 'pytorch'}")
-        comparisons.append(model.compare(kernel))
+    comparisons = _compare(model, chosen, may_skip=options.kernel is None) if chosen else []
     _print(model, comparisons)
     records = [asdict(comparison) for comparison in comparisons]
     facts = {"model": options.model, "tokens": model.tokens, "dtype": options.dtype, "generated": options.generate}
@@ -90,6 +87,24 @@ def run(options: Namespace) -> bool:
     if failed:
         say(f"Failed: {', '.join(failed)}")
     return not failed
+
+
+def _compare(model: "LanguageModel", chosen: list[KernelInfo], may_skip: bool) -> list["Comparison"]:
+    """PyTorch's attention first, and then each kernel."""
+    progress("running pytorch")
+    comparisons = [model.compare(None)]
+    for kernel in chosen:
+        progress(f"running {kernel.name}")
+        try:
+            comparisons.append(model.compare(kernel))
+        except Error as error:
+            is_refusal = str(error).startswith(f"{kernel.name} ")  # as in "stage3/short takes at most 272 keys"
+            if not (may_skip and is_refusal):
+                raise
+            say(f"Skipped: {error}")
+    if len(comparisons) == 1:
+        raise Error("no kernel can run this model")
+    return comparisons
 
 
 def _has_failed(c: "Comparison") -> bool:

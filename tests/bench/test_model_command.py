@@ -87,6 +87,36 @@ def test_fp8_on_a_text_in_pieces(folder, hopper, tmp_path):
     assert results["stock_perplexity"] == pytest.approx(loss.exp().item(), rel=1e-4)
 
 
+def test_a_kernel_that_refuses_is_skipped_unless_it_was_named(folder, cpu, tmp_path, capsys):
+    long_text = ["--text", f"{TEXT} {TEXT}"]
+    assert run(folder, cpu, *long_text, "--json", tmp_path / "r.json") == 0
+    assert "Skipped: stage3/short takes at most 272 keys, not 300" in capsys.readouterr().out
+    names = [kernel["name"] for kernel in json.loads((tmp_path / "r.json").read_text())["kernels"]]
+    assert "stage3/short" not in names and names[-1] == "stage3"
+    assert run(folder, cpu, *long_text, "--kernel", "stage2", "stage3/short") == 2
+
+
+def test_every_kernel_for_fp8_runs_by_default(folder, cpu, capsys):
+    assert run(folder, cpu, "--dtype", "fp8", "--tokens", 40) == 0
+    assert "stage3/tlp-cast" in capsys.readouterr().out
+
+
+def test_another_error_is_not_skipped(folder, cpu, monkeypatch, capsys):
+    from flashladder import Error, _transformers
+
+    def crash(*_):
+        raise Error("an illegal memory access")
+
+    monkeypatch.setattr(_transformers, "attend_padded", crash)
+    assert run(folder, cpu) == 2
+    assert "illegal memory access" in capsys.readouterr().err
+
+
+def test_a_model_that_no_kernel_takes_is_refused(cpu, tmp_path, capsys):
+    assert run(save_model(tmp_path, "llama", head_dim=512), cpu, "--dtype", "fp8", "--tokens", 40) == 2
+    assert "no kernel can run this model" in capsys.readouterr().err
+
+
 def test_text_files_are_joined(folder, cpu, tmp_path):
     (tmp_path / "a").write_text("1 2 3 ")
     files = ["--text-file", str(tmp_path / "a")] * 2
