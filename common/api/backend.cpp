@@ -50,7 +50,7 @@ bool can_run(const BackwardPass& pass, const BackwardProblem& problem, const Dev
   return pass.can_run == nullptr || pass.can_run(problem, device);
 }
 
-/// Blocks that take their tiles from a counter end more evenly. In FP8 that pays for all but short, equal tiles.
+/// Blocks that take their tiles from a counter end more evenly. In FP8 that helps with a mask, and with many queries.
 bool wants_counter(const Problem& problem) {
   const bool pays_in_fp8 = problem.mask != Mask::none || problem.q.shape.seq >= 1024;
   return has_key_ranges(problem) || problem.window != Window{} || (pays_in_fp8 && product_type(problem) == DType::fp8);

@@ -31,8 +31,8 @@ __global__ void clear_kernel(Number* counter) {
 ///
 /// With a window there is no such pattern, and with key ranges only the GPU knows how long a tile takes. Then a block
 /// that is free takes the next tile from a counter. The last heads are taken together, position by position, so that
-/// the launch ends on their shortest tiles. Those are eight heads, or enough to give each block three tiles. Many more
-/// would not fit in L2.
+/// the launch ends on their shortest tiles. We take eight heads, or more if a block would get fewer than three tiles.
+/// The K and V of many more heads would not fit in L2.
 class Schedule {
  public:
   /// `counter` is null, or kCounterBytes of workspace.

@@ -85,8 +85,9 @@ struct WarpgroupTiles {
 };
 
 // A consumer thread holds S, P and O at once, which limits the keys. Narrow heads have twice the softmax for each
-// product, and it takes more consumers to keep both units busy. Small is for problems that would not fill the card with
-// tall tiles. So is Short. In 16 bits it also serves up to 512 keys, where the pipeline's start and end cost much.
+// product, and it takes more consumers to keep both units busy. Small and Short are for problems that would not fill
+// the card with tall tiles. In 16 bits, Short is also for at most 512 keys. There, starting and ending the pipeline is
+// much of the work.
 // clang-format off
 template <class T>
 struct TileSizes {

@@ -30,7 +30,8 @@ class DescribedRing {
   }
 
  private:
-  /// Returns `value`. The compiler cannot see that, so it keeps the result and does not compute it again at each use.
+  /// Returns `value`, because uniform() reads lane 0, which adds 0. The compiler cannot see this. So it keeps the
+  /// result in a register, and does not compute it again at each use.
   __device__ static uint32_t kept(uint32_t value) { return uniform(static_cast<int>(value) + lane_index()); }
 
   Ring<Tile, kSlots> ring_;

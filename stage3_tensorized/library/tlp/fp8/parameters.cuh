@@ -31,8 +31,8 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
   bool o_is_fp16;
   const float* lse_offsets;
 
-  // One tile of a head may have no rows for some consumers. Under a causal mask that is the first, which sees the
-  // fewest keys.
+  // A head's rows may not fill all of its tiles, and then some consumers of one tile are idle. Under a causal mask we
+  // choose the first tile for that, because it sees the fewest keys. This is the number of rows that it lacks.
   int missing_from_first_tile;
 
   /// Wide heads take two launches, each for some columns of V and O.
@@ -64,6 +64,7 @@ struct Parameters<E4M3> : CommonParameters<E4M3> {
     }
   }
 
+  /// The first row of the consumer at `place`. An idle consumer gets a row past the end of Q.
   [[nodiscard]] __device__ int first_row(int tile, int tile_rows, int place) const {
     const int start = tile * tile_rows - missing_from_first_tile, row = max(start, 0) + place * kWarpgroupRows;
     return row < start + tile_rows ? row : args.q.rows;
